@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint proto
+
+demo: .venv/.installed
+	$(BIN)/podtide demo
+
+test: .venv/.installed
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+proto: .venv/.installed
+	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. autoscaler/wire/link.proto
+
+.venv/.installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "podtide needs Python 3.11 or later: run make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[sandbox,dev]'
+	touch $@

@@ -1,0 +1,14 @@
+"""The entry point. Commands import what they need when they run, so that the rest start quickly."""
+
+import typer
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def options() -> None:
+    """A pluggable autoscaler for Knative that never removes a working pod."""
+
+
+def main() -> None:
+    app()

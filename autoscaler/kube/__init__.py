@@ -1,0 +1,1 @@
+"""Kubernetes access, shared by the controller and the activator."""

@@ -1,0 +1,151 @@
+"""Calls to the API server in raw JSON, each with a deadline and one kind of error."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Self
+
+import aiohttp
+import msgspec
+
+from autoscaler.kube.credentials import Credentials, CredentialsError
+from autoscaler.kube.resources import Json
+
+CALL_TIMEOUT_S = 10
+TOKEN_REUSE_S = 60
+# The server ends a watch after this long; silence for longer means that the connection died.
+WATCH_LENGTH_S = 60
+# Above etcd's 1.5 MiB limit on an object, so that any watch event fits in one line.
+READ_BUFFER_BYTES = 2**21
+
+
+class ApiError(Exception):
+    """A call failed. `status` is None when no answer came, so the write may or may not have happened."""
+
+    def __init__(self, message: str, status: int | None = None, retry_after_s: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after_s = retry_after_s
+
+
+class Api:
+    """One connection pool to the API server; use it as an async context manager."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self._authorization: str | None = None
+        self._authorized_until = 0.0
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=credentials.tls), read_bufsize=READ_BUFFER_BYTES
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def get(self, path: str, params: Mapping[str, str] | None = None) -> Json:
+        return await self._call("GET", path, params=params)
+
+    async def find(self, path: str) -> Json | None:
+        """Like `get`, but None when there is no such object."""
+        return await self._unless_missing("GET", path)
+
+    async def create(self, path: str, manifest: Json) -> Json:
+        return await self._call("POST", path, manifest)
+
+    async def replace(self, path: str, manifest: Json) -> Json:
+        return await self._call("PUT", path, manifest)
+
+    async def patch(self, path: str, change: Json | list[Json], *, strategic: bool = False) -> Json:
+        """A dict is sent as a merge patch, and a list as a JSON Patch."""
+        kind = "json" if isinstance(change, list) else "strategic-merge" if strategic else "merge"
+        return await self._call("PATCH", path, change, content_type=f"application/{kind}-patch+json")
+
+    async def apply(self, path: str, manifest: Json) -> Json:
+        """Server-side apply, taking over any field that another manager holds."""
+        params = {"fieldManager": "podtide", "force": "true"}
+        return await self._call("PATCH", path, manifest, params, "application/apply-patch+yaml")
+
+    async def delete(self, path: str, options: Json | None = None) -> None:
+        """Delete an object; one that is already gone is no error."""
+        await self._unless_missing("DELETE", path, options)
+
+    async def watch(self, path: str, params: Mapping[str, str]) -> AsyncIterator[tuple[str, Json]]:
+        """Yield (type, object) until the server ends the watch. An expired version raises with status 410."""
+        params = {**params, "watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(WATCH_LENGTH_S)}
+        timeout = aiohttp.ClientTimeout(connect=CALL_TIMEOUT_S, sock_read=WATCH_LENGTH_S + CALL_TIMEOUT_S)
+        async with self._request("GET", path, params, timeout) as reply:
+            async for line in reply.content:
+                event = msgspec.json.decode(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(f"watch {path}: {event['object'].get('message')}", event["object"].get("code"))
+                yield event["type"], event["object"]
+
+    async def _unless_missing(self, method: str, path: str, body: Json | None = None) -> Json | None:
+        try:
+            return await self._call(method, path, body)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def _call(
+        self,
+        method: str,
+        path: str,
+        body: Json | list[Json] | None = None,
+        params: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+    ) -> Json:
+        data = None if body is None else msgspec.json.encode(body)
+        async with self._request(
+            method, path, params, aiohttp.ClientTimeout(CALL_TIMEOUT_S), data, content_type
+        ) as reply:
+            answer: Json = msgspec.json.decode(await reply.read())
+            return answer
+
+    @asynccontextmanager
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None,
+        timeout: aiohttp.ClientTimeout,
+        data: bytes | None = None,
+        content_type: str = "application/json",
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            headers = {"Content-Type": content_type, "User-Agent": "podtide", **await self._identity()}
+            async with self._session.request(
+                method,
+                self._credentials.server + path,
+                params=params,
+                data=data,
+                headers=headers,
+                timeout=timeout,
+                server_hostname=self._credentials.server_name,
+            ) as reply:
+                if reply.status == 401:
+                    self._authorized_until = 0
+                if reply.status >= 400:
+                    raise await _refusal(reply)
+                yield reply
+        except (aiohttp.ClientError, OSError, msgspec.DecodeError, CredentialsError) as error:
+            raise ApiError(f"{method} {path}: {str(error) or 'no answer in time'}") from error
+
+    async def _identity(self) -> dict[str, str]:
+        if time.monotonic() >= self._authorized_until:
+            self._authorization = await asyncio.wait_for(self._credentials.authorization(), CALL_TIMEOUT_S)
+            self._authorized_until = time.monotonic() + TOKEN_REUSE_S
+        return {"Authorization": self._authorization} if self._authorization else {}
+
+
+async def _refusal(reply: aiohttp.ClientResponse) -> ApiError:
+    is_status = reply.content_type == "application/json"
+    detail = (await reply.json()).get("message") if is_status else (await reply.text(errors="replace"))[:200]
+    pause = reply.headers.get("Retry-After", "")
+    message = f"{reply.method} {reply.url.path}: {reply.status} {detail}"
+    return ApiError(message, reply.status, int(pause) if pause.isdecimal() else 0)

@@ -1,0 +1,94 @@
+"""The PodAutoscaler, and the annotations that both the controller and the activator read."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from autoscaler.kube.durations import parse_duration
+from autoscaler.kube.pods import controller_of, parse_time
+from autoscaler.kube.resources import Json, Key, key_of
+
+CLASS = "podtide"
+CLASS_KEY = "autoscaling.knative.dev/class"
+TIMEOUT_KEY = "podtide.dev/timeout"
+HOSTS_KEY = "podtide.dev/hosts"
+IGNORE_PATHS_KEY = "podtide.dev/ignore-paths"
+DEFAULT_TIMEOUT_S = 300.0
+LONGEST_TIMEOUT_S = 24 * 3600
+MOST_LIST_ITEMS = 64
+_HOST = re.compile(r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
+
+
+@dataclass(frozen=True, slots=True)
+class PodAutoscaler:
+    key: Key
+    uid: str
+    generation: int
+    created_at: float
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    target_kind: str
+    deployment: Key
+    container_concurrency: int
+    h2c: bool
+    reachable: bool
+    from_knative: bool
+    terminating: bool
+    status: Json
+
+    @property
+    def is_ours(self) -> bool:
+        return self.annotations.get(CLASS_KEY) == CLASS and not self.terminating
+
+
+def parse_pod_autoscaler(manifest: Json) -> PodAutoscaler:
+    meta, spec, key = manifest["metadata"], manifest["spec"], key_of(manifest)
+    owner = controller_of(manifest)
+    return PodAutoscaler(
+        key=key,
+        uid=meta["uid"],
+        generation=meta["generation"],
+        created_at=parse_time(meta["creationTimestamp"]),
+        labels=meta.get("labels", {}),
+        annotations=meta.get("annotations", {}),
+        target_kind=spec["scaleTargetRef"].get("kind", "Deployment"),
+        deployment=Key(key.namespace, spec["scaleTargetRef"]["name"]),
+        container_concurrency=max(0, spec.get("containerConcurrency", 0)),
+        h2c=spec.get("protocolType") == "h2c",
+        reachable=spec.get("reachability") != "Unreachable",
+        from_knative=owner is not None and owner["kind"] == "Revision",
+        terminating="deletionTimestamp" in meta,
+        status=manifest.get("status", {}),
+    )
+
+
+# Each parser raises ValueError with the remedy; the controller reports it, and the activator keeps its last good value.
+
+
+def parse_timeout(text: str) -> float:
+    try:
+        if 0 < (seconds := parse_duration(text.strip())) <= LONGEST_TIMEOUT_S:
+            return seconds
+    except ValueError:
+        pass
+    raise ValueError("set a duration above 0s and up to 24h, with its unit, such as '300s'")
+
+
+def parse_hosts(text: str) -> tuple[str, ...]:
+    hosts = tuple(host.removesuffix(".") for host in _items(text.lower()))
+    if len(hosts) > MOST_LIST_ITEMS or not all(map(_HOST.fullmatch, hosts)):
+        raise ValueError(
+            f"list up to {MOST_LIST_ITEMS} host names with no scheme or port, such as 'a.example, b.example'"
+        )
+    return hosts
+
+
+def parse_ignored_paths(text: str) -> tuple[str, ...]:
+    paths = tuple(_items(text))
+    if len(paths) > MOST_LIST_ITEMS or not all(path.startswith("/") for path in paths):
+        raise ValueError(f"list up to {MOST_LIST_ITEMS} paths that start with a slash, such as '/metrics, /healthz'")
+    return paths
+
+
+def _items(text: str) -> list[str]:
+    return re.findall(r"[^\s,;]+", text)

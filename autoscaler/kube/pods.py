@@ -1,0 +1,105 @@
+"""The few facts about a pod that scaling and routing need."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from autoscaler.kube.cache import Cache
+from autoscaler.kube.client import Api
+from autoscaler.kube.resources import PODS, Json, Key, key_of
+
+COMPONENT_LABEL = "podtide.dev/component"
+QUEUE_PROXY = "queue-proxy"
+QUEUE_PROXY_HTTP1_PORT = 8012
+QUEUE_PROXY_H2C_PORT = 8013
+DEFAULT_APP_PORT = 8080
+
+
+@dataclass(frozen=True, slots=True)
+class PodRecord:
+    key: Key
+    uid: str
+    deployment: Key
+    replica_set: str
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    created_at: float
+    node: str | None
+    ip: str | None
+    phase: str
+    ready: bool
+    # Whether the status shows that it is or was ready. Timestamps are whole seconds, so a brief spell can be missed.
+    was_ready: bool
+    app_running: bool
+    terminating: bool
+    has_queue_proxy: bool
+    # False when only the kubelet can tell readiness: an exec readiness probe, or any startup probe.
+    probes_directly: bool
+    app_port: int
+
+    @property
+    def active(self) -> bool:
+        """Whether its ReplicaSet counts it."""
+        return not self.terminating and self.phase not in ("Succeeded", "Failed")
+
+    @property
+    def component(self) -> str | None:
+        """`controller` or `activator` on podtide's own pods; trust it only in podtide's namespace."""
+        return self.labels.get(COMPONENT_LABEL)
+
+    def serving_port(self, *, h2c: bool) -> int:
+        if not self.has_queue_proxy:
+            return self.app_port
+        return QUEUE_PROXY_H2C_PORT if h2c else QUEUE_PROXY_HTTP1_PORT
+
+
+def pod_cache(api: Api) -> Cache[PodRecord]:
+    """Every Deployment's pods, grouped by the Deployment's key."""
+    return Cache(api, PODS, parse_pod, labels="pod-template-hash", group_by=lambda pod: pod.deployment)
+
+
+def parse_pod(pod: Json) -> PodRecord | None:
+    meta, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
+    owner = controller_of(pod)
+    if owner is None or owner["kind"] != "ReplicaSet":
+        return None
+    key, labels = key_of(pod), meta.get("labels", {})
+    apps = [container for container in spec["containers"] if container["name"] != QUEUE_PROXY] or spec["containers"]
+    app = next((container for container in apps if container.get("ports")), apps[0])
+    states = {state["name"]: state.get("state", {}) for state in status.get("containerStatuses", ())}
+    running = states.get(app["name"], {}).get("running")
+    condition: Json = next((c for c in status.get("conditions", ()) if c["type"] == "Ready"), {})
+    ready = condition.get("status") == "True"
+    # A pod that never became ready keeps the transition time of its first status, from before the app started.
+    fell_unready = bool(running and (condition.get("lastTransitionTime") or "") > (running.get("startedAt") or "~"))
+    return PodRecord(
+        key=key,
+        uid=meta["uid"],
+        deployment=Key(key.namespace, owner["name"].removesuffix(f"-{labels.get('pod-template-hash')}")),
+        replica_set=owner["name"],
+        labels=labels,
+        annotations=meta.get("annotations", {}),
+        created_at=parse_time(meta["creationTimestamp"]),
+        node=spec.get("nodeName"),
+        ip=status.get("podIP"),
+        phase=status.get("phase", "Pending"),
+        ready=ready,
+        was_ready=ready or fell_unready,
+        app_running=running is not None,
+        terminating="deletionTimestamp" in meta,
+        has_queue_proxy=len(apps) < len(spec["containers"]),
+        probes_directly="exec" not in app.get("readinessProbe", {}) and not any("startupProbe" in c for c in apps),
+        app_port=app["ports"][0]["containerPort"] if app.get("ports") else DEFAULT_APP_PORT,
+    )
+
+
+def controller_of(manifest: Json) -> Json | None:
+    return next((ref for ref in manifest["metadata"].get("ownerReferences", ()) if ref.get("controller")), None)
+
+
+def parse_time(stamp: str) -> float:
+    return datetime.fromisoformat(stamp).timestamp()
+
+
+def host_port(ip: str, port: int) -> str:
+    return f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}"

@@ -1,0 +1,1 @@
+"""What travels between podtide and its peers."""

@@ -1,0 +1,8 @@
+"""Where podtide's own pods listen."""
+
+# The activator's request ports are the ones that Knative's ingresses expect behind a revision's Service.
+ACTIVATOR_HTTP1_PORT = 8012
+ACTIVATOR_H2C_PORT = 8013
+LINK_PORT = 8080
+ADMIN_PORT = 9090
+MAX_FRAME_BYTES = 4 * 2**20
