@@ -1,0 +1,1 @@
+"""The plugins that come with podtide. They import only the public API."""

@@ -1,0 +1,15 @@
+"""Scorers: which pods go first."""
+
+from podtide import Fleet, scorer
+
+
+@scorer
+def least_busy(fleet: Fleet) -> list[float]:
+    """Remove the pods with the fewest requests in flight first."""
+    return [pod.requests for pod in fleet.pods]
+
+
+@scorer
+def lowest_metric(fleet: Fleet, *, metric: str, labels: dict[str, str] | None = None) -> list[float | None]:
+    """Remove the pods with the lowest value of a scraped metric first."""
+    return [pod.metric(metric, labels) for pod in fleet.pods]

@@ -1,0 +1,1 @@
+"""What a plugin sees and returns, and how several answers combine."""

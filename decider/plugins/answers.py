@@ -1,0 +1,93 @@
+"""Calls a plugin, and turns what it returns into plain, checked data."""
+
+import math
+import reprlib
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+from decider.plugins.kinds import HoldAll, Kind, Pin, Recommendation
+from decider.plugins.snapshot import Fleet
+
+MOST_PODS = 100_000
+LONGEST_REASON = 200
+
+Holds = dict[str, str | Pin] | HoldAll
+Costs = dict[str, float | None]
+Answer = Recommendation | Holds | Costs | None
+
+
+class NonsenseError(Exception):
+    def __init__(self, value: object, remedy: str) -> None:
+        super().__init__(f"returned {reprlib.repr(value)}; {remedy}")
+
+
+def ask(
+    function: Callable[..., Any], kind: Kind, fleet: Fleet, options: Mapping[str, Any], state: Any, *, stateful: bool
+) -> tuple[Answer, Any]:
+    """Return the plugin's answer and its next state."""
+    if stateful:
+        pair = function(fleet, state, **options)
+        if not isinstance(pair, tuple) or len(pair) != 2:
+            raise NonsenseError(pair, "a plugin that takes a state returns (answer, next state)")
+        value, state = pair
+    else:
+        value = function(fleet, **options)
+    return _READERS[kind](value, fleet), state
+
+
+def _recommendation(value: object, fleet: Fleet) -> Recommendation | None:
+    if value is None:
+        return None
+    if not isinstance(value, Recommendation):
+        raise NonsenseError(value, "return Recommendation(pods, reason) or None")
+    if not (_is_number(value.pods) and 0 <= value.pods <= MOST_PODS):
+        raise NonsenseError(value.pods, f"pods is a number from 0 to {MOST_PODS}")
+    if not (_is_number(value.valid_for_s) and value.valid_for_s >= 0):
+        raise NonsenseError(value.valid_for_s, "valid_for_s is a finite number of seconds, 0 or more")
+    return Recommendation(
+        math.ceil(value.pods),
+        _reason(value.reason),
+        hold=bool(value.hold),
+        release=bool(value.release),
+        valid_for_s=float(value.valid_for_s),
+    )
+
+
+def _holds(value: object, fleet: Fleet) -> Holds:
+    if isinstance(value, HoldAll):
+        return HoldAll(_reason(value.reason))
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping) or not {pod.name for pod in fleet.pods}.issuperset(value):
+        raise NonsenseError(value, "return {name of one of fleet.pods: reason}, HoldAll(reason) or None")
+    return {str(pod): Pin(_reason(why.reason)) if isinstance(why, Pin) else _reason(why) for pod, why in value.items()}
+
+
+def _costs(value: object, fleet: Fleet) -> Costs:
+    costs = list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping | set | bytes) else None
+    if costs is None or len(costs) != len(fleet.pods) or not all(cost is None or _is_number(cost) for cost in costs):
+        raise NonsenseError(value, f"return a list with a finite number or None for each of the {len(fleet.pods)} pods")
+    return {pod.name: None if cost is None else float(cost) for pod, cost in zip(fleet.pods, costs, strict=True)}
+
+
+def _reason(text: object) -> str:
+    if not isinstance(text, str) or not text:
+        raise NonsenseError(text, "a reason is a string that is not empty")
+    return one_line(text)
+
+
+def one_line(text: str) -> str:
+    """Make text safe to show in an event or a terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text[:LONGEST_REASON])
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
+_READERS: dict[Kind, Callable[[object, Fleet], Answer]] = {
+    Kind.RECOMMENDER: _recommendation,
+    Kind.GUARD: _holds,
+    Kind.SCORER: _costs,
+}

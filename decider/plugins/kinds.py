@@ -1,0 +1,70 @@
+"""The three kinds of plugin, and what each returns."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from enum import StrEnum
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_MARK = "__podtide_kind__"
+
+
+class Kind(StrEnum):
+    RECOMMENDER = "recommender"
+    GUARD = "guard"
+    SCORER = "scorer"
+
+
+@dataclass(frozen=True, slots=True)
+class Recommendation:
+    pods: int
+    reason: str
+    _: KW_ONLY
+    # Something could not be read: `pods` may raise the count, but nothing may lower it.
+    hold: bool = False
+    # With no requests, holds or floors, go to zero without waiting for the stable window or the retention period.
+    release: bool = False
+    # While the revision has no pods and no requests, the answer stands this long and the plugin is not called.
+    valid_for_s: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    """A guard's reason that also keeps the pod serving. A plain string lets it be cordoned, so that it can finish."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class HoldAll:
+    """A guard's answer for the whole revision: no pod is cordoned or removed."""
+
+    reason: str
+
+
+def recommender(function: Function) -> Function:
+    """How many pods? Return a `Recommendation`, or None for no opinion. The largest count wins."""
+    return _marked(function, Kind.RECOMMENDER)
+
+
+def guard(function: Function) -> Function:
+    """Which pods must stay? Return {pod name: reason or `Pin`}, `HoldAll`, or None. Any hold holds."""
+    return _marked(function, Kind.GUARD)
+
+
+def scorer(function: Function) -> Function:
+    """Which pods go first? Return the cost of losing each of `fleet.pods`, in order.
+
+    The lowest goes first, and None, for a cost that is unknown, goes last.
+    """
+    return _marked(function, Kind.SCORER)
+
+
+def kind_of(candidate: object) -> Kind | None:
+    kind = getattr(candidate, _MARK, None)
+    return kind if isinstance(kind, Kind) else None
+
+
+def _marked(function: Function, kind: Kind) -> Function:
+    setattr(function, _MARK, kind)
+    return function

@@ -1,0 +1,1 @@
+"""Lowering the count without removing a pod that is working."""
