@@ -1,0 +1,198 @@
+"""One revision's requests: the queue, the slots at its pods and the time-out."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Collection, Mapping
+from itertools import takewhile
+from time import monotonic
+from typing import Protocol
+
+from activator.admission.backends import Backend, Backends
+from activator.admission.meter import Meter
+from activator.admission.route import Route
+from activator.admission.ticket import Allowance, Refusal, Ticket
+from activator.limits import Limits
+from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S
+from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.resources import Key
+
+# A backlog leaves in batches, so that it neither stalls the loop nor reaches a pod's accept queue all at once.
+RELEASE_BATCH = 50
+RELEASE_PAUSE_S = 0.01
+# Knative's words, which clients may match on.
+TIMED_OUT = Refusal(504, "activator request timeout")
+
+
+class Observer(Protocol):
+    def traffic_began(self, revision: "Revision") -> None:
+        """The revision has a new meter."""
+
+    def demand_changed(self, revision: "Revision") -> None:
+        """There is news that should not wait for the next second."""
+
+
+class Revision:
+    """Admits requests first come, first served. It may exist before its PodAutoscaler is seen, and after."""
+
+    def __init__(self, key: Key, limits: Limits, total: Allowance, observer: Observer) -> None:
+        self.key = key
+        self.backends = Backends(limits.connect_timeout_s, self._release_backlog)
+        self.meter: Meter | None = None
+        # Waiting requests that count as load.
+        self.waiting = 0
+        self._limits = limits
+        self._observer = observer
+        self._allowance = Allowance(str(key), limits.held_requests_per_revision, limits.held_bytes_per_revision, total)
+        self._timeout_s = DEFAULT_TIMEOUT_S
+        self._ignored_paths: Collection[bytes] = ()
+        self._deleted_at: float | None = None
+        self._used_at = monotonic()
+        # Waiting or running, in order of arrival, so that only the oldest need checking for the time-out.
+        self._tickets: dict[Ticket, None] = {}
+        self._queue: OrderedDict[Ticket, None] = OrderedDict()
+        self._queue_in_order = True
+        self._next_batch: asyncio.TimerHandle | None = None
+
+    def admit(self, ticket: Ticket) -> None:
+        ticket.is_load = ticket.path not in self._ignored_paths
+        backend = None if self._queue else self.backends.take()
+        if backend is None and (refusal := self._objection(ticket)):
+            ticket.refuse(refusal)
+            return
+        now = ticket.arrived_at = self._used_at = monotonic()
+        ticket.place = self
+        self._tickets[ticket] = None
+        if ticket.is_load:
+            if self.meter is None:
+                self.meter = Meter(now)
+                self._observer.traffic_began(self)
+            self.meter.arrive(now)
+        if backend:
+            self._start(ticket, backend, now)
+        else:
+            self._enqueue(ticket)
+
+    def remove(self, ticket: Ticket, *, served: bool) -> None:
+        now = monotonic()
+        del self._tickets[ticket]
+        if ticket.is_load and self.meter:
+            self.meter.depart(now, now - ticket.started_at if served else None)
+        if ticket.backend:
+            self._free_slot(ticket, ticket.backend)
+            if self._queue:
+                self._release(1, now)
+        else:
+            self._dequeue(ticket)
+
+    def requeue(self, ticket: Ticket, *, unreachable: bool = False) -> None:
+        """Take back a request that its pod did not get. It keeps its turn, ahead of all that came later."""
+        assert ticket.backend
+        if unreachable:
+            self.backends.suspend(ticket.backend)
+        self._free_slot(ticket, ticket.backend)
+        if not self._queue and (backend := self.backends.take()):
+            self._start(ticket, backend, monotonic())
+        else:
+            self._enqueue(ticket)
+            self._queue_in_order = False
+            self._release(1, monotonic())
+
+    def follow(self, route: Route | None, pods: Collection[PodRecord]) -> None:
+        """Take new settings and pods; no route means that the PodAutoscaler was deleted."""
+        if route:
+            self._timeout_s, self._ignored_paths, self._deleted_at = route.timeout_s, route.ignored_paths, None
+            self.backends.reset(pods, concurrency=route.container_concurrency, h2c=route.h2c)
+        else:
+            self._deleted_at = monotonic()
+            self.backends.reset(())
+        self._release_backlog()
+
+    def pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if old and (new is None or new.uid != old.uid):
+            self.backends.forget(old.uid)
+        if new:
+            self.backends.observe(new)
+        self._release_backlog()
+
+    def cordon(self, cordons: Mapping[str, int]) -> None:
+        self.backends.cordon(cordons)
+        self._used_at = monotonic()
+        self._observer.demand_changed(self)
+        self._release_backlog()
+
+    def expire(self, now: float) -> None:
+        """Answer the requests that cannot wait any longer."""
+        if not self._tickets:
+            return
+        overdue = list(takewhile(lambda ticket: now - ticket.arrived_at >= self._timeout_s, self._tickets))
+        # Newest first, or a slot that one frees would go to another that is about to be refused.
+        self._refuse(overdue[::-1], TIMED_OUT)
+        if len(self._queue) > self.waiting and not self.backends.any_usable:
+            self._refuse([ticket for ticket in self._queue if not ticket.is_load], self._asleep())
+        if self._deleted_at is not None and now - self._deleted_at >= self._limits.unrouted_wait_s:
+            self._refuse(list(self._queue), Refusal(404, f"PodAutoscaler {self.key} was deleted"))
+
+    def is_idle(self, now: float) -> bool:
+        """Whether nothing would be lost by forgetting it."""
+        in_use = self._tickets or self.meter or self.backends.cordons
+        return not in_use and now - self._used_at >= self._limits.revision_idle_s
+
+    def _objection(self, ticket: Ticket) -> Refusal | None:
+        if not ticket.is_load and not self.backends.any_usable:
+            return self._asleep()
+        return self._allowance.objection(1, ticket.size)
+
+    def _asleep(self) -> Refusal:
+        return Refusal(503, f"{self.key} has no pod, and a path in podtide.dev/ignore-paths does not wake it")
+
+    def _refuse(self, tickets: list[Ticket], refusal: Refusal) -> None:
+        for ticket in tickets:
+            if ticket.place is self:
+                ticket.refuse(refusal)
+
+    def _start(self, ticket: Ticket, backend: Backend, now: float) -> None:
+        ticket.backend, ticket.started_at = backend, now
+        backend.load += ticket.is_load
+        ticket.start(backend)
+
+    def _free_slot(self, ticket: Ticket, backend: Backend) -> None:
+        ticket.backend = None
+        backend.load -= ticket.is_load
+        self.backends.give_back(backend)
+        if not backend.running and backend.pod.uid in self.backends.cordons:
+            self._observer.demand_changed(self)
+
+    def _enqueue(self, ticket: Ticket) -> None:
+        self._queue[ticket] = None
+        ticket.hold(self._allowance)
+        if ticket.is_load:
+            self.waiting += 1
+            self._observer.demand_changed(self)
+
+    def _dequeue(self, ticket: Ticket) -> None:
+        del self._queue[ticket]
+        ticket.unhold()
+        if ticket.is_load:
+            self.waiting -= 1
+            if not self.waiting:
+                self._observer.demand_changed(self)
+
+    def _release(self, most: int, now: float) -> bool:
+        """Start up to `most` waiting requests, and return whether that many were started."""
+        for _ in range(most):
+            if not self._queue or (backend := self.backends.take()) is None:
+                return False
+            if not self._queue_in_order:
+                self._queue = OrderedDict.fromkeys(sorted(self._queue, key=lambda ticket: ticket.arrived_at))
+                self._queue_in_order = True
+            ticket = next(iter(self._queue))
+            self._dequeue(ticket)
+            self._start(ticket, backend, now)
+        return True
+
+    def _release_backlog(self) -> None:
+        if self._next_batch:
+            self._next_batch.cancel()
+        more = self._release(RELEASE_BATCH, monotonic())
+        loop = asyncio.get_running_loop()
+        self._next_batch = loop.call_later(RELEASE_PAUSE_S, self._release_backlog) if more else None

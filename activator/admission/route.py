@@ -1,0 +1,60 @@
+"""What the activator takes from a PodAutoscaler."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from autoscaler.kube import podautoscalers
+from autoscaler.kube.podautoscalers import PodAutoscaler
+from autoscaler.kube.resources import Key
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    key: Key
+    uid: str
+    created_at: float
+    is_ours: bool
+    deployment: Key
+    container_concurrency: int
+    h2c: bool
+    timeout_s: float
+    hosts: tuple[str, ...]
+    ignored_paths: tuple[bytes, ...]
+
+
+def read_route(pa: PodAutoscaler, previous: Route | None) -> Route:
+    """A bad annotation keeps its last good value, or the default; the controller is the one to report it."""
+    last = previous if previous and previous.uid == pa.uid else None
+
+    def annotation(key: str, parse: Callable[[str], T], default: T, last_good: T | None) -> T:
+        if key not in pa.annotations:
+            return default
+        with suppress(ValueError):
+            return parse(pa.annotations[key])
+        return default if last_good is None else last_good
+
+    return Route(
+        key=pa.key,
+        uid=pa.uid,
+        created_at=pa.created_at,
+        is_ours=pa.is_ours,
+        deployment=pa.deployment,
+        container_concurrency=pa.container_concurrency,
+        h2c=pa.h2c,
+        timeout_s=annotation(
+            podautoscalers.TIMEOUT_KEY,
+            podautoscalers.parse_timeout,
+            podautoscalers.DEFAULT_TIMEOUT_S,
+            last.timeout_s if last else None,
+        ),
+        hosts=annotation(podautoscalers.HOSTS_KEY, podautoscalers.parse_hosts, (), last.hosts if last else None),
+        ignored_paths=annotation(podautoscalers.IGNORE_PATHS_KEY, _paths, (), last.ignored_paths if last else None),
+    )
+
+
+def _paths(text: str) -> tuple[bytes, ...]:
+    return tuple(path.encode() for path in podautoscalers.parse_ignored_paths(text))

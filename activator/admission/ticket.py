@@ -1,0 +1,97 @@
+"""A request as admission sees it, and the bounds on those that wait."""
+
+from typing import NamedTuple, Protocol
+
+from activator.admission.backends import Backend
+
+
+class Refusal(NamedTuple):
+    """An answer that the activator gives itself, in place of a pod's."""
+
+    status: int
+    reason: str
+
+
+class Allowance:
+    """How many requests, and how many of their bytes, may wait in one place."""
+
+    __slots__ = ("_most_bytes", "_most_requests", "_owner", "_parent", "bytes", "requests")
+
+    def __init__(self, owner: str, most_requests: int, most_bytes: int, parent: "Allowance | None" = None) -> None:
+        self._owner = owner
+        self._most_requests = most_requests
+        self._most_bytes = most_bytes
+        self._parent = parent
+        self.requests = 0
+        self.bytes = 0
+
+    def charge(self, requests: int, size: int) -> None:
+        self.requests += requests
+        self.bytes += size
+        if self._parent:
+            self._parent.charge(requests, size)
+
+    def objection(self, requests: int, size: int) -> Refusal | None:
+        """Why this much more cannot be held, if so."""
+        if requests and self.requests + requests > self._most_requests:
+            return Refusal(503, f"{self._most_requests} requests already wait for {self._owner}; try again shortly")
+        if self.bytes + size > self._most_bytes:
+            return Refusal(503, f"at most {self._most_bytes} bytes may wait for {self._owner}; try again shortly")
+        return self._parent.objection(requests, size) if self._parent else None
+
+
+class Place(Protocol):
+    """Whatever has admitted a ticket, and counts it until it leaves."""
+
+    def remove(self, ticket: "Ticket", *, served: bool) -> None: ...
+
+
+class Ticket:
+    """One request, from its arrival to the end of its reply. Each protocol subclasses it."""
+
+    __slots__ = ("_allowance", "arrived_at", "backend", "is_load", "path", "place", "size", "started_at")
+
+    def __init__(self, path: bytes, size: int) -> None:
+        self.path = path
+        self.size = size
+        self.is_load = True
+        self.arrived_at = self.started_at = 0.0
+        self.place: Place | None = None
+        self.backend: Backend | None = None
+        self._allowance: Allowance | None = None
+
+    def start(self, backend: Backend) -> None:
+        """Send the request to this pod. It must not call back into admission before it returns."""
+        raise NotImplementedError
+
+    def answer(self, refusal: Refusal) -> None:
+        """Give up on the pod, if any, and tell the client. The ticket has already left."""
+        raise NotImplementedError
+
+    def leave(self, *, served: bool = False) -> None:
+        """Give back all that the request took; `served` means that a pod finished it. Safe to repeat."""
+        if place := self.place:
+            self.place = None
+            place.remove(self, served=served)
+
+    def refuse(self, refusal: Refusal) -> None:
+        self.leave()
+        self.answer(refusal)
+
+    def grow(self, size: int) -> None:
+        """Note how many bytes are now buffered for the request; a waiting one is refused past the bounds."""
+        if self._allowance:
+            if refusal := self._allowance.objection(0, size - self.size):
+                self.refuse(refusal)
+                return
+            self._allowance.charge(0, size - self.size)
+        self.size = size
+
+    def hold(self, allowance: Allowance) -> None:
+        self._allowance = allowance
+        allowance.charge(1, self.size)
+
+    def unhold(self) -> None:
+        if self._allowance:
+            self._allowance.charge(-1, -self.size)
+            self._allowance = None

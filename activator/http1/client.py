@@ -1,0 +1,182 @@
+"""A client's connection: idle, reading a head, in an exchange, or closing."""
+
+import asyncio
+import socket
+import struct
+import sys
+from typing import TYPE_CHECKING, cast
+
+from activator.admission.ticket import Refusal
+from activator.http1.exchange import Exchange
+from activator.http1.reader import MessageError, Reader
+from activator.http1.reply import render_refusal
+from activator.http1.request import Request
+from activator.limits import KIB
+
+if TYPE_CHECKING:
+    from activator.http1.server import Server
+
+# Reading goes on until this much is unused, which is also how a client that leaves while it waits is noticed.
+READ_AHEAD_BYTES = 64 * KIB
+_TCP_ESTABLISHED = b"\x01"
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+
+class ClientConnection(asyncio.Protocol):
+    """Serves one request at a time; pipelined ones wait, unparsed, in the reader."""
+
+    __slots__ = (
+        "_advancing", "_blocked", "_closing", "_exchange", "_paused", "_peer", "_quiet_since", "_saw_eof", "_used",
+        "reader", "server", "transport",
+    )  # fmt: skip
+    transport: asyncio.Transport
+
+    def __init__(self, server: "Server") -> None:
+        self.server = server
+        self.reader = Reader()
+        self._exchange: Exchange | None = None
+        self._peer = b"unknown"
+        # When a sweep first found it in its present state; requests need no clock this way.
+        self._quiet_since: float | None = None
+        self._advancing = self._blocked = self._closing = self._paused = self._saw_eof = self._used = False
+
+    @property
+    def busy(self) -> bool:
+        """Whether exiting now would lose a request, or part of a reply."""
+        return bool(self._exchange or self.reader.buffer or self.transport.get_write_buffer_size())
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        if peer := transport.get_extra_info("peername"):
+            self._peer = peer[0].removeprefix("::ffff:").encode()
+        self.server.connections.add(self)
+        if len(self.server.connections) > (most := self.server.limits.connections):
+            self._reject(Refusal(503, f"this activator already has {most} connections; try again shortly"))
+
+    def data_received(self, data: bytes) -> None:
+        if self._closing:
+            return
+        if not self.reader.buffer and self._used:
+            self._quiet_since = None
+        self.reader.buffer += data
+        if self._exchange:
+            self._exchange.relay_request()
+            self.regulate()
+        else:
+            self._advance()
+
+    def eof_received(self) -> bool:
+        self._saw_eof = True
+        if self._exchange and self._exchange.pass_eof():
+            return True
+        # Outside a tunnel a half-close cannot be told from leaving, and Knative takes it as leaving too.
+        self._end()
+        return False
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.server.connections.discard(self)
+        self._end()
+
+    def pause_writing(self) -> None:
+        self._blocked = True
+        if self._exchange:
+            self._exchange.client_blocked(True)
+
+    def resume_writing(self) -> None:
+        self._blocked = False
+        if self._exchange:
+            self._exchange.client_blocked(False)
+        else:
+            self._quiet_since = None
+            self._advance()
+
+    def regulate(self) -> None:
+        """Read from the client only while there is room for what it sends."""
+        full = len(self.reader.buffer) >= READ_AHEAD_BYTES and (self._exchange is not None or self._blocked)
+        if full != self._paused:
+            self._paused = full
+            (self.transport.pause_reading if full else self.transport.resume_reading)()
+
+    def finish(self, *, keep_alive: bool) -> None:
+        """The exchange has written all of its reply."""
+        self._exchange = self._quiet_since = None
+        if not keep_alive:
+            self.close()
+        elif self.reader.buffer:
+            self._advance()
+
+    def close(self, *, reset: bool = False) -> None:
+        self._exchange = None
+        self._end()
+        if self.transport.is_closing():
+            return
+        if reset:
+            self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+            self.transport.abort()
+        elif self._saw_eof:
+            self.transport.close()
+        else:
+            # Closing on unread bytes would reset the connection, and the client might never see the reply.
+            self.transport.write_eof()
+            self.regulate()
+
+    def sweep(self, now: float) -> None:
+        """Apply the time limits of a connection that is not in an exchange."""
+        if self._exchange:
+            if self._paused and self._has_hung_up():
+                self.transport.abort()
+            return
+        if self._quiet_since is None:
+            self._quiet_since = now
+        limits = self.server.limits
+        unsent = self.transport.get_write_buffer_size()
+        if unsent:
+            limit_s = limits.flush_s
+        elif self._closing:
+            limit_s = limits.linger_s
+        else:
+            limit_s = limits.client_idle_s if self._used and not self.reader.buffer else limits.head_timeout_s
+        if now - self._quiet_since < limit_s:
+            return
+        if self.reader.buffer and not unsent:
+            self._reject(Refusal(408, f"the request's headers did not arrive within {limit_s:g}s"))
+        else:
+            self.transport.abort()
+
+    def _advance(self) -> None:
+        """Begin the next request. One that is refused at once comes back here, so loop instead of recursing."""
+        if self._advancing:
+            return
+        self._advancing = True
+        server, reader = self.server, self.reader
+        limit = server.limits.head_bytes
+        try:
+            while reader.buffer and not self._exchange and not self._blocked and (raw := reader.take_head(limit)):
+                request = Request(raw, self._peer, limit)
+                server.requests += 1
+                self._used = True
+                self._exchange = Exchange(self, request, len(raw))
+                server.router.admit(self._exchange, request.target)
+        except MessageError as error:
+            self._reject(error.refusal)
+        finally:
+            self._advancing = False
+        self.regulate()
+
+    def _reject(self, refusal: Refusal) -> None:
+        self.transport.write(render_refusal(refusal))
+        self.close()
+
+    def _end(self) -> None:
+        self._closing, self._quiet_since = True, None
+        self.reader.buffer.clear()
+        if exchange := self._exchange:
+            self._exchange = None
+            exchange.client_left()
+
+    def _has_hung_up(self) -> bool:
+        """A socket that is not being read raises no event when its peer leaves, but Linux can be asked."""
+        if sys.platform != "linux" or self.transport.is_closing() or not self._exchange or self._exchange.backend:
+            return False
+        state: bytes = self.transport.get_extra_info("socket").getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)
+        return state != _TCP_ESTABLISHED

@@ -1,0 +1,209 @@
+"""One request and its reply: waiting, dialling, relaying both ways, and every way to end.
+
+A body stays in the client's reader until a pod can take it. So a request that finds no pod has lost nothing, and a
+pod that reads slowly fills that reader, which stops the client.
+"""
+
+import asyncio
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from activator.admission.backends import Backend
+from activator.admission.revision import Revision
+from activator.admission.ticket import Refusal, Ticket
+from activator.http1.bodies import Body
+from activator.http1.pods import PodConnection
+from activator.http1.reader import MessageError
+from activator.http1.reply import Reply, head_ending, render_refusal
+from activator.http1.request import Request
+
+if TYPE_CHECKING:
+    from activator.http1.client import ClientConnection
+
+NO_REPLY = Refusal(502, "the pod closed the connection without a reply; it may have acted on the request")
+
+
+class Exchange(Ticket):
+    __slots__ = (
+        "_abandoned", "_client", "_dialling", "_head_bytes", "_heard", "_keep_alive", "_pod", "_repeated", "_reply",
+        "_request",
+    )  # fmt: skip
+
+    def __init__(self, client: "ClientConnection", request: Request, head_bytes: int) -> None:
+        super().__init__(request.path, head_bytes + len(client.reader.buffer))
+        self._client = client
+        self._request = request
+        self._head_bytes = head_bytes
+        self._dialling: asyncio.Task[None] | None = None
+        self._pod: PodConnection | None = None
+        self._reply: Reply | None = None
+        self._heard = self._repeated = self._abandoned = self._keep_alive = False
+
+    # From admission.
+
+    def start(self, backend: Backend) -> None:
+        pool = self._client.server.pool
+        pod = None if self._repeated else pool.take(backend, self.started_at, repeatable=self._request.repeatable)
+        if pod:
+            self._send_head(pod, backend)
+        else:
+            self._dialling = asyncio.create_task(self._dial(backend))
+
+    def answer(self, refusal: Refusal) -> None:
+        self._drop_pod()
+        if self._abandoned:
+            return
+        if self._reply:
+            # Too late for a status. Where only the close would mark the end, a reset shows that the reply was cut.
+            self._client.close(reset=self._reply.unframed and self._reply.status != 101)
+        else:
+            keep_alive = self._may_keep_alive()
+            self._client.transport.write(render_refusal(refusal, self._request, keep_alive=keep_alive))
+            self._client.finish(keep_alive=keep_alive)
+
+    # From the client's connection.
+
+    def relay_request(self) -> None:
+        pod, body, reader = self._pod, self._request.body, self._client.reader
+        if pod is None:
+            self.grow(self._head_bytes + len(reader.buffer))
+        elif not body.done and not pod.blocked:
+            try:
+                pod.transport.write(body.read_as_chunk(reader) if self._request.chunked else body.read(reader))
+            except MessageError as error:
+                self.refuse(error.refusal)
+
+    def client_blocked(self, blocked: bool) -> None:
+        if self._pod:
+            (self._pod.transport.pause_reading if blocked else self._pod.transport.resume_reading)()
+
+    def pass_eof(self) -> bool:
+        """In a tunnel, pass on the client's half-close and return True."""
+        if not (self._pod and self._reply and self._reply.status == 101):
+            return False
+        self._pod.transport.write(self._request.body.read(self._client.reader))
+        self._request.body.done = True
+        self._pod.transport.write_eof()
+        return True
+
+    def client_left(self) -> None:
+        self._abandoned = True
+        if self._pod and self.backend and self.backend.limited and self._request.body.done and not self._reply:
+            # Many servers work on regardless of a close, so the slot stays taken until the pod answers.
+            self._pod.transport.resume_reading()
+        else:
+            self._drop_pod()
+            self.leave()
+
+    # From the pod's connection.
+
+    def relay_reply(self, pod: PodConnection) -> None:
+        self._heard = True
+        try:
+            reply = self._reply or self._read_head(pod)
+            if reply is None:
+                return
+            output = reply.body.read_as_chunk(pod.reader) if reply.chunked else reply.body.read(pod.reader)
+        except MessageError as error:
+            self.refuse(Refusal(502, f"the pod's reply cannot be relayed: {error}"))
+            return
+        if not self._abandoned:
+            self._client.transport.write(output if self._reply else self._begin(reply) + output)
+        if reply.body.done:
+            self._finish(pod, reply)
+        elif self._abandoned:
+            # A stream may never end by itself, and its next write will fail.
+            self._drop_pod()
+            self.leave()
+
+    def pod_unblocked(self) -> None:
+        if not self._abandoned:
+            self.relay_request()
+            self._client.regulate()
+
+    def pod_left(self, *, cleanly: bool) -> None:
+        pod, reply = self._pod, self._reply
+        assert pod
+        if reply and reply.ends_by_close and cleanly:
+            if reply.chunked:
+                self._client.transport.write(b"0\r\n\r\n")
+            self._finish(pod, reply)
+        elif pod.reused and not self._heard and not self._abandoned and self._request.repeatable:
+            # Most likely the pod closed an idle connection just as we used it. A new one settles that.
+            self._drop_pod()
+            self._repeated = True
+            self._requeue(unreachable=False)
+        else:
+            self.refuse(NO_REPLY)
+
+    async def _dial(self, backend: Backend) -> None:
+        pod = await self._client.server.pool.dial(backend)
+        self._dialling = None
+        if pod is None:
+            self._requeue(unreachable=True)
+        elif backend.usable:
+            self._send_head(pod, backend)
+        else:
+            pod.transport.close()
+            self._requeue(unreachable=False)
+
+    def _requeue(self, *, unreachable: bool) -> None:
+        assert isinstance(self.place, Revision)
+        self.place.requeue(self, unreachable=unreachable)
+
+    def _send_head(self, pod: PodConnection, backend: Backend) -> None:
+        self._pod, pod.exchange = pod, self
+        pod.transport.write(self._request.head_for(backend))
+        if self._request.chunked:
+            # A bad chunk ends the exchange, which must not happen inside admission's call to `start`.
+            asyncio.get_running_loop().call_soon(self._resume_upload, pod)
+        elif not self._request.body.done:
+            self.pod_unblocked()
+
+    def _resume_upload(self, pod: PodConnection) -> None:
+        if self._pod is pod:
+            self.pod_unblocked()
+
+    def _read_head(self, pod: PodConnection) -> Reply | None:
+        """Pass on any interim replies, and return the final one once its head is whole."""
+        limit = self._client.server.limits.head_bytes
+        while raw := pod.reader.take_head(limit):
+            reply = Reply(raw, self._request, limit)
+            if reply.status >= 200 or reply.status == 101:
+                return reply
+            if self._request.http11 and not self._abandoned:
+                self._client.transport.write(reply.head + b"\r\n")
+        return None
+
+    def _begin(self, reply: Reply) -> bytes:
+        """Commit to this reply, and return its head."""
+        self._reply = reply
+        if reply.status == 101:
+            self._request.body = Body()
+            self.pod_unblocked()
+            return reply.head + b"\r\n"
+        self._keep_alive = not reply.unframed and self._may_keep_alive()
+        return reply.head + head_ending(self._request, keep_alive=self._keep_alive)
+
+    def _may_keep_alive(self) -> bool:
+        # After an early reply the rest of the body may never come, so the next request could not be told from it.
+        return self._request.keep_alive and self._request.body.done and not self._client.server.draining
+
+    def _finish(self, pod: PodConnection, reply: Reply) -> None:
+        if self.backend and reply.reusable and self._request.body.done and not pod.reader.buffer and not pod.blocked:
+            self._pod = pod.exchange = None
+            pod.transport.resume_reading()
+            self._client.server.pool.put(self.backend, pod, monotonic())
+        else:
+            self._drop_pod()
+        self.leave(served=True)
+        if not self._abandoned:
+            self._client.finish(keep_alive=self._keep_alive)
+
+    def _drop_pod(self) -> None:
+        if self._dialling:
+            self._dialling.cancel()
+            self._dialling = None
+        if pod := self._pod:
+            self._pod = pod.exchange = None
+            pod.transport.abort()

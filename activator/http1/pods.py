@@ -1,0 +1,109 @@
+"""Connections to pods, and the pool that keeps them between requests."""
+
+import asyncio
+import os
+from contextlib import suppress
+from typing import TYPE_CHECKING, cast
+
+from activator.admission.backends import Backend
+from activator.http1.reader import Reader
+from activator.limits import KIB, Limits
+
+if TYPE_CHECKING:
+    from activator.http1.exchange import Exchange
+
+MOST_IDLE_PER_POD = 1024
+SALVAGE_BYTES = 256 * KIB
+
+
+class PodConnection(asyncio.Protocol):
+    """Carries one exchange at a time."""
+
+    __slots__ = ("address", "blocked", "exchange", "idle_since", "reader", "reused", "transport")
+    transport: asyncio.Transport
+
+    def __init__(self, address: tuple[str, int]) -> None:
+        self.address = address
+        self.reader = Reader()
+        self.exchange: Exchange | None = None
+        self.blocked = False
+        self.reused = False
+        self.idle_since = 0.0
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        if self.exchange:
+            self.reader.buffer += data
+            self.exchange.relay_reply(self)
+        else:
+            # Nothing was asked, so this is a farewell such as a 408, or the excess of an earlier reply.
+            self.transport.abort()
+
+    def eof_received(self) -> None:
+        if self.exchange:
+            self.exchange.pod_left(cleanly=True)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if self.exchange and isinstance(error, OSError):
+            # A pod that refuses an upload and closes makes our write fail, with its reply still unread.
+            with suppress(OSError):
+                if last_words := os.read(self.transport.get_extra_info("socket").fileno(), SALVAGE_BYTES):
+                    self.data_received(last_words)
+        if self.exchange:
+            self.exchange.pod_left(cleanly=False)
+
+    def pause_writing(self) -> None:
+        self.blocked = True
+
+    def resume_writing(self) -> None:
+        self.blocked = False
+        if self.exchange:
+            self.exchange.pod_unblocked()
+
+
+class Pool:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        # The most recently used come last.
+        self._idle: dict[Backend, list[PodConnection]] = {}
+
+    def take(self, backend: Backend, now: float, *, repeatable: bool) -> PodConnection | None:
+        """A request that cannot be repeated gets only a connection that the pod is not about to close as idle."""
+        idle = self._idle.get(backend)
+        oldest_s = self._limits.pod_idle_s if repeatable else self._limits.pod_fresh_s
+        while idle:
+            connection = idle.pop()
+            is_open = connection.address == backend.address and not connection.transport.is_closing()
+            if is_open and now - connection.idle_since < oldest_s:
+                return connection
+            connection.transport.close()
+        return None
+
+    def put(self, backend: Backend, connection: PodConnection, now: float) -> None:
+        idle = self._idle.setdefault(backend, [])
+        if len(idle) < MOST_IDLE_PER_POD:
+            connection.reused, connection.idle_since = True, now
+            idle.append(connection)
+        else:
+            connection.transport.close()
+
+    async def dial(self, backend: Backend) -> PodConnection | None:
+        connection = PodConnection(backend.address)
+        try:
+            async with asyncio.timeout(self._limits.connect_timeout_s):
+                await asyncio.get_running_loop().create_connection(lambda: connection, *backend.address)
+        except OSError:
+            return None
+        return None if connection.transport.is_closing() else connection
+
+    def sweep(self, now: float) -> None:
+        """Close the connections that have idled too long, and those to pods that are out of use."""
+        for backend, idle in list(self._idle.items()):
+            for connection in idle:
+                if not backend.usable or now - connection.idle_since >= self._limits.pod_idle_s:
+                    connection.transport.close()
+            idle[:] = [connection for connection in idle if not connection.transport.is_closing()]
+            if not idle:
+                del self._idle[backend]

@@ -1,0 +1,50 @@
+"""Bytes that have arrived on a connection and are not yet used."""
+
+from activator.admission.ticket import Refusal
+
+
+class MessageError(Exception):
+    """A message cannot be relayed. The status is the one for a request; a pod's bad reply is always a 502."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.refusal = Refusal(status, reason)
+
+
+class Reader:
+    __slots__ = ("_searched", "buffer")
+
+    def __init__(self) -> None:
+        self.buffer = bytearray()
+        # Spares a peer that sends a byte at a time from costing a search of the whole buffer for each.
+        self._searched = 0
+
+    def take(self, most: int) -> bytes:
+        buffer = self.buffer
+        self._searched = 0
+        if most >= len(buffer):
+            taken = bytes(buffer)
+            buffer.clear()
+        else:
+            taken = bytes(buffer[:most])
+            del buffer[:most]
+        return taken
+
+    def take_through(self, mark: bytes, limit: int) -> bytes | None:
+        """Take everything up to and including `mark`, or return None while it has not come."""
+        buffer, start = self.buffer, self._searched
+        found = buffer.find(mark, start, limit)
+        if found >= 0:
+            return self.take(found + len(mark))
+        if len(buffer) >= limit:
+            raise MessageError(431, f"the headers, or a chunk's, are longer than {limit} bytes")
+        if buffer.find(b"\n\n", start) >= 0:
+            raise MessageError(400, "lines must end in CR LF")
+        self._searched = max(0, len(buffer) - len(mark))
+        return None
+
+    def take_head(self, limit: int) -> bytes | None:
+        # Some peers send an empty line after a body.
+        while self.buffer.startswith(b"\r\n"):
+            self.take(2)
+        return self.take_through(b"\r\n\r\n", limit)

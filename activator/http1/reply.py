@@ -1,0 +1,75 @@
+"""A reply's head: a pod's, rewritten for the client, or the activator's own."""
+
+from http import HTTPStatus
+
+import httptools
+
+from activator.admission.ticket import Refusal
+from activator.http1.bodies import CHUNKED_FIELD, NO_BODY, Body, ChunkedBody, SizedBody
+from activator.http1.fields import HOP_BY_HOP, Fields, parse
+from activator.http1.reader import MessageError
+from activator.http1.request import Request
+
+CLOSE_FIELD = b"Connection: close\r\n"
+KEEP_ALIVE_FIELD = b"Connection: keep-alive\r\n"
+
+
+class Reply:
+    """`head` lacks its last lines, which depend on whether the client's connection will stay open."""
+
+    __slots__ = ("body", "chunked", "ends_by_close", "head", "reusable", "status", "unframed")
+
+    def __init__(self, raw: bytes, request: Request, trailer_limit: int) -> None:
+        """Raises MessageError."""
+        fields = Fields(HOP_BY_HOP)
+        parser = httptools.HttpResponseParser(fields)
+        parse(parser, raw)
+        status = self.status = parser.get_status_code()
+        if status < 100 or not raw.startswith(b"HTTP/1."):
+            raise MessageError(502, "not an HTTP/1 status line")
+        options = fields.apply_connection()
+        length, pod_chunks = fields.framing()
+        if length is not None and status >= 200 and status != 204:
+            fields.lines.append(b"Content-Length: %d\r\n" % length)
+
+        # How the pod ends the body, and how the client is told of the end.
+        self.ends_by_close = self.chunked = self.unframed = False
+        self.body: Body
+        if status == 101:
+            if not request.upgrade or b"upgrade" not in fields.own:
+                raise MessageError(502, "it switched to a protocol that was not offered")
+            fields.lines.append(b"Connection: Upgrade\r\nUpgrade: %b\r\n" % fields.own[b"upgrade"])
+            self.body, self.ends_by_close, self.unframed = Body(), True, True
+        elif status < 200 or status in (204, 304) or request.method == b"HEAD":
+            self.body = NO_BODY
+        elif length is not None:
+            self.body = SizedBody(length)
+        else:
+            self.body = ChunkedBody(trailer_limit) if pod_chunks else Body()
+            self.ends_by_close, self.chunked, self.unframed = not pod_chunks, request.http11, not request.http11
+            if self.chunked:
+                fields.lines.append(CHUNKED_FIELD)
+
+        persistent = b"close" not in options and (raw.startswith(b"HTTP/1.1") or b"keep-alive" in options)
+        self.reusable = persistent and not self.ends_by_close
+        self.head = b"HTTP/1.1%b%b" % (raw[8 : raw.index(b"\n") + 1], b"".join(fields.lines))
+
+
+def head_ending(request: Request | None, *, keep_alive: bool) -> bytes:
+    if request is None or not keep_alive:
+        return CLOSE_FIELD + b"\r\n"
+    return b"\r\n" if request.http11 else KEEP_ALIVE_FIELD + b"\r\n"
+
+
+def render_refusal(refusal: Refusal, request: Request | None = None, *, keep_alive: bool = False) -> bytes:
+    text = refusal.reason.encode()
+    head = (
+        f"HTTP/1.1 {refusal.status} {HTTPStatus(refusal.status).phrase}\r\n"
+        "Content-Type: text/plain; charset=utf-8\r\n"
+        "X-Content-Type-Options: nosniff\r\n"
+        f"Content-Length: {len(text)}\r\n"
+    )
+    if refusal.status == HTTPStatus.SERVICE_UNAVAILABLE:
+        head += "Retry-After: 1\r\n"
+    body = b"" if request and request.method == b"HEAD" else text
+    return head.encode() + head_ending(request, keep_alive=keep_alive) + body

@@ -1,0 +1,104 @@
+"""A request's head: checked as it comes from the client, and rewritten for the pod."""
+
+import re
+
+import httptools
+
+from activator.admission.backends import Backend
+from activator.http1.bodies import CHUNKED_FIELD, NO_BODY, Body, ChunkedBody, SizedBody
+from activator.http1.fields import REQUEST_FIELDS, Fields, parse, tokens
+from activator.http1.reader import MessageError
+from activator.routing.directory import Target
+
+SAFE_METHODS = frozenset({b"GET", b"HEAD", b"OPTIONS", b"TRACE"})
+_ABSOLUTE_URL = re.compile(rb"https?://([^/?#@]+)(?:/|(?=\?)|$)(.*)", re.IGNORECASE)
+
+
+class Request:
+    __slots__ = (
+        "_head",
+        "_original_host",
+        "body",
+        "chunked",
+        "http11",
+        "keep_alive",
+        "method",
+        "path",
+        "target",
+        "upgrade",
+    )
+
+    def __init__(self, raw: bytes, peer: bytes, trailer_limit: int) -> None:
+        """Raises MessageError."""
+        fields = Fields(REQUEST_FIELDS)
+        parser = httptools.HttpRequestParser(fields)
+        parse(parser, raw)
+        own, version = fields.own, parser.get_http_version()
+        self.method = parser.get_method()
+        self.http11 = version == "1.1"
+        if not self.http11 and version != "1.0":
+            raise MessageError(505, "only HTTP/1.0 and HTTP/1.1 are supported")
+        url, host = self._locate(fields)
+        self.path = url.partition(b"?")[0]
+        self.target = Target(
+            own.get(b"knative-serving-namespace", b""), own.get(b"knative-serving-revision", b""), host
+        )
+        self._original_host = own.get(b"k-original-host") or host
+
+        options = fields.apply_connection()
+        self.keep_alive = b"close" not in options and (self.http11 or b"keep-alive" in options)
+        self.body = self._frame(fields, trailer_limit)
+        self.upgrade = b"upgrade" in options and self._offer_upgrade(fields)
+        if b"te" in own and b"trailers" in tokens(own[b"te"]):
+            fields.lines.append(b"TE: trailers\r\n")
+        hops = own.get(b"x-forwarded-for")
+        self._head = b"%b %b HTTP/1.1\r\n%bX-Forwarded-For: %b\r\n" % (
+            self.method,
+            url,
+            b"".join(fields.lines),
+            b"%b, %b" % (hops, peer) if hops else peer,
+        )
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether a pod may get it twice. A body is not kept once it is sent."""
+        return self.body is NO_BODY and self.method in SAFE_METHODS
+
+    def head_for(self, backend: Backend) -> bytes:
+        if backend.pod.has_queue_proxy:
+            # The queue-proxy restores the Host, and leaves the request out of the load that it reports as its own.
+            template = b"%bHost: %b\r\nK-Original-Host: %b\r\nK-Proxy-Request: activator\r\n\r\n"
+            return template % (self._head, backend.authority, self._original_host)
+        return b"%bHost: %b\r\n\r\n" % (self._head, self.target.host or backend.authority)
+
+    def _locate(self, fields: Fields) -> tuple[bytes, bytes]:
+        """Return the URL from its path on, and the host."""
+        url, host = fields.url, fields.own.get(b"host")
+        if self.method == b"CONNECT":
+            raise MessageError(501, "CONNECT is not supported")
+        if self.http11 if host is None else b"," in host:
+            raise MessageError(400, "send exactly one Host header")
+        if url.startswith(b"/") or (url == b"*" and self.method == b"OPTIONS"):
+            return url, host or b""
+        if absolute := _ABSOLUTE_URL.fullmatch(url):
+            return b"/" + absolute[2], absolute[1]
+        raise MessageError(400, "the request's target must be a path or an http URL")
+
+    def _frame(self, fields: Fields, trailer_limit: int) -> Body:
+        length, self.chunked = fields.framing()
+        if self.chunked:
+            if not self.http11:
+                raise MessageError(400, "HTTP/1.0 has no Transfer-Encoding; send Content-Length")
+            fields.lines.append(CHUNKED_FIELD)
+            return ChunkedBody(trailer_limit)
+        if length is not None:
+            fields.lines.append(b"Content-Length: %d\r\n" % length)
+        return SizedBody(length) if length else NO_BODY
+
+    def _offer_upgrade(self, fields: Fields) -> bool:
+        """Pass the offer on, unless it is for h2c, whose streams would then get past admission uncounted."""
+        protocols = fields.own.get(b"upgrade")
+        if not protocols or not self.http11 or self.body is not NO_BODY or b"h2c" in tokens(protocols):
+            return False
+        fields.lines.append(b"Connection: Upgrade\r\nUpgrade: %b\r\n" % protocols)
+        return True

@@ -1,0 +1,32 @@
+"""The activator's bounds; docs/activator.md explains each."""
+
+from dataclasses import dataclass
+
+KIB = 2**10
+MIB = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    held_requests: int = 30_000
+    held_bytes: int = 192 * MIB
+    held_requests_per_revision: int = 10_000
+    held_bytes_per_revision: int = 64 * MIB
+    # For requests whose PodAutoscaler the watch has not shown, all together.
+    unrouted_requests: int = 2_000
+    unrouted_bytes: int = 16 * MIB
+    unrouted_wait_s: float = 2.0
+    connections: int = 50_000
+    head_bytes: int = 64 * KIB
+    head_timeout_s: float = 30.0
+    # Longer than Envoy's hour, so that the ingress closes first and never sends into a closing connection.
+    client_idle_s: float = 3900.0
+    flush_s: float = 300.0
+    linger_s: float = 30.0
+    connect_timeout_s: float = 1.0
+    pod_idle_s: float = 30.0
+    # Common servers keep an idle connection for 2 s or more, so one this fresh is not about to be closed.
+    pod_fresh_s: float = 1.0
+    revision_idle_s: float = 60.0
+    shutdown_quiet_s: float = 3.0
+    sweep_s: float = 1.0

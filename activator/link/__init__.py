@@ -1,0 +1,1 @@
+"""The activator's end of the link: demand goes up, and cordons come down."""

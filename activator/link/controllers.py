@@ -1,0 +1,105 @@
+"""A websocket to each controller, redialled for as long as its pod runs."""
+
+import asyncio
+import logging
+import random
+from functools import partial
+
+from google.protobuf.message import DecodeError
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.server import broadcast
+from websockets.exceptions import WebSocketException
+
+from activator.link.reporter import Reporter
+from activator.routing.router import Router
+from autoscaler.kube.pods import PodRecord, host_port
+from autoscaler.kube.resources import Key
+from autoscaler.wire.link_pb2 import Directives
+from autoscaler.wire.ports import MAX_FRAME_BYTES
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY_S = 0.025
+LONGEST_RETRY_S = 0.4
+OPEN_TIMEOUT_S = 2.0
+CLOSE_TIMEOUT_S = 0.5
+PING_INTERVAL_S = 1.0
+PING_TIMEOUT_S = 4.0
+MOST_UNSENT_BYTES = 2 * MAX_FRAME_BYTES
+
+
+class Controllers:
+    def __init__(self, namespace: str, port: int, router: Router, reporter: Reporter) -> None:
+        self._namespace = namespace
+        self._port = port
+        self._router = router
+        self._reporter = reporter
+        self._links: dict[Key, asyncio.Task[None]] = {}
+
+    def pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        before, after = self._url(old), self._url(new)
+        if before == after:
+            return
+        if old and (link := self._links.pop(old.key, None)):
+            link.cancel()
+        if new and after:
+            self._links[new.key] = asyncio.create_task(self._keep_linked(after))
+
+    async def close(self) -> None:
+        links, self._links = self._links.values(), {}
+        for link in links:
+            link.cancel()
+        await asyncio.gather(*links, return_exceptions=True)
+
+    def _url(self, pod: PodRecord | None) -> str | None:
+        # Readiness does not matter: demand should be there by the time the controller can act on it.
+        if pod is None or pod.key.namespace != self._namespace or pod.component != "controller":
+            return None
+        return f"ws://{host_port(pod.ip, self._port)}/" if pod.ip and pod.active and pod.phase == "Running" else None
+
+    async def _keep_linked(self, url: str) -> None:
+        pause_s = FIRST_RETRY_S
+        while True:
+            try:
+                async with connect(
+                    url,
+                    compression=None,
+                    proxy=None,
+                    open_timeout=OPEN_TIMEOUT_S,
+                    close_timeout=CLOSE_TIMEOUT_S,
+                    ping_interval=PING_INTERVAL_S,
+                    ping_timeout=PING_TIMEOUT_S,
+                    max_size=MAX_FRAME_BYTES,
+                    # Above what `_send` allows, so that a ping never waits behind a peer that has stopped reading.
+                    write_limit=2 * MOST_UNSENT_BYTES,
+                ) as socket:
+                    log.info("linked to the controller at %s", url)
+                    pause_s = FIRST_RETRY_S
+                    await self._converse(socket)
+            except (OSError, EOFError, WebSocketException, DecodeError) as error:
+                if pause_s == FIRST_RETRY_S:
+                    log.warning("no link to the controller at %s (%r); redialling", url, error)
+            await asyncio.sleep(pause_s * random.uniform(0.5, 1))
+            pause_s = min(pause_s * 2, LONGEST_RETRY_S)
+
+    async def _converse(self, socket: ClientConnection) -> None:
+        send = partial(_send, socket)
+        for frame in self._reporter.greeting(self._router.revisions.values()):
+            send(frame)
+        self._reporter.receivers.add(send)
+        try:
+            while True:
+                # An unreadable frame ends the connection, and the next one begins with the whole set of cordons.
+                directives = Directives.FromString(await socket.recv(decode=False))
+                cordons = {Key(each.namespace, each.name): dict(each.cordons) for each in directives.revisions}
+                self._router.cordon(cordons, complete=directives.complete)
+        finally:
+            self._reporter.receivers.remove(send)
+
+
+def _send(socket: ClientConnection, frame: bytes) -> None:
+    if socket.transport.get_write_buffer_size() > MOST_UNSENT_BYTES:
+        socket.transport.abort()
+    else:
+        # Unlike `send`, this writes at once, with no task to wake.
+        broadcast([socket], frame)

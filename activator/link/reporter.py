@@ -1,0 +1,113 @@
+"""What goes up the link, and when."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from time import monotonic
+
+from activator.admission.meter import EARLY_READING, Reading
+from activator.admission.revision import Revision
+from autoscaler.wire.link_pb2 import Demand, Stat, WireStatMessage, WireStatMessages
+from autoscaler.wire.ports import MAX_FRAME_BYTES
+
+REPORT_INTERVAL_S = 1.0
+NEWS_INTERVAL_S = 0.01
+NO_LOAD = Reading(concurrency=0, arrivals=0, finished=0, service_seconds=0)
+
+
+class Reporter:
+    """Sends a report each second, and news as it happens, to whoever is in `receivers`. Nothing is queued."""
+
+    def __init__(self, pod_name: str) -> None:
+        self.receivers: set[Callable[[bytes], None]] = set()
+        self._pod_name = pod_name
+        self._metered: dict[Revision, None] = {}
+        # News about to go out, with the early stat if one is owed.
+        self._news: dict[Revision, Reading | None] = {}
+        # Revisions that have just sent news, and whether they have more. A busy one never delays another's waking.
+        self._cooling: dict[Revision, bool] = {}
+
+    def traffic_began(self, revision: Revision) -> None:
+        self._metered[revision] = None
+        self._announce(revision, EARLY_READING)
+
+    def demand_changed(self, revision: Revision) -> None:
+        if revision in self._news:
+            return
+        if revision in self._cooling:
+            self._cooling[revision] = True
+        else:
+            self._announce(revision, None)
+
+    def greeting(self, revisions: Iterable[Revision]) -> Iterator[bytes]:
+        """The first frames of a connection, with every current demand."""
+        return self._frames(self._entry(each, None) for each in revisions if each.meter or each.backends.cordons)
+
+    def report(self, now: float) -> None:
+        self._send_news()
+        entries = []
+        for revision in list(self._metered):
+            assert revision.meter
+            reading = revision.meter.read(now)
+            entries.append(self._entry(revision, reading or NO_LOAD))
+            if reading is None:
+                revision.meter = None
+                del self._metered[revision]
+        self._send(entries)
+
+    async def run(self) -> None:
+        due = monotonic()
+        while True:
+            # Reports keep to the second without drifting, but a stall is not made up for with a burst.
+            due = max(due + REPORT_INTERVAL_S, monotonic() + REPORT_INTERVAL_S / 2)
+            await asyncio.sleep(due - monotonic())
+            self.report(monotonic())
+
+    def _announce(self, revision: Revision, reading: Reading | None) -> None:
+        if not self._news:
+            # After the sockets that are ready now have been read, so that a burst is one message.
+            asyncio.get_running_loop().call_soon(self._send_news)
+        self._news[revision] = reading
+
+    def _send_news(self) -> None:
+        if news := self._news:
+            self._news = {}
+            self._send([self._entry(revision, reading) for revision, reading in news.items()])
+            self._cooling.update(dict.fromkeys(news, False))
+            asyncio.get_running_loop().call_later(NEWS_INTERVAL_S, self._cool, news)
+
+    def _cool(self, revisions: Iterable[Revision]) -> None:
+        for revision in revisions:
+            if self._cooling.pop(revision, False):
+                self.demand_changed(revision)
+
+    def _send(self, entries: Iterable[WireStatMessage]) -> None:
+        for frame in self._frames(entries):
+            for receive in self.receivers:
+                receive(frame)
+
+    def _entry(self, revision: Revision, reading: Reading | None) -> WireStatMessage:
+        by_pod = revision.backends.load_by_pod()
+        demand = Demand(
+            waiting=revision.waiting,
+            running=sum(by_pod.values()),
+            running_by_pod=by_pod,
+            drained=revision.backends.drained(),
+        )
+        stat = None
+        if reading:
+            demand.finished, demand.service_seconds = reading.finished, reading.service_seconds
+            stat = Stat(
+                pod_name=self._pod_name, average_concurrent_requests=reading.concurrency, request_count=reading.arrivals
+            )
+        return WireStatMessage(namespace=revision.key.namespace, name=revision.key.name, stat=stat, demand=demand)
+
+    def _frames(self, entries: Iterable[WireStatMessage]) -> Iterator[bytes]:
+        """At least one frame, and more if one would come near the controller's limit."""
+        frame, size = WireStatMessages(activator=self._pod_name), 0
+        for entry in entries:
+            if size > MAX_FRAME_BYTES // 4:
+                yield frame.SerializeToString()
+                frame, size = WireStatMessages(activator=self._pod_name), 0
+            frame.messages.append(entry)
+            size += entry.ByteSize()
+        yield frame.SerializeToString()

@@ -1,0 +1,85 @@
+"""`podtide-activator`: the process, from its environment to its signals."""
+
+import argparse
+import asyncio
+import gc
+import logging
+import os
+import resource
+import signal
+import sys
+from contextlib import suppress
+
+import uvloop
+from aiohttp import web
+
+from activator.limits import Limits
+from activator.service import Activator
+from autoscaler.kube.cache import Cache
+from autoscaler.kube.client import Api
+from autoscaler.kube.credentials import CredentialsError, load_credentials
+from autoscaler.kube.podautoscalers import parse_pod_autoscaler
+from autoscaler.kube.pods import pod_cache
+from autoscaler.kube.resources import POD_AUTOSCALERS, Key
+from autoscaler.wire.ports import ACTIVATOR_H2C_PORT, ACTIVATOR_HTTP1_PORT, ADMIN_PORT, LINK_PORT
+
+log = logging.getLogger(__name__)
+
+DESCRIPTION = (
+    "podtide's proxy, which holds requests until a pod has room. It runs in a pod, "
+    "with POD_NAME and POD_NAMESPACE set from the downward API."
+)
+
+
+def main() -> None:
+    argparse.ArgumentParser(prog="podtide-activator", description=DESCRIPTION).parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    own_pod = Key(_from_environment("POD_NAMESPACE", "namespace"), _from_environment("POD_NAME", "name"))
+    # Each held request is an open socket, and the soft limit is often 1024.
+    with suppress(ValueError, OSError):
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # Keeps the imported modules out of every later collection, which shortens its pause.
+    gc.freeze()
+    try:
+        uvloop.run(_serve(own_pod))
+    except* (CredentialsError, OSError) as errors:
+        sys.exit(f"podtide-activator: {errors.exceptions[0]}")
+
+
+def _from_environment(variable: str, field: str) -> str:
+    if not (value := os.environ.get(variable)):
+        sys.exit(f"podtide-activator: {variable} is not set; set it from the pod's metadata.{field}")
+    return value
+
+
+async def _serve(own_pod: Key) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with Api(await load_credentials()) as api:
+        autoscalers, pods = Cache(api, POD_AUTOSCALERS, parse_pod_autoscaler), pod_cache(api)
+        activator = Activator(own_pod, pods.group, LINK_PORT, Limits())
+        autoscalers.listen(activator.autoscaler_changed)
+        pods.listen(activator.pod_changed)
+
+        async def become_ready() -> None:
+            await autoscalers.synced.wait()
+            await pods.synced.wait()
+            activator.router.synced = True
+            log.info("ready")
+
+        for port in (ACTIVATOR_HTTP1_PORT, ACTIVATOR_H2C_PORT):
+            await activator.server.listen(None, port)
+        health = web.AppRunner(activator.health_app(), access_log=None)
+        await health.setup()
+        await web.TCPSite(health, port=ADMIN_PORT).start()
+
+        async with activator.running(), asyncio.TaskGroup() as group:
+            watches = [group.create_task(job) for job in (autoscalers.run(), pods.run(), become_ready())]
+            await stop.wait()
+            log.info("draining")
+            await activator.server.drain()
+            for watch in watches:
+                watch.cancel()
+        await health.cleanup()

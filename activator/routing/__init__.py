@@ -1,0 +1,1 @@
+"""From the name that a request gives to the revision that admits it."""

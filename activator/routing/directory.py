@@ -1,0 +1,80 @@
+"""Every PodAutoscaler's route, and the names that lead to it."""
+
+import re
+from typing import NamedTuple
+
+from activator.admission.route import Route
+from autoscaler.kube.resources import Key
+
+MOST_REMEMBERED = 20_000
+LONGEST_NAME = 260
+_HOST = re.compile(r"([a-z0-9_.-]+?)\.?(?::[0-9]{0,5})?")
+
+
+class Target(NamedTuple):
+    """How a request names its revision: by the two Knative-Serving headers or, lacking either, by its Host."""
+
+    namespace: bytes
+    revision: bytes
+    host: bytes
+
+    def __str__(self) -> str:
+        name = b"%b/%b" % (self.namespace, self.revision) if self.namespace and self.revision else self.host
+        return ascii(name[:LONGEST_NAME].decode("latin-1"))
+
+
+class Directory:
+    def __init__(self) -> None:
+        self.routes: dict[Key, Route] = {}
+        self._named: dict[str, set[Key]] = {}
+        self._claims: dict[str, set[Key]] = {}
+        self._remembered: dict[Target, Route] = {}
+
+    def replace(self, key: Key, route: Route | None) -> None:
+        self._remembered.clear()
+        if old := self.routes.pop(key, None):
+            unindex(self._named, key.name, key)
+            for host in set(old.hosts):
+                unindex(self._claims, host, key)
+        if route:
+            self.routes[key] = route
+            self._named.setdefault(key.name, set()).add(key)
+            for host in route.hosts:
+                self._claims.setdefault(host, set()).add(key)
+
+    def find(self, target: Target) -> Route | None:
+        route = self._remembered.get(target)
+        if route is None and max(map(len, target)) <= LONGEST_NAME and (route := self._look_up(target)):
+            if len(self._remembered) >= MOST_REMEMBERED:
+                self._remembered.clear()
+            self._remembered[target] = route
+        return route
+
+    def _look_up(self, target: Target) -> Route | None:
+        namespace, revision, host = (part.decode("latin-1") for part in target)
+        if namespace and revision:
+            return self.routes.get(Key(namespace, revision))
+        match = _HOST.fullmatch(host.lower())
+        return self._by_host(match[1]) if match else None
+
+    def _by_host(self, host: str) -> Route | None:
+        # A Service's own name comes first, so that no claim can take another revision's traffic.
+        match host.split("."):
+            case [name] if name in self._named:
+                namesakes = self._contenders(self._named[name])
+                return namesakes[0] if len(namesakes) == 1 else None
+            case [name, namespace] | [name, namespace, "svc", *_] if Key(namespace, name) in self.routes:
+                return self.routes[Key(namespace, name)]
+        claimants = self._contenders(self._claims.get(host, set()))
+        return min(claimants, key=lambda route: (route.created_at, route.key), default=None)
+
+    def _contenders(self, keys: set[Key]) -> list[Route]:
+        """PodAutoscalers of other classes get a name only when none of ours wants it."""
+        routes = [self.routes[key] for key in keys]
+        return [route for route in routes if route.is_ours] or routes
+
+
+def unindex(index: dict[str, set[Key]], name: str, key: Key) -> None:
+    index[name].remove(key)
+    if not index[name]:
+        del index[name]

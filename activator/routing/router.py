@@ -1,0 +1,107 @@
+"""Joins the watches, the cordons and the requests. Only revisions in use have any state beyond their route."""
+
+import asyncio
+from collections.abc import Callable, Collection, Mapping
+from time import monotonic
+
+from activator.admission.revision import Observer, Revision
+from activator.admission.route import read_route
+from activator.admission.ticket import Allowance, Ticket
+from activator.limits import Limits
+from activator.routing.directory import Directory, Target, unindex
+from activator.routing.lobby import Lobby
+from autoscaler.kube.podautoscalers import PodAutoscaler
+from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.resources import Key
+
+# One timer serves every request's time-out, which may therefore come this much late.
+EXPIRY_INTERVAL_S = 0.1
+
+
+class Router:
+    def __init__(self, pods_of: Callable[[Key], Collection[PodRecord]], observer: Observer, limits: Limits) -> None:
+        self.revisions: dict[Key, Revision] = {}
+        self.held = Allowance("this activator", limits.held_requests, limits.held_bytes)
+        # Until the first list has come, an unknown name is no proof that the revision does not exist.
+        self.synced = False
+        self._pods_of = pods_of
+        self._observer = observer
+        self._limits = limits
+        self._directory = Directory()
+        self._lobby = Lobby(limits, self.held)
+        self._reroute_due = False
+        self._by_deployment: dict[str, set[Key]] = {}
+
+    def admit(self, ticket: Ticket, target: Target) -> None:
+        if revision := self._find(target):
+            revision.admit(ticket)
+        else:
+            self._lobby.admit(ticket, target)
+
+    def autoscaler_changed(self, old: PodAutoscaler | None, new: PodAutoscaler | None) -> None:
+        pa = new or old
+        assert pa
+        before = self._directory.routes.get(pa.key)
+        route = read_route(new, before) if new else None
+        if route == before:
+            return
+        self._directory.replace(pa.key, route)
+        if before:
+            unindex(self._by_deployment, str(before.deployment), pa.key)
+        if route:
+            self._by_deployment.setdefault(str(route.deployment), set()).add(pa.key)
+        if revision := self.revisions.get(pa.key):
+            self._refresh(revision)
+        if not self._reroute_due:
+            # Once for a whole list, which also keeps a half-read list from making a shared name look unique.
+            self._reroute_due = True
+            asyncio.get_running_loop().call_soon(self._reroute)
+
+    def pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if old and new and old.deployment != new.deployment:
+            self.pod_changed(old, None)
+            old = None
+        pod = new or old
+        assert pod
+        for key in self._by_deployment.get(str(pod.deployment), ()):
+            if revision := self.revisions.get(key):
+                revision.pod_changed(old, new)
+
+    def cordon(self, cordons: Mapping[Key, Mapping[str, int]], *, complete: bool) -> None:
+        """Replace the cordons of the listed revisions or, if `complete`, of all."""
+        if complete:
+            cordoned = (key for key, revision in self.revisions.items() if revision.backends.cordons)
+            cordons = {**{key: {} for key in cordoned}, **cordons}
+        for key, tokens in cordons.items():
+            if tokens or key in self.revisions:
+                self._revision(key).cordon(tokens)
+
+    async def run(self) -> None:
+        """Apply the time-outs and forget idle revisions, until cancelled."""
+        while True:
+            await asyncio.sleep(EXPIRY_INTERVAL_S)
+            now = monotonic()
+            self._lobby.expire(now, synced=self.synced)
+            for revision in list(self.revisions.values()):
+                revision.expire(now)
+                if revision.is_idle(now):
+                    self.revisions.pop(revision.key).follow(None, ())
+
+    def _find(self, target: Target) -> Revision | None:
+        route = self._directory.find(target)
+        return self._revision(route.key) if route else None
+
+    def _revision(self, key: Key) -> Revision:
+        revision = self.revisions.get(key)
+        if revision is None:
+            revision = self.revisions[key] = Revision(key, self._limits, self.held, self._observer)
+            self._refresh(revision)
+        return revision
+
+    def _refresh(self, revision: Revision) -> None:
+        route = self._directory.routes.get(revision.key)
+        revision.follow(route, self._pods_of(route.deployment) if route else ())
+
+    def _reroute(self) -> None:
+        self._reroute_due = False
+        self._lobby.reroute(self._find)

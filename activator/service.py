@@ -1,0 +1,63 @@
+"""The activator's parts, assembled. It learns of the cluster only through the two `_changed` methods."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from activator.http1.server import Server
+from activator.limits import Limits
+from activator.link.controllers import Controllers
+from activator.link.reporter import Reporter
+from activator.routing.router import Router
+from autoscaler.kube.podautoscalers import PodAutoscaler
+from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.resources import Key
+
+
+class Activator:
+    def __init__(
+        self, own_pod: Key, pods_of: Callable[[Key], Collection[PodRecord]], link_port: int, limits: Limits
+    ) -> None:
+        self.reporter = Reporter(own_pod.name)
+        self.router = Router(pods_of, self.reporter, limits)
+        self.server = Server(self.router, limits)
+        self._controllers = Controllers(own_pod.namespace, link_port, self.router, self.reporter)
+
+    def autoscaler_changed(self, old: PodAutoscaler | None, new: PodAutoscaler | None) -> None:
+        self.router.autoscaler_changed(old, new)
+
+    def pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        self.router.pod_changed(old, new)
+        self._controllers.pod_changed(old, new)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Keep the timers going. One that fails ends the block, since the bounds would no longer hold."""
+        async with asyncio.TaskGroup() as group:
+            timers = [group.create_task(part.run()) for part in (self.router, self.reporter, self.server)]
+            try:
+                yield
+            finally:
+                for timer in timers:
+                    timer.cancel()
+                self.server.close()
+                await self._controllers.close()
+
+    def health_app(self) -> web.Application:
+        """Neither check depends on the link: warm traffic must outlive the controller."""
+
+        async def healthz(_: web.Request) -> web.Response:
+            return web.Response(text="ok\n")
+
+        async def readyz(_: web.Request) -> web.Response:
+            if self.server.draining:
+                return web.Response(status=503, text="shutting down\n")
+            if not self.router.synced:
+                return web.Response(status=503, text="still reading PodAutoscalers and pods\n")
+            return web.Response(text="ok\n")
+
+        app = web.Application()
+        app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
+        return app
