@@ -79,6 +79,9 @@ class Controllers:
             except (OSError, EOFError, WebSocketException, DecodeError) as error:
                 if pause_s == FIRST_RETRY_S:
                     log.warning("no link to the controller at %s (%r); redialling", url, error)
+            except Exception:
+                # Without the link nothing wakes, so not even a fault of our own may end the redialling.
+                log.exception("the link to the controller at %s failed; redialling", url)
             await asyncio.sleep(pause_s * random.uniform(0.5, 1))
             pause_s = min(pause_s * 2, LONGEST_RETRY_S)
 

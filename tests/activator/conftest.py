@@ -1,0 +1,22 @@
+from contextlib import AsyncExitStack
+
+import pytest
+import uvloop
+
+from tests.activator.rig import open_rig
+
+
+def pytest_asyncio_loop_factories():
+    return {"uvloop": uvloop.new_event_loop}
+
+
+@pytest.fixture
+async def start():
+    """Start activators with the given limits. Each must end the test with every count at zero."""
+    async with AsyncExitStack() as stack:
+        yield lambda **limits: stack.enter_async_context(open_rig(**limits))
+
+
+@pytest.fixture
+async def rig(start):
+    return await start()

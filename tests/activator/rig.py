@@ -1,0 +1,287 @@
+"""The assembled activator on loopback, with pods, clients and a controller that a test scripts."""
+
+import asyncio
+import itertools
+import socket
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+
+import httptools
+from websockets.asyncio.server import serve
+
+from activator.limits import Limits
+from activator.service import Activator
+from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY, PodAutoscaler
+from autoscaler.kube.pods import COMPONENT_LABEL, PodRecord
+from autoscaler.kube.resources import Key
+from autoscaler.wire.link_pb2 import Directive, Directives, WireStatMessages
+
+LOOPBACK = "127.0.0.1"
+PATIENCE_S = 10
+APP = Key("ns", "app")
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+_serial = itertools.count(1)
+
+
+async def until(condition):
+    async with asyncio.timeout(PATIENCE_S):
+        while not (result := condition()):
+            await asyncio.sleep(0.002)
+    return result
+
+
+def request(path="/", *fields, method="GET", host="app.ns", body=b""):
+    length = [f"Content-Length: {len(body)}"] if body else []
+    return "\r\n".join([f"{method} {path} HTTP/1.1", f"Host: {host}", *fields, *length, "", ""]).encode() + body
+
+
+def autoscaler(key=APP, annotations=None, **changes):
+    pa = PodAutoscaler(
+        key=key, uid=f"pa-{key}", generation=1, created_at=0, labels={},
+        annotations={CLASS_KEY: CLASS, **(annotations or {})}, target_kind="Deployment", deployment=key,
+        container_concurrency=0, h2c=False, reachable=True, from_knative=False, terminating=False, status={},
+    )  # fmt: skip
+    return replace(pa, **changes)
+
+
+def pod_record(port, deployment=APP, **changes):
+    name = f"pod-{next(_serial)}"
+    record = PodRecord(
+        key=Key(deployment.namespace, name), uid=name, deployment=deployment, replica_set="set", labels={},
+        annotations={}, created_at=0, node="node", ip=LOOPBACK, phase="Running", ready=True, was_ready=True,
+        app_running=True, terminating=False, has_queue_proxy=False, probes_directly=True, app_port=port,
+    )  # fmt: skip
+    return replace(record, **changes)
+
+
+@dataclass
+class Message:
+    """A request or reply as llhttp reads it from the stream. Trailers follow the headers in `fields`."""
+
+    fields: list
+    url: str = ""
+    body: bytes = b""
+    status: int = 0
+    complete: bool = False
+    peer: "Peer | None" = None
+
+    def on_url(self, url):
+        self.url += url.decode()
+
+    def on_header(self, name, value):
+        self.fields.append((name.decode().lower(), value.decode()))
+
+    def on_body(self, body):
+        self.body += body
+
+    def on_message_complete(self):
+        self.complete = True
+
+    def __getitem__(self, name):
+        return [value for field, value in self.fields if field == name]
+
+
+class Peer:
+    """Either end of a raw connection."""
+
+    def __init__(self, reader, writer):
+        self.reader, self.writer = reader, writer
+
+    def send(self, data):
+        self.writer.write(data)
+        return self
+
+    def close(self):
+        self.writer.transport.abort()
+
+    async def head(self):
+        return await asyncio.wait_for(self.reader.readuntil(b"\r\n\r\n"), PATIENCE_S)
+
+    async def rest(self):
+        return await asyncio.wait_for(self.reader.read(), PATIENCE_S)
+
+    async def message(self, *, head_only=False):
+        head, message = await self.head(), Message([], peer=self)
+        is_reply = head.startswith(b"HTTP/")
+        parser = (httptools.HttpResponseParser if is_reply else httptools.HttpRequestParser)(message)
+        with suppress(httptools.HttpParserUpgrade):
+            parser.feed_data(head)
+        message.status = parser.get_status_code() if is_reply else 0
+        while not message.complete and not head_only:
+            length = message["content-length"]
+            parser.feed_data(await (self.reader.readexactly(int(length[0])) if length else self.reader.readuntil()))
+        return message
+
+
+class Pod:
+    """A server that hands each request to the test or, if `reply` is set, answers it."""
+
+    def __init__(self, listener, record, reply, head_only):
+        self.listener, self.record, self.reply, self.head_only = listener, record, reply, head_only
+        self.requests = []
+        self.peers = []
+        self._taken = 0
+
+    async def listen(self):
+        self.server = await asyncio.start_server(self._serve, sock=self.listener, backlog=1024, limit=2**17)
+
+    async def next(self):
+        await until(lambda: len(self.requests) > self._taken)
+        self._taken += 1
+        return self.requests[self._taken - 1]
+
+    @property
+    def paths(self):
+        return [message.url for message in self.requests]
+
+    def close(self):
+        getattr(self, "server", self.listener).close()
+        for peer in self.peers:
+            peer.close()
+
+    async def _serve(self, reader, writer):
+        self.peers.append(peer := Peer(reader, writer))
+        try:
+            while True:
+                self.requests.append(await peer.message(head_only=self.head_only))
+                if self.reply:
+                    peer.send(self.reply)
+                if self.head_only:
+                    return
+        except (asyncio.IncompleteReadError, OSError):
+            peer.close()
+
+
+class Controller:
+    """The other end of the link."""
+
+    def __init__(self):
+        self.frames = []
+        self.sockets = []
+
+    async def converse(self, link):
+        self.sockets.append(link)
+        async for frame in link:
+            self.frames.append(WireStatMessages.FromString(frame))
+
+    def entries(self, key=APP):
+        return [each for frame in self.frames for each in frame.messages if (each.namespace, each.name) == key]
+
+    async def sees(self, key=APP, **expected):
+        """Wait until the latest demand has these values."""
+
+        def matches():
+            latest = self.entries(key)[-1:]
+            return latest and all(getattr(latest[0].demand, name) == value for name, value in expected.items())
+
+        await until(matches)
+
+    async def cordon(self, cordons, key=APP, complete=False):
+        listed = [] if cordons is None else [Directive(namespace=key.namespace, name=key.name, cordons=cordons)]
+        await self.sockets[-1].send(Directives(revisions=listed, complete=complete).SerializeToString())
+
+
+class Rig:
+    def __init__(self, stack, limits):
+        self.stack = stack
+        self._autoscalers, self._pods = {}, {}
+        self.link_listener = self.reserve_port()
+        own_pod, link_port = Key("podtide-system", "activator-1"), self.link_listener.getsockname()[1]
+        self.activator = Activator(own_pod, self._pods_of, link_port, limits)
+        self.router, self.server = self.activator.router, self.activator.server
+
+    def _pods_of(self, deployment):
+        return [pod for pod in self._pods.values() if pod.deployment == deployment]
+
+    def reserve_port(self, address=(LOOPBACK, 0)):
+        """A socket that refuses connections until someone listens on it."""
+        listener = self.stack.enter_context(socket.socket())
+        listener.bind(address)
+        return listener
+
+    def show(self, record, **changes):
+        """What a watch does when an object appears or changes."""
+        record = replace(record, **changes)
+        self._tell(record, record)
+        return record
+
+    def delete(self, record):
+        self._tell(record, None)
+
+    def _tell(self, record, new):
+        is_pod = isinstance(record, PodRecord)
+        known = self._pods if is_pod else self._autoscalers
+        old = known.pop(record.key, None)
+        if new:
+            known[record.key] = new
+        (self.activator.pod_changed if is_pod else self.activator.autoscaler_changed)(old, new)
+
+    async def pod(self, reply=None, *, listening=True, head_only=False, **changes):
+        listener = self.reserve_port()
+        pod = Pod(listener, pod_record(listener.getsockname()[1], **changes), reply, head_only)
+        self.stack.callback(pod.close)
+        if listening:
+            await pod.listen()
+        self.show(pod.record)
+        return pod
+
+    async def send(self, data=b""):
+        peer = Peer(*await asyncio.open_connection(LOOPBACK, self.port, limit=2**17))
+        self.stack.callback(peer.close)
+        return peer.send(data)
+
+    async def ask(self, data):
+        return await (await self.send(data)).message()
+
+    async def hold(self, data):
+        """Send a request, and return once it waits."""
+        before = self.router.held.requests
+        client = await self.send(data)
+        await until(lambda: self.router.held.requests == before + 1)
+        return client
+
+    def show_controller(self, **changes):
+        own = Key("podtide-system", "controller")
+        return self.show(pod_record(0, own, labels={COMPONENT_LABEL: "controller"}, ready=False), **changes)
+
+    async def controller(self, *, show=True):
+        controller = Controller()
+        await self.stack.enter_async_context(serve(controller.converse, sock=self.link_listener, close_timeout=0.1))
+        if show:
+            controller.record = self.show_controller()
+        await until(lambda: controller.frames)
+        return controller
+
+    def counts_are_zero(self):
+        revisions = self.router.revisions.values()
+        busy = any(r.waiting or r.backends.load_by_pod() or (r.meter and r.meter.in_flight) for r in revisions)
+        return not (busy or self.router.held.requests or self.router.held.bytes)
+
+
+@asynccontextmanager
+async def open_rig(**limits):
+    """The revision ns/app exists, with no pod."""
+    errors = []
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
+    async with AsyncExitStack() as stack:
+        rig = Rig(stack, Limits(**{"sweep_s": 0.02, **limits}))
+        rig.port = await rig.server.listen(LOOPBACK, 0)
+        rig.url = f"http://{LOOPBACK}:{rig.port}"
+        rig.router.synced = True
+        rig.show(autoscaler())
+        # A task of its own, since a fixture is set up and torn down in different ones.
+        running = asyncio.create_task(_run(rig.activator))
+        try:
+            yield rig
+            await stack.aclose()
+            await until(rig.counts_are_zero)
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+    assert running.cancelled()
+    assert not errors
+
+
+async def _run(activator):
+    async with activator.running():
+        await asyncio.Event().wait()

@@ -1,0 +1,139 @@
+"""Which revision a request names, and what happens while the watch lags."""
+
+import pytest
+
+from activator.admission.route import read_route
+from activator.routing.directory import Directory, Target
+from autoscaler.kube.podautoscalers import CLASS_KEY, HOSTS_KEY, IGNORE_PATHS_KEY, TIMEOUT_KEY
+from autoscaler.kube.resources import Key
+from tests.activator.rig import APP, OK, autoscaler, request, until
+
+STOCK = {CLASS_KEY: "kpa.autoscaling.knative.dev"}
+CLUSTER = [
+    autoscaler(Key("a", "solo"), {HOSTS_KEY: "shop.example, late.example"}, created_at=2),
+    autoscaler(Key("a", "twin"), {HOSTS_KEY: "Shop.Example, solo.a, solo, twin, shop.example"}, created_at=1),
+    autoscaler(Key("b", "twin")),
+    autoscaler(Key("c", "solo"), {**STOCK, HOSTS_KEY: "late.example, stock.example"}),
+]
+
+
+@pytest.fixture
+def directory():
+    directory = Directory()
+    for pa in CLUSTER:
+        directory.replace(pa.key, read_route(pa, None))
+    return directory
+
+
+def found(directory, host, namespace="", revision=""):
+    route = directory.find(Target(namespace.encode(), revision.encode(), host.encode()))
+    return route and str(route.key)
+
+
+@pytest.mark.parametrize(
+    ("host", "expected"),
+    [
+        ("twin.b", "b/twin"),
+        ("twin.b.svc", "b/twin"),
+        ("Twin.B.svc.cluster.local.:80", "b/twin"),
+        ("twin.b.example", None),
+        pytest.param("solo", "a/solo", id="a bare name that is unique among ours, and claimed by another"),
+        pytest.param("twin", None, id="a shared bare name, even if claimed"),
+        pytest.param("solo.a", "a/solo", id="an own name outranks a claim"),
+        pytest.param("shop.example:8080", "a/twin", id="the oldest claim"),
+        pytest.param("late.example", "a/solo", id="our claim outranks another class's"),
+        pytest.param("stock.example", "c/solo", id="another class's claim"),
+        pytest.param("solo.c", "c/solo", id="another class"),
+        ("", None),
+        ("[::1]:80", None),
+        ("tw\u00efn.b", None),
+    ],
+)
+def test_hosts(directory, host, expected):
+    assert found(directory, host) == expected
+
+
+def test_both_headers_outrank_the_host(directory):
+    assert found(directory, "solo.a", "b", "twin") == "b/twin"
+    assert found(directory, "solo.a", "b", "missing") is None
+    assert found(directory, "solo.a", "", "twin") == "a/solo"
+
+
+def test_a_deletion_frees_its_names(directory):
+    assert found(directory, "shop.example") == "a/twin"
+    directory.replace(Key("a", "twin"), None)
+    assert (found(directory, "shop.example"), found(directory, "twin")) == ("a/solo", "b/twin")
+
+
+@pytest.mark.parametrize(
+    ("key", "field", "good", "value", "default"),
+    [
+        (TIMEOUT_KEY, "timeout_s", "1m", 60, 300),
+        (HOSTS_KEY, "hosts", "a.example", ("a.example",), ()),
+        (IGNORE_PATHS_KEY, "ignored_paths", "/a", (b"/a",), ()),
+    ],
+)
+def test_a_bad_annotation_keeps_the_last_good_value(key, field, good, value, default):
+    route, bad = read_route(autoscaler(annotations={key: good}), None), {key: "http://60"}
+    assert getattr(read_route(autoscaler(annotations=bad), route), field) == value
+    assert getattr(read_route(autoscaler(annotations=bad), None), field) == default
+    assert getattr(read_route(autoscaler(annotations=bad, uid="recreated"), route), field) == default
+    assert getattr(read_route(autoscaler(), route), field) == default
+
+
+async def test_a_request_waits_for_the_watch(rig):
+    client, new = await rig.hold(request(host="new.ns")), Key("ns", "new")
+    await rig.pod(OK, deployment=new)
+    rig.show(autoscaler(new))
+    assert (await client.message()).status == 200
+
+
+@pytest.mark.parametrize(("synced", "status", "words"), [(True, 404, b"'nobody.ns'"), (False, 503, b"not read")])
+async def test_an_unknown_name_is_refused_after_the_wait(start, synced, status, words):
+    rig = await start(unrouted_wait_s=0.01)
+    rig.router.synced = synced
+    reply = await rig.ask(request(host="nobody.ns"))
+    assert reply.status == status
+    assert words in reply.body
+
+
+async def test_unknown_names_have_their_own_bound(start):
+    rig = await start(unrouted_requests=1)
+    await rig.hold(request(host="nobody"))
+    assert (await rig.ask(request(host="nobody"))).status == 503
+    await rig.hold(request())
+
+
+async def test_a_held_request_outlasts_recreation_and_a_change_of_class(rig):
+    client = await rig.hold(request())
+    rig.delete(autoscaler())
+    rig.show(autoscaler(uid="recreated"))
+    rig.show(autoscaler(annotations=STOCK, uid="recreated"))
+    await rig.pod(OK)
+    assert (await client.message()).status == 200
+    assert (await rig.ask(request())).status == 200
+
+
+async def test_a_held_request_gets_a_404_once_its_revision_is_deleted(start):
+    rig = await start(unrouted_wait_s=0.01)
+    client = await rig.hold(request())
+    rig.delete(autoscaler())
+    assert (await client.message()).status == 404
+
+
+async def test_requests_follow_a_new_scale_target(rig):
+    before, after = await rig.pod(OK), await rig.pod(OK, deployment=Key("ns", "green"))
+    await rig.ask(request("/before"))
+    rig.show(autoscaler(deployment=Key("ns", "green")))
+    await rig.ask(request("/after"))
+    assert (before.paths, after.paths) == (["/before"], ["/after"])
+
+
+async def test_only_revisions_in_use_have_state(start):
+    rig = await start(revision_idle_s=0)
+    pod = await rig.pod(OK)
+    assert not rig.router.revisions
+    await rig.ask(request())
+    assert list(rig.router.revisions) == [APP]
+    await until(lambda: not rig.router.revisions and pod.peers[0].writer.is_closing())
+    assert (await rig.ask(request())).status == 200
