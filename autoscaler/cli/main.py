@@ -2,7 +2,12 @@
 
 import typer
 
+from autoscaler.cli import sandbox
+from autoscaler.cli.controller import controller
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(controller)
+app.add_typer(sandbox.app, name="sandbox")
 
 
 @app.callback()

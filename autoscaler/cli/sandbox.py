@@ -1,0 +1,78 @@
+"""`podtide sandbox`."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from autoscaler.sandbox.errors import SandboxError, check_support
+
+app = typer.Typer(no_args_is_help=True, help="A local Kubernetes cluster with podtide running; no Docker, no root.")
+Name = Annotated[str, typer.Option(help="Which sandbox, when you run several.")]
+DEFAULT_NAME = "default"
+NOT_RUNNABLE, NOT_FOUND = 126, 127
+
+
+@contextmanager
+def sandbox_errors_as_messages() -> Iterator[None]:
+    try:
+        check_support()
+        yield
+    except SandboxError as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(1) from None
+
+
+@app.command()
+def up(name: Name = DEFAULT_NAME) -> None:
+    """Start a sandbox, and leave it running."""
+    with sandbox_errors_as_messages():
+        from autoscaler.sandbox.handle import Sandbox
+
+        with Sandbox(name=name, progress=lambda step: typer.echo(f"{step}...", err=True)) as sandbox:
+            sandbox.detach()
+    which = "" if name == DEFAULT_NAME else f" --name {name}"
+    typer.echo(
+        "The sandbox is up, with podtide running.\n\n"
+        f"  Use kubectl:      podtide sandbox exec{which} -- kubectl get pods -A\n"
+        f"  Or your own:      export KUBECONFIG={sandbox.kubeconfig}\n"
+        f"  Call a Service:   curl -H 'Host: NAME.NAMESPACE' {sandbox.front_door}\n"
+        f"  Stop it:          podtide sandbox down{which}"
+    )
+
+
+@app.command()
+def down(name: Name = DEFAULT_NAME) -> None:
+    """Stop a sandbox, and delete everything in it."""
+    with sandbox_errors_as_messages():
+        from autoscaler.sandbox.folders import folder_of, shut_down
+
+        typer.echo(f"The sandbox {name!r} is {'down' if shut_down(folder_of(name)) else 'not up'}.")
+
+
+@app.command("exec", context_settings={"allow_interspersed_args": False})
+def execute(
+    command: Annotated[list[str], typer.Argument(help="The command and its arguments, after --.")],
+    name: Name = DEFAULT_NAME,
+) -> None:
+    """Run a command with KUBECONFIG and PODTIDE_FRONT_DOOR set, and kubectl on the path."""
+    with sandbox_errors_as_messages():
+        from autoscaler.sandbox.folders import folder_of
+        from autoscaler.sandbox.handle import client_environment
+
+        folder = folder_of(name)
+        if not folder.in_use() or not folder.front_door.exists():
+            which = "" if name == DEFAULT_NAME else f" --name {name}"
+            raise SandboxError(f"The sandbox {name!r} is not up. Start it with `podtide sandbox up{which}`.")
+    # Python ignores this signal, and the command would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    env = client_environment(folder) | {"PODTIDE_FRONT_DOOR": folder.front_door.read_text()}
+    try:
+        os.execvpe(command[0], command, env)
+    except (OSError, ValueError) as error:
+        typer.echo(f"Cannot run {command[0]!r}: {getattr(error, 'strerror', 'it has no name')}.", err=True)
+        sys.exit(NOT_RUNNABLE if isinstance(error, PermissionError) else NOT_FOUND)

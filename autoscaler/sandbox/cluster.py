@@ -1,0 +1,130 @@
+"""Process 1 of a sandbox: it runs the control plane, the gateway and the kubelet, and answers its owner.
+
+The owner's connection is also its lifeline. When that closes the sandbox ends, unless it was told to detach.
+"""
+
+import asyncio
+import json
+import os
+import resource
+import socket
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.resources import Json, Key
+from autoscaler.sandbox import control_plane
+from autoscaler.sandbox.errors import SandboxError
+from autoscaler.sandbox.folders import Folder, tail
+from autoscaler.sandbox.identity import Identity
+from autoscaler.sandbox.kubelet.nodes import Kubelet
+from autoscaler.sandbox.network import Network
+from autoscaler.sandbox.processes import Process, Processes
+
+RESTART_PAUSE_S = 1
+POLL_S = 0.1
+MESSAGE_BYTES = 2**16
+
+
+def run_cluster(folder: Folder, control: socket.socket, gateway: socket.socket) -> None:
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    control.setblocking(False)
+    try:
+        asyncio.run(Cluster(folder, control, gateway).run())
+    except* SandboxError as errors:
+        control.send(json.dumps({"error": str(errors.exceptions[0])}).encode())
+
+
+class Cluster:
+    def __init__(self, folder: Folder, control: socket.socket, gateway: socket.socket) -> None:
+        self._folder = folder
+        self._control = control
+        self._gateway = gateway
+        self._identity = Identity(folder.memory)
+        self._components: dict[str, Process] = {}
+        self._started = False
+        self._detached = False
+
+    async def run(self) -> None:
+        self._processes, network = Processes(), Network()
+        await network.build()
+        self._identity.create()
+        # The owner downloads the programs only once it knows that they can run.
+        self._answer({})
+        server = (await self._request())["server"]
+        self._identity.write_kubeconfig(self._folder.kubeconfig, server)
+        async with Api(self._identity.credentials()) as api, asyncio.TaskGroup() as self._tasks:
+            self._kubelet = Kubelet(api, self._folder, self._identity, network, self._processes)
+            self._tasks.create_task(self._start(api))
+            while True:
+                request = await self._request()
+                try:
+                    self._answer({"result": self._serve(**request)})
+                except SandboxError as error:
+                    self._answer({"error": str(error)})
+
+    async def _start(self, api: Api) -> None:
+        commands = control_plane.prepare_control_plane(self._folder, self._identity)
+        for name in ("etcd", "kube-apiserver"):
+            self._tasks.create_task(self._supervise(name, commands.pop(name), control_plane.ENVIRONMENT))
+        await _until_served(api, "/api/v1/namespaces/default/services/kubernetes")
+        for name, command in commands.items():
+            self._tasks.create_task(self._supervise(name, command, control_plane.ENVIRONMENT))
+        door = self._gateway.fileno()
+        gateway = [sys.executable, "-Pm", "autoscaler.sandbox.gateway.main", str(self._folder.memory), str(door)]
+        self._tasks.create_task(self._supervise("gateway", gateway, os.environ, lambda: os.set_inheritable(door, True)))
+        await self._kubelet.register_nodes()
+        self._tasks.create_task(self._kubelet.run())
+        # No pod is admitted before the controller manager has made this account.
+        await _until_served(api, "/api/v1/namespaces/default/serviceaccounts/default")
+        self._started = True
+        self._answer({})
+
+    async def _supervise(
+        self, name: str, command: list[str], env: Mapping[str, str], prepare: Callable[[], None] | None = None
+    ) -> None:
+        log = self._folder.log(name)
+        while True:
+            self._components[name] = self._processes.start(command, env, log, prepare)
+            code = await self._components[name].wait()
+            # The gateway holds the only copies of the host's listening sockets, so a second one would be deaf.
+            if not self._started or name == "gateway":
+                raise SandboxError(f"The sandbox's {name} exited with code {code}. Its log ends:\n{tail(log)[-4000:]}")
+            await asyncio.sleep(RESTART_PAUSE_S)
+
+    def _serve(self, action: str, name: str = "", namespace: str = "", number: int = 0) -> Any:
+        match action:
+            case "detach":
+                self._detached = True
+            case "signal":
+                if name not in self._components:
+                    raise SandboxError(f"No component is named {name!r}; choose from {', '.join(self._components)}.")
+                self._components[name].signal(number)
+            case "signal-pod":
+                self._kubelet.pod(Key(namespace, name)).signal(number)
+            case "pod-network":
+                return self._kubelet.pod(Key(namespace, name)).network_id()
+        return None
+
+    async def _request(self) -> Json:
+        with suppress(ConnectionError):
+            if message := await asyncio.get_running_loop().sock_recv(self._control, MESSAGE_BYTES):
+                request: Json = json.loads(message)
+                return request
+        if self._detached:
+            await asyncio.Future()
+        os._exit(0)
+
+    def _answer(self, answer: Json) -> None:
+        self._control.send(json.dumps(answer).encode())
+
+
+async def _until_served(api: Api, path: str) -> None:
+    while True:
+        with suppress(ApiError):
+            await api.get(path)
+            return
+        await asyncio.sleep(POLL_S)

@@ -1,0 +1,75 @@
+"""etcd, the API server, the controller manager and the scheduler."""
+
+import json
+import platform
+
+from autoscaler.sandbox.addresses import API_PORT, NODE_IP, SERVICE_RANGE
+from autoscaler.sandbox.folders import Folder
+from autoscaler.sandbox.identity import INSIDE_SERVER, Identity
+from autoscaler.sandbox.programs import programs_folder
+
+ETCD_URL = "http://127.0.0.1:2379"
+# Older etcd starts on Arm only when told that this is meant.
+ENVIRONMENT = {"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() == "aarch64" else {}
+AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [
+        {
+            "level": "Metadata",
+            "userGroups": ["system:serviceaccounts:podtide-system"],
+            "verbs": ["create", "update", "patch", "delete", "deletecollection"],
+        }
+    ],
+}
+
+
+def prepare_control_plane(folder: Folder, identity: Identity) -> dict[str, list[str]]:
+    """Write the files that the programs read, and return each program's command by its name."""
+    kubeconfig, audit_policy = folder.memory / "kubeconfig", folder.memory / "audit-policy.json"
+    identity.write_kubeconfig(kubeconfig, INSIDE_SERVER)
+    audit_policy.write_text(json.dumps(AUDIT_POLICY))
+    client = {
+        "kubeconfig": kubeconfig,
+        "leader-elect": "false",
+        "secure-port": 0,
+        "kube-api-qps": 500,
+        "kube-api-burst": 1000,
+    }
+    flags: dict[str, dict[str, object]] = {
+        "etcd": {
+            "data-dir": folder.memory / "etcd",
+            "listen-client-urls": ETCD_URL,
+            "advertise-client-urls": ETCD_URL,
+            "listen-peer-urls": "http://127.0.0.1:2380",
+            # A lone member still waits out one election before it serves.
+            "heartbeat-interval": 20,
+            "election-timeout": 100,
+        },
+        "kube-apiserver": {
+            "etcd-servers": ETCD_URL,
+            "bind-address": NODE_IP,
+            "advertise-address": NODE_IP,
+            "secure-port": API_PORT,
+            "tls-cert-file": identity.certificate,
+            "tls-private-key-file": identity.key,
+            "token-auth-file": identity.tokens,
+            "authorization-mode": "RBAC",
+            "service-cluster-ip-range": SERVICE_RANGE,
+            "service-account-issuer": "https://kubernetes.default.svc",
+            "service-account-key-file": identity.key,
+            "service-account-signing-key-file": identity.key,
+            "kubelet-preferred-address-types": "InternalIP",
+            # The nodes send no heartbeats, so neither this plugin nor the nodelifecycle controller may judge them.
+            "disable-admission-plugins": "TaintNodesByCondition",
+            "audit-policy-file": audit_policy,
+            "audit-log-path": folder.audit_log,
+        },
+        "kube-controller-manager": {**client, "controllers": "*,-nodelifecycle", "root-ca-file": identity.certificate},
+        "kube-scheduler": client,
+    }
+    return {
+        name: [str(programs_folder() / name), *(f"--{flag}={value}" for flag, value in chosen.items())]
+        for name, chosen in flags.items()
+    }

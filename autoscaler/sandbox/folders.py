@@ -1,0 +1,116 @@
+"""Where sandboxes keep their files. A folder is in use for as long as some process holds its lock."""
+
+import fcntl
+import os
+import re
+import shutil
+import signal
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from autoscaler.sandbox.errors import SandboxError
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    @property
+    def lock(self) -> Path:
+        """It holds the process id of the keeper."""
+        return self.path / "lock"
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.path / "kubeconfig"
+
+    @property
+    def front_door(self) -> Path:
+        """It holds the URL, once a sandbox is up and detached."""
+        return self.path / "front-door"
+
+    @property
+    def audit_log(self) -> Path:
+        return self.path / "audit.jsonl"
+
+    @property
+    def memory(self) -> Path:
+        """A memory file system, seen only from inside."""
+        return self.path / "memory"
+
+    def log(self, component: str) -> Path:
+        return self.path / f"{component}.log"
+
+    def pod_logs(self, namespace: str, pod: str) -> Path:
+        return self.path / "pods" / namespace / pod
+
+    def in_use(self) -> bool:
+        try:
+            with self.lock.open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        return False
+
+
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "podtide"
+
+
+def folder_of(name: str) -> Folder:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", name):
+        raise SandboxError(f"{name!r} cannot name a sandbox; use up to 63 letters, digits and dashes, such as 'dev'.")
+    return Folder(cache_home() / "sandboxes" / name)
+
+
+def claim(folder: Folder) -> IO[str]:
+    """Make the folder and return its lock, held. Folders left by a power cut or a killed keeper go first."""
+    with exclusively("sandboxes"):
+        for other in folder.path.parent.glob("*"):
+            if not Folder(other).in_use():
+                shutil.rmtree(other, ignore_errors=True)
+        if folder.in_use():
+            raise SandboxError(
+                f"The sandbox {folder.path.name!r} is already up. Stop it with `podtide sandbox down`, "
+                "or start another with --name."
+            )
+        folder.path.mkdir(mode=0o700, parents=True)
+        lock = folder.lock.open("w")
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return lock
+
+
+def shut_down(folder: Folder) -> bool:
+    """End the sandbox and wait until it is gone. Return whether it was up."""
+    if not folder.in_use():
+        shutil.rmtree(folder.path, ignore_errors=True)
+        return False
+    with suppress(FileNotFoundError, ProcessLookupError), folder.lock.open() as lock:
+        if not (keeper := lock.read()):
+            raise SandboxError(f"The sandbox {folder.path.name!r} is only just starting. Try again.")
+        os.kill(int(keeper), signal.SIGTERM)
+        fcntl.flock(lock, fcntl.LOCK_SH)
+    return True
+
+
+@contextmanager
+def exclusively(job: str) -> Iterator[None]:
+    """Keep this user's other processes from doing the same job in the cache at the same time."""
+    try:
+        cache_home().mkdir(parents=True, exist_ok=True)
+        with (cache_home() / f"{job}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+    except OSError as error:
+        raise SandboxError(f"Cannot write to {cache_home()}: {error}. Set XDG_CACHE_HOME to another folder.") from error
+
+
+def tail(log: Path, lines: int = 20) -> str:
+    with log.open(errors="replace") as text:
+        return "".join(deque(text, lines))

@@ -1,0 +1,84 @@
+"""A container's environment and command. No image is pulled: the host's programs stand in for every image."""
+
+import os
+import re
+import shutil
+import site
+import sys
+import sysconfig
+from collections.abc import Mapping
+from pathlib import Path
+
+from autoscaler.kube.resources import Json, Key
+from autoscaler.sandbox.addresses import API_PORT, NODE_IP
+from autoscaler.sandbox.kubelet.machine import CannotStart, Machine
+
+_PROGRAM_FOLDERS = (sysconfig.get_path("scripts"), os.path.dirname(sys.executable), *os.get_exec_path())
+IMAGE_ENVIRONMENT = {
+    "PATH": os.pathsep.join(dict.fromkeys(_PROGRAM_FOLDERS)),
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONUSERBASE": site.getuserbase(),
+    "KUBERNETES_SERVICE_HOST": NODE_IP,
+    "KUBERNETES_SERVICE_PORT": str(API_PORT),
+    **{name: os.environ[name] for name in ("PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ},
+}
+
+
+def environment_of(machine: Machine, pod: Json, container: Json, ip: str) -> dict[str, str]:
+    env = {**IMAGE_ENVIRONMENT, "HOSTNAME": pod["metadata"]["name"]}
+    for source in container.get("envFrom", ()):
+        for name, value in stored_files(machine, pod, source.get("configMapRef"), source.get("secretRef")).items():
+            env[source.get("prefix", "") + name] = os.fsdecode(value)
+    for variable in container.get("env", ()):
+        name, source = variable["name"], variable.get("valueFrom", {})
+        if not source:
+            env[name] = _expand(variable.get("value", ""), env)
+        elif "fieldRef" in source:
+            env[name] = field_of(pod, source, ip)
+        elif reference := source.get("configMapKeyRef") or source.get("secretKeyRef"):
+            files = stored_files(machine, pod, source.get("configMapKeyRef"), source.get("secretKeyRef"))
+            if reference["key"] in files:
+                env[name] = os.fsdecode(files[reference["key"]])
+            elif not reference.get("optional"):
+                raise CannotStart(f"env {name}: {reference['name']} has no key {reference['key']!r}")
+        else:
+            raise CannotStart(f"env {name}: the sandbox does not support {', '.join(source)}; give a plain value")
+    return env
+
+
+def command_of(container: Json, env: Mapping[str, str]) -> list[str]:
+    if not container.get("command"):
+        raise CannotStart("the sandbox pulls no images; set `command` to a program on this machine", "ErrImagePull")
+    command = [_expand(word, env) for word in (*container["command"], *container.get("args", ()))]
+    program = Path(container.get("workingDir", "/"), command[0]) if "/" in command[0] else Path(command[0])
+    in_volume = any(program.is_relative_to(mount["mountPath"]) for mount in container.get("volumeMounts", ()))
+    if not shutil.which(program, path=env["PATH"]) and not in_volume:
+        raise CannotStart(f"the sandbox pulls no images, and {command[0]!r} is not on this machine", "ErrImagePull")
+    return command
+
+
+def stored_files(machine: Machine, pod: Json, config_map: Json | None, secret: Json | None) -> dict[str, bytes]:
+    """The content of whichever of the two is referred to."""
+    reference = config_map or secret or {}
+    name = reference.get("name") or reference["secretName"]
+    files = (machine.config_maps if config_map else machine.secrets).get(Key(pod["metadata"]["namespace"], name))
+    if files is None and not reference.get("optional"):
+        raise CannotStart(f"{'ConfigMap' if config_map else 'Secret'} {name!r} does not exist")
+    return files or {}
+
+
+def field_of(pod: Json, source: Json, ip: str) -> str:
+    if "fieldRef" not in source:
+        raise CannotStart("the sandbox's downward API supports fieldRef only")
+    section, _, field = source["fieldRef"]["fieldPath"].partition(".")
+    if section == "status":
+        return ip if field.startswith("podIP") else NODE_IP
+    field, _, key = field.removesuffix("']").partition("['")
+    if field not in ("labels", "annotations"):
+        return str(pod[section].get(field, ""))
+    pairs: dict[str, str] = pod[section].get(field, {})
+    return pairs.get(key, "") if key else "\n".join(f'{name}="{value}"' for name, value in sorted(pairs.items()))
+
+
+def _expand(text: str, env: Mapping[str, str]) -> str:
+    return re.sub(r"\$\$|\$\(([^)]+)\)", lambda found: env.get(found[1], found[0]) if found[1] else "$", text)

@@ -1,0 +1,54 @@
+"""What all pods share: the machine that every stand-in node really is."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import aiohttp
+
+from autoscaler.kube.cache import Cache
+from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.resources import Json
+from autoscaler.sandbox.folders import Folder
+from autoscaler.sandbox.network import Network
+from autoscaler.sandbox.processes import Processes
+
+T = TypeVar("T")
+RETRY_S = 0.5
+
+
+@dataclass(frozen=True)
+class Machine:
+    api: Api
+    web: aiohttp.ClientSession
+    folder: Folder
+    network: Network
+    processes: Processes
+    config_maps: Cache[dict[str, bytes]]
+    secrets: Cache[dict[str, bytes]]
+
+
+class CannotStart(Exception):
+    """Shown as the reason why a container is waiting."""
+
+    def __init__(self, message: str, reason: str = "CreateContainerConfigError") -> None:
+        super().__init__(message)
+        self.state: Json = {"waiting": {"reason": reason, "message": message}}
+
+
+async def persist(call: Callable[[], Awaitable[T]]) -> T:
+    """Repeat a call through an outage of the API server. A refusal that is meant still raises."""
+    while True:
+        try:
+            return await call()
+        except ApiError as error:
+            # A server that has just started answers 401 and 403 until it has loaded its rules.
+            if error.status in (400, 404, 409, 422):
+                raise
+        await asyncio.sleep(RETRY_S)
+
+
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))

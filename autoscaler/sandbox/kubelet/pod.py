@@ -1,0 +1,178 @@
+"""One pod's life, from its binding to its final deletion, and the status that tells of it."""
+
+import asyncio
+import logging
+import os
+from contextlib import suppress
+
+from autoscaler.kube.client import ApiError
+from autoscaler.kube.resources import PODS, Json, key_of
+from autoscaler.sandbox.addresses import NODE_IP
+from autoscaler.sandbox.errors import SandboxError
+from autoscaler.sandbox.kubelet.container import Container
+from autoscaler.sandbox.kubelet.machine import CannotStart, Machine, persist, timestamp
+from autoscaler.sandbox.kubelet.volumes import Volumes
+from autoscaler.sandbox.network import PodNetwork
+
+log = logging.getLogger(__name__)
+# Even a forced deletion leaves a real container this long.
+SHORTEST_GRACE_S = 2
+
+
+class Pod:
+    def __init__(self, machine: Machine, manifest: Json) -> None:
+        self._machine = machine
+        self._manifest = manifest
+        self._key, self._uid = key_of(manifest), manifest["metadata"]["uid"]
+        self._changed = asyncio.Event()
+        self._ending = asyncio.Event()
+        self._kill_now = asyncio.Event()
+        self._grace_s: int | None = None
+        self._stopped = False
+        self._network: PodNetwork | None = None
+        self._accepted_at = timestamp()
+        self._conditions: dict[str, Json] = {}
+        self._reported: Json = {}
+        self._containers = [
+            Container(machine, manifest, spec, self._changed.set) for spec in manifest["spec"]["containers"]
+        ]
+        self.volumes = Volumes(machine, self._uid)
+
+    def update(self, manifest: Json) -> None:
+        before, self._manifest = self._manifest, manifest
+        if before["spec"] != manifest["spec"] or "readinessGates" in manifest["spec"]:
+            self._changed.set()
+        if any(before["metadata"].get(field) != manifest["metadata"].get(field) for field in ("labels", "annotations")):
+            self.volumes.outdated.set()
+        if "deletionTimestamp" in manifest["metadata"]:
+            self._end(manifest["metadata"].get("deletionGracePeriodSeconds", 0))
+
+    def abandon(self) -> None:
+        """The pod is gone from the API."""
+        self._end(0)
+
+    def signal(self, number: int) -> None:
+        for container in self._containers:
+            container.signal(number)
+
+    def network_id(self) -> int:
+        if not self._network:
+            raise SandboxError(f"The pod {self._key} is not running.")
+        return os.fstat(self._network.descriptor).st_ino
+
+    async def run(self) -> None:
+        # One pod's trouble must not end the kubelet.
+        try:
+            await self._live()
+        except Exception:
+            log.exception("pod %s failed in the kubelet", self._key)
+            await self._ending.wait()
+        await asyncio.gather(*(container.kill() for container in self._containers))
+        self._stopped = True
+        await self._report()
+        if self._network:
+            self._machine.network.release(self._network)
+            self._network = None
+        self.volumes.remove()
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": self._uid}}
+        with suppress(ApiError):
+            await persist(lambda: self._machine.api.delete(PODS.path(*self._key), options))
+
+    def _end(self, grace_s: int) -> None:
+        for container in self._containers:
+            container.may_start = False
+        self._ending.set()
+        if self._grace_s is None or grace_s < self._grace_s:
+            self._grace_s = grace_s
+            asyncio.get_running_loop().call_later(max(grace_s, SHORTEST_GRACE_S), self._kill_now.set)
+
+    async def _live(self) -> None:
+        self._network = network = await self._machine.network.connect_pod()
+        async with asyncio.TaskGroup() as tasks:
+            chores = [tasks.create_task(self._work(network)), tasks.create_task(self._keep_reporting())]
+            await self._ending.wait()
+            stopping = tasks.create_task(self._stop_containers())
+            await self._kill_now.wait()
+            await asyncio.gather(*(container.kill() for container in self._containers))
+            # Each container records how it ended before the work is called off.
+            while any("running" in container.state for container in self._containers):
+                await asyncio.sleep(0)
+            for chore in (*chores, stopping):
+                chore.cancel()
+
+    async def _stop_containers(self) -> None:
+        await asyncio.gather(*(container.stop() for container in self._containers))
+        self._kill_now.set()
+
+    async def _work(self, network: PodNetwork) -> None:
+        while problem := await self._prepare():
+            for container in self._containers:
+                container.enter(problem.state)
+            await self.volumes.until_outdated()
+        async with asyncio.TaskGroup() as tasks:
+            for container in self._containers:
+                tasks.create_task(container.run(network, self.volumes))
+            while True:
+                await self.volumes.until_outdated()
+                # A source that goes missing later leaves its files as they were.
+                await self._prepare()
+
+    async def _prepare(self) -> CannotStart | None:
+        try:
+            await self.volumes.fill(self._manifest)
+        except CannotStart as problem:
+            return problem
+        if self._manifest["spec"].get("initContainers"):
+            return CannotStart("the sandbox runs no init containers")
+        return None
+
+    async def _keep_reporting(self) -> None:
+        while True:
+            await self._changed.wait()
+            # A container without probes turns ready within a few turns of the loop; one write then tells it all.
+            await asyncio.sleep(0.001)
+            self._changed.clear()
+            await self._report()
+
+    async def _report(self) -> None:
+        if (status := self._status()) == self._reported:
+            return
+        change = {"metadata": {"uid": self._uid}, "status": status}
+        try:
+            await persist(lambda: self._machine.api.patch(PODS.path(*self._key, "status"), change, strategic=True))
+            self._reported = status
+        except ApiError as error:
+            if error.status != 404:
+                log.warning("%s", error)
+
+    def _status(self) -> Json:
+        containers_ready = all(container.ready for container in self._containers)
+        theirs = {c["type"]: c["status"] for c in self._manifest.get("status", {}).get("conditions", ())}
+        gates = [gate["conditionType"] for gate in self._manifest["spec"].get("readinessGates", ())]
+        ready = containers_ready and all(theirs.get(gate) == "True" for gate in gates)
+        for kind, holds in (("Initialized", True), ("ContainersReady", containers_ready), ("Ready", ready)):
+            before = self._conditions.get(kind)
+            if not before or before["status"] != str(holds):
+                since = timestamp() if before or holds else self._accepted_at
+                reason = None if holds else "ContainersNotReady"
+                self._conditions[kind] = {
+                    "type": kind,
+                    "status": str(holds),
+                    "reason": reason,
+                    "lastTransitionTime": since,
+                }
+        specs = self._manifest["spec"]["containers"]
+        return {
+            "phase": self._phase(),
+            "startTime": self._accepted_at,
+            "hostIP": NODE_IP,
+            "conditions": list(self._conditions.values()),
+            "containerStatuses": [each.status(spec) for each, spec in zip(self._containers, specs, strict=True)],
+            **({"podIP": self._network.ip, "podIPs": [{"ip": self._network.ip}]} if self._network else {}),
+        }
+
+    def _phase(self) -> str:
+        codes = [container.state.get("terminated", {}).get("exitCode") for container in self._containers]
+        if self._stopped or None not in codes:
+            return "Succeeded" if set(codes) == {0} else "Failed"
+        return "Running" if all(container.has_run for container in self._containers) else "Pending"

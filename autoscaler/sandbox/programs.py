@@ -1,0 +1,54 @@
+"""Kubernetes' own programs, downloaded once from conda-forge."""
+
+import asyncio
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from autoscaler.sandbox.errors import KIND_ADVICE, SandboxError
+from autoscaler.sandbox.folders import cache_home, exclusively
+
+KUBERNETES_VERSION = "1.34.3"
+PACKAGES = (f"kubernetes-server =={KUBERNETES_VERSION}", f"kubernetes-client =={KUBERNETES_VERSION}", "etcd >=3.4")
+# The server package asks for the real kubelet and kube-proxy, which never run here.
+UNUSED_PACKAGE = "kubernetes-node"
+
+
+def programs_folder() -> Path:
+    return cache_home() / f"kubernetes-{KUBERNETES_VERSION}" / "bin"
+
+
+def ensure_programs() -> None:
+    prefix = programs_folder().parent
+    complete = prefix / "complete"
+    if complete.exists():
+        return
+    with exclusively("download"):
+        if complete.exists():
+            return
+        print(f"Downloading Kubernetes {KUBERNETES_VERSION} and etcd to {prefix}; this happens once.", file=sys.stderr)
+        shutil.rmtree(prefix, ignore_errors=True)
+        prefix.mkdir()
+        with tempfile.TemporaryDirectory(dir=prefix) as scratch:
+            asyncio.run(_download(prefix, Path(scratch)))
+        complete.touch()
+
+
+async def _download(prefix: Path, scratch: Path) -> None:
+    import rattler
+
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            PACKAGES,
+            gateway=rattler.Gateway(cache_dir=scratch / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        needed = [record for record in records if record.name.normalized != UNUSED_PACKAGE]
+        await rattler.install(needed, prefix, cache_dir=scratch / "packages", show_progress=True)
+    except Exception as error:  # The library's errors share no base class.
+        raise SandboxError(
+            f"Cannot download Kubernetes from conda-forge: {str(error).strip()}\n"
+            f"Check the connection and try again. If there is no build for this processor: {KIND_ADVICE}"
+        ) from error

@@ -1,0 +1,74 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: controller
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podtide-controller
+rules:
+  - apiGroups: [autoscaling.internal.knative.dev]
+    resources: [podautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.internal.knative.dev]
+    resources: [podautoscalers/status]
+    verbs: [patch]
+  # Some clusters ask for this before a Service may name a PodAutoscaler as its owner.
+  - apiGroups: [autoscaling.internal.knative.dev]
+    resources: [podautoscalers/finalizers]
+    verbs: [update]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch, patch]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    verbs: [patch]
+  # Patching a pod sets its deletion cost.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [services, endpoints]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: podtide-controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: podtide-controller
+subjects:
+  - kind: ServiceAccount
+    name: controller
+    namespace: podtide-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: podtide-controller
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: podtide-controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: podtide-controller
+subjects:
+  - kind: ServiceAccount
+    name: controller
+    namespace: podtide-system

@@ -1,0 +1,12 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: podtide-system
+labels:
+  - pairs:
+      app.kubernetes.io/name: podtide
+resources:
+  - namespace.yaml
+  - controller-rbac.yaml
+  - controller.yaml
+  - activator-rbac.yaml
+  - activator.yaml
