@@ -11,6 +11,7 @@ from decider.counting.lifecycle import Asked, Lifecycle, Phase
 from decider.counting.reactive import BacklogCount, WindowCount, limited, rate_limits
 from decider.counting.spec import Spec, Specs
 from decider.counting.windows import Windows
+from decider.plugins.snapshot import Load
 
 TICK_S = 2
 # Reports come each second. Older load still makes an average, but is no ground for removing pods.
@@ -95,6 +96,27 @@ class Table:
         self.specs.configure(row, spec)
         self.windows.configure(row, spec.stable_window_s, spec.panic_window_s, weighted=spec.weighted)
         self.delay.configure(row, spec.scale_down_delay_s if spec.reachable else 0)
+
+    def advise(self, row: int, pods: int = 0, hold: bool = False, release: bool = False) -> None:
+        """Set the combined answer of the recommenders that were called; it stands until the next."""
+        self.facts.advised[row], self.facts.advised_hold[row], self.facts.advised_release[row] = pods, hold, release
+
+    def load(self, row: int, now: float, *, service_time_s: float | None, start_time_s: float | None) -> Load:
+        """A row as plugins see it."""
+        return Load(
+            stable=float(self.results.stable[row]),
+            panic=float(self.results.panic[row]),
+            panicking=bool(self.window_count.panicking[row]),
+            target=float(self.specs.target[row]),
+            history=self.windows.history(row, int(now)),
+            waiting=int(self.facts.waiting[row]),
+            running=float(self.facts.running[row]),
+            slots=float(self.specs.slots[row]),
+            window_pods=int(self.window_count.pods[row]),
+            backlog_pods=int(self.backlog_count.pods[row]),
+            service_time_s=service_time_s,
+            start_time_s=start_time_s,
+        )
 
     def remove(self, row: int) -> None:
         for part in self._parts:

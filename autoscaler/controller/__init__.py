@@ -1,0 +1,1 @@
+"""The shell around the decider: watches in, writes out."""

@@ -1,0 +1,81 @@
+"""What the controller knows of the activators: which exist, which are linked, and what each one holds."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.resources import Key
+from autoscaler.wire import link_pb2
+
+
+class Demand(NamedTuple):
+    waiting: int
+    running: int
+    running_by_pod: Mapping[str, int]
+    drained: frozenset[int]
+
+
+class Activators:
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
+        self._pods: dict[str, PodRecord] = {}
+        self._was_ready: set[str] = set()
+        self.linked: set[str] = set()
+        self._demands: dict[Key, dict[str, Demand]] = {}
+
+    def observe(self, old: PodRecord | None, new: PodRecord | None) -> bool:
+        """Follow a pod's change; returns whether it is an activator."""
+        pod = new or old
+        if pod is None or pod.key.namespace != self._namespace or pod.component != "activator":
+            return False
+        if new and new.ip and new.app_running:
+            self._pods[pod.key.name] = new
+            if new.was_ready:
+                self._was_ready.add(pod.key.name)
+        else:
+            self._pods.pop(pod.key.name, None)
+            self._was_ready.discard(pod.key.name)
+        return True
+
+    def running(self) -> Collection[PodRecord]:
+        return self._pods.values()
+
+    def ready(self) -> list[PodRecord]:
+        return [pod for pod in self._pods.values() if pod.ready and pod.active]
+
+    def live(self) -> list[PodRecord]:
+        """Those that can hold a request and ask for a pod."""
+        return [pod for pod in self.ready() if pod.key.name in self.linked]
+
+    def all_heard(self) -> bool:
+        """Whether silence about a revision means that it has no requests."""
+        return 0 < len(self.live()) == len(self.ready())
+
+    def report(self, activator: str, key: Key, demand: link_pb2.Demand) -> bool:
+        """Replace an activator's demand for a revision; returns whether that calls for a decision now."""
+        reports = self._demands.setdefault(key, {})
+        old = reports.pop(activator, _NO_DEMAND)
+        new = Demand(demand.waiting, demand.running, dict(demand.running_by_pod), frozenset(demand.drained))
+        if new != _NO_DEMAND:
+            reports[activator] = new
+        elif not reports:
+            del self._demands[key]
+        return bool(new.waiting or old.waiting) or new.drained != old.drained
+
+    def forget(self, activator: str) -> list[Key]:
+        """Drop an activator's demands; returns the revisions that had any."""
+        keys = [key for key, reports in self._demands.items() if activator in reports]
+        for key in keys:
+            self.report(activator, key, link_pb2.Demand())
+        return keys
+
+    def demands(self, key: Key) -> Collection[Demand]:
+        return self._demands.get(key, {}).values()
+
+    def have_drained(self, key: Key, token: int) -> bool:
+        """Whether every activator that may have been sent a request has acknowledged this cordon."""
+        reports = self._demands.get(key, {})
+        return all(token in reports.get(name, _NO_DEMAND).drained for name in self.linked | self._was_ready)
+
+
+_NO_DEMAND = Demand(0, 0, {}, frozenset())

@@ -1,0 +1,119 @@
+"""Shows a revision to its plugins, and hands their answers to the decider."""
+
+import time
+from dataclasses import replace
+
+from autoscaler.controller.activators import Activators
+from autoscaler.controller.cluster import Cluster, Deployment
+from autoscaler.controller.marks import is_marked
+from autoscaler.controller.revision import Member, Revision, token_of
+from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S, TIMEOUT_KEY
+from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.resources import Key
+from decider.counting.table import Table
+from decider.plugins.combine import Hold
+from decider.plugins.snapshot import Fleet, Node, Pod
+from decider.removal.planner import Situation
+from decider.removal.victims import Candidate, Standing
+
+
+class Advisor:
+    def __init__(self, cluster: Cluster, table: Table, activators: Activators) -> None:
+        self._cluster, self._table, self._activators = cluster, table, activators
+
+    def advise(self, revision: Revision, now: float) -> None:
+        """Ask the recommenders that the table does not stand in for."""
+        fleet = self._fleet(revision, now)
+        self._table.advise(revision.row, *revision.panel.recommend(fleet, revision.read_at(now)))
+        asleep = not (fleet.pods or fleet.load.waiting or fleet.load.stable)
+        revision.advice_due_at = now + revision.panel.advice_lasts_s() if asleep else now
+
+    def situation(self, revision: Revision, deployment: Deployment, now: float) -> Situation:
+        """Ask the guards and scorers, if there are pods to remove."""
+        want, read_at, panel = self._table.decision(revision.row).want, revision.read_at(now), revision.panel
+        holds: dict[str, Hold] = {}
+        costs: dict[str, float] = {}
+        if want < len(revision.members):
+            fleet = self._fleet(revision, now)
+            holds = panel.holds(fleet, read_at)
+            for name, why in revision.unreadable(now).items():
+                holds[name] = Hold(f"it {why}", pinned=name in holds and holds[name].pinned)
+            pods = tuple(replace(pod, held=pod.name in holds) for pod in fleet.pods)
+            costs = panel.costs(replace(fleet, pods=pods), read_at)
+        revision.held = frozenset(holds)
+
+        # Knative gives a pod the revision's time-out as its grace period.
+        fallback_s = deployment.termination_grace_s if revision.autoscaler.from_knative else DEFAULT_TIMEOUT_S
+        timeout_s = revision.settings.values.get(TIMEOUT_KEY, fallback_s)
+        candidates = tuple(
+            Candidate(
+                uid=uid,
+                name=member.pod.key.name,
+                standing=_standing(member.pod),
+                created_at=member.pod.created_at,
+                cost=costs.get(member.pod.key.name, 0.0),
+                hold=holds.get(member.pod.key.name),
+                marked=is_marked(member.pod),
+                drained=self._drained(revision, member, now - timeout_s),
+                replica_set=member.pod.replica_set,
+            )
+            for uid, member in revision.members.items()
+        )
+        return Situation(
+            want=want,
+            replicas=deployment.replicas,
+            pods=candidates,
+            settled=deployment.observed and deployment.counted == len(candidates),
+            read_at=read_at,
+            plugin_failed=any(panel.failures()),
+            drain_timeout_s=timeout_s,
+            max_hold_s=revision.settings.policy.max_hold_s,
+        )
+
+    def _drained(self, revision: Revision, member: Member, oldest_request_at: float) -> bool:
+        cordoned_at = revision.plan.descent.cordons.get(member.pod.uid)
+        if cordoned_at is None or not self._activators.have_drained(revision.key, token_of(cordoned_at)):
+            return False
+        # Nothing counts the requests that went straight to it, so they are given their whole time-out.
+        return member.exposed_at < oldest_request_at or not member.started
+
+    def _fleet(self, revision: Revision, now: float) -> Fleet:
+        demands, cordons = self._activators.demands(revision.key), revision.plan.descent.cordons
+        wall_time = time.time()
+        pods = tuple(
+            Pod(
+                name=member.pod.key.name,
+                age_s=max(0, wall_time - member.pod.created_at),
+                ready=member.pod.ready,
+                started=member.started,
+                cordoned=uid in cordons,
+                held=member.pod.key.name in revision.held,
+                requests=sum(demand.running_by_pod.get(uid, 0) for demand in demands),
+                node=self._node(member.pod.node),
+                labels=member.pod.labels,
+                annotations=member.pod.annotations,
+                metrics={} if member.reading.problem(now) else member.reading.metrics,
+            )
+            for uid, member in sorted(revision.members.items(), key=lambda item: item[1].pod.key)
+        )
+        return Fleet(
+            name=revision.key.name,
+            namespace=revision.key.namespace,
+            now=wall_time,
+            replicas=int(self._table.facts.replicas[revision.row]),
+            pods=pods,
+            load=self._table.load(
+                revision.row, now, service_time_s=revision.service_time_s, start_time_s=revision.start_time_s
+            ),
+        )
+
+    def _node(self, name: str | None) -> Node | None:
+        return (self._cluster.nodes.get(Key("", name)) or Node(name=name)) if name else None
+
+
+def _standing(pod: PodRecord) -> Standing:
+    if not pod.node:
+        return Standing.UNSCHEDULED
+    if pod.phase != "Running":
+        return Standing.UNKNOWN if pod.phase == "Unknown" else Standing.PENDING
+    return Standing.READY if pod.ready else Standing.UNREADY

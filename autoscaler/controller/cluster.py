@@ -1,0 +1,107 @@
+"""The controller's view of the cluster: one shared cache for each kind."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from autoscaler.kube import resources
+from autoscaler.kube.cache import Cache
+from autoscaler.kube.client import Api
+from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
+from autoscaler.kube.pods import controller_of, pod_cache
+from autoscaler.kube.resources import Json, Key, key_of
+from decider.plugins.snapshot import Node
+
+OWNED_LABEL = "podtide.dev/owned"
+
+
+@dataclass(frozen=True, slots=True)
+class Deployment:
+    key: Key
+    uid: str
+    version: str
+    replicas: int
+    # Whether its controller has seen this spec, and the pods that it then counted.
+    observed: bool
+    counted: int
+    termination_grace_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Owned:
+    """A Service or its Endpoints; `content` holds the fields that podtide sets."""
+
+    key: Key
+    uid: str
+    owner: Json | None
+    labels: Mapping[str, str]
+    content: Json
+
+    @property
+    def ips(self) -> set[str]:
+        return {address["ip"] for subset in self.content["subsets"] for address in subset.get("addresses", ())}
+
+
+@dataclass(frozen=True, slots=True)
+class ConfigMap:
+    key: Key
+    uid: str
+    data: Mapping[str, str]
+
+
+class Cluster:
+    def __init__(self, api: Api, namespace: str, config_namespace: str) -> None:
+        self.namespace, self.config_namespace = namespace, config_namespace
+        self.autoscalers = Cache(api, resources.POD_AUTOSCALERS, _our_autoscaler, group_by=lambda pa: pa.deployment)
+        self.deployments = Cache(api, resources.DEPLOYMENTS, parse_deployment)
+        self.pods = pod_cache(api)
+        self.services = Cache(api, resources.SERVICES, parse_service, labels=OWNED_LABEL)
+        self.endpoints = Cache(api, resources.ENDPOINTS, parse_endpoints, labels=OWNED_LABEL)
+        self.nodes = Cache(api, resources.NODES, _node)
+        self.config_maps = {
+            name: Cache(api, resources.CONFIG_MAPS, _config_map, namespace=name)
+            for name in {namespace, config_namespace}
+        }
+
+    def caches(self) -> list[Cache[Any]]:
+        kinds: list[Cache[Any]] = [self.autoscalers, self.deployments, self.pods, self.services, self.endpoints]
+        return [*kinds, self.nodes, *self.config_maps.values()]
+
+
+def parse_deployment(manifest: Json) -> Deployment:
+    meta, spec, status = manifest["metadata"], manifest["spec"], manifest.get("status", {})
+    return Deployment(
+        key=key_of(manifest),
+        uid=meta["uid"],
+        version=meta["resourceVersion"],
+        replicas=spec.get("replicas", 1),
+        observed=status.get("observedGeneration") == meta["generation"],
+        counted=status.get("replicas", 0),
+        termination_grace_s=spec["template"]["spec"].get("terminationGracePeriodSeconds", 30),
+    )
+
+
+def parse_service(manifest: Json) -> Owned:
+    return _owned(manifest, {"spec": {name: manifest["spec"].get(name) for name in ("ports", "selector")}})
+
+
+def parse_endpoints(manifest: Json) -> Owned:
+    return _owned(manifest, {"subsets": manifest.get("subsets", [])})
+
+
+def _owned(manifest: Json, content: Json) -> Owned:
+    meta = manifest["metadata"]
+    return Owned(key_of(manifest), meta["uid"], controller_of(manifest), meta.get("labels", {}), content)
+
+
+def _our_autoscaler(manifest: Json) -> PodAutoscaler | None:
+    autoscaler = parse_pod_autoscaler(manifest)
+    return autoscaler if autoscaler.is_ours else None
+
+
+def _node(manifest: Json) -> Node:
+    return Node(name=manifest["metadata"]["name"], labels=manifest["metadata"].get("labels", {}))
+
+
+def _config_map(manifest: Json) -> ConfigMap:
+    return ConfigMap(key_of(manifest), manifest["metadata"]["uid"], manifest.get("data", {}))

@@ -1,0 +1,88 @@
+"""The revision's Service and its Endpoints."""
+
+from collections.abc import Callable, Iterable
+
+from autoscaler.controller.cluster import OWNED_LABEL, Cluster, Owned, parse_endpoints, parse_service
+from autoscaler.kube.cache import Cache
+from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.podautoscalers import PodAutoscaler
+from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.resources import ENDPOINTS, POD_AUTOSCALERS, SERVICES, Json, Resource
+from autoscaler.wire.ports import ACTIVATOR_H2C_PORT, ACTIVATOR_HTTP1_PORT
+
+
+class NotOwnedError(Exception):
+    """An object with the revision's name belongs to someone else."""
+
+
+class Network:
+    def __init__(self, api: Api, cluster: Cluster) -> None:
+        self._api, self._cluster = api, cluster
+
+    async def route(self, autoscaler: PodAutoscaler, backends: Iterable[PodRecord]) -> None:
+        """Make the Service send requests to `backends`: activators, or the revision's own pods."""
+        port: Json = {"name": "http2" if autoscaler.h2c else "http", "protocol": "TCP"}
+        if autoscaler.h2c:
+            port["appProtocol"] = "kubernetes.io/h2c"
+        activator_port = ACTIVATOR_H2C_PORT if autoscaler.h2c else ACTIVATOR_HTTP1_PORT
+        spec = {
+            "ports": [{**port, "port": 81 if autoscaler.h2c else 80, "targetPort": activator_port}],
+            "selector": None,
+        }
+        await self._ensure(autoscaler, SERVICES, self._cluster.services, parse_service, {"spec": spec})
+
+        by_port: dict[int, list[Json]] = {}
+        for pod in sorted(backends, key=lambda pod: pod.ip or ""):
+            own = pod.deployment == autoscaler.deployment
+            address = {
+                "ip": pod.ip,
+                "nodeName": pod.node,
+                "targetRef": {"kind": "Pod", **pod.key._asdict(), "uid": pod.uid},
+            }
+            by_port.setdefault(pod.serving_port(h2c=autoscaler.h2c) if own else activator_port, []).append(address)
+        subsets = [
+            {"addresses": addresses, "ports": [{**port, "port": number}]} for number, addresses in by_port.items()
+        ]
+        await self._ensure(autoscaler, ENDPOINTS, self._cluster.endpoints, parse_endpoints, {"subsets": subsets})
+
+    async def _ensure(
+        self,
+        autoscaler: PodAutoscaler,
+        resource: Resource,
+        cache: Cache[Owned],
+        parse: Callable[[Json], Owned],
+        content: Json,
+    ) -> None:
+        key, kind = autoscaler.key, "Service" if resource is SERVICES else "Endpoints"
+        labels = {**autoscaler.labels, OWNED_LABEL: "true"}
+        metadata = {"name": key.name, "labels": labels, "ownerReferences": [_owner_reference(autoscaler)]}
+        found = cache.get(key)
+        if found is None:
+            try:
+                cache.accept(await self._api.create(resource.path(key.namespace), {"metadata": metadata, **content}))
+                return
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+            found = parse(await self._api.get(resource.path(*key)))
+        owner = found.owner or {}
+        # One left by an earlier PodAutoscaler of this name is taken over before the garbage collector gets to it.
+        if (owner.get("kind"), owner.get("name")) != ("PodAutoscaler", key.name):
+            raise NotOwnedError(
+                f"{kind} {key} exists and is not this PodAutoscaler's; delete it, or rename the PodAutoscaler."
+            )
+        if owner["uid"] != autoscaler.uid or found.content != content or not labels.items() <= found.labels.items():
+            cache.accept(
+                await self._api.patch(resource.path(*key), {"metadata": {**metadata, "uid": found.uid}, **content})
+            )
+
+
+def _owner_reference(autoscaler: PodAutoscaler) -> Json:
+    return {
+        "apiVersion": POD_AUTOSCALERS.api_version,
+        "kind": "PodAutoscaler",
+        "name": autoscaler.key.name,
+        "uid": autoscaler.uid,
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }

@@ -1,0 +1,40 @@
+"""What stands in a revision's way, for the conditions that say so."""
+
+from collections.abc import Iterable
+
+from autoscaler.controller.activators import Activators
+from autoscaler.controller.revision import Revision
+from autoscaler.controller.status import Problem
+from autoscaler.scraping.pod_metrics import NOT_READ_YET
+from decider.removal.planner import Step
+
+MOST_LISTED = 5
+
+
+def problems_of(revision: Revision, activators: Activators, now: float) -> dict[str, Problem]:
+    """By condition type. Messages hold no figure that moves, since each change is a write."""
+    found = {}
+    if faults := revision.settings.faults:
+        found["SettingsValid"] = Problem("BadAnnotation", listed(map(str, faults)))
+    if not activators.live():
+        message = "No activator is ready and linked, so this revision cannot go to zero or wake from it."
+        found["ActivatorAvailable"] = Problem("NoActivator", message)
+    if failures := [f"{name} {failure}" for name, failure in revision.panel.failures()]:
+        found["PluginsHealthy"] = Problem("PluginFailed", listed(failures))
+    if unreadable := [f"{name} {why}" for name, why in revision.unreadable(now).items() if why != NOT_READ_YET]:
+        found["MetricsReadable"] = Problem("ScrapeFailed", listed(unreadable))
+    plan = revision.plan
+    if plan.held:
+        holds = (f"{pod.name} ({pod.hold.reason})" for pod in plan.held if pod.hold)
+        found["ScaleDownAllowed"] = Problem(Step.HELD.value, listed(holds))
+    elif plan.step is Step.ROLLOUT:
+        found["ScaleDownAllowed"] = Problem(
+            plan.step.value, "Costs cannot steer two ReplicaSets, so the rollout must end first."
+        )
+    return found
+
+
+def listed(items: Iterable[str]) -> str:
+    everything = sorted(items)
+    rest = len(everything) - MOST_LISTED
+    return "; ".join(everything[:MOST_LISTED]) + (f"; and {rest} more" if rest > 0 else "")

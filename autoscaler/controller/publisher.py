@@ -1,0 +1,91 @@
+"""Writes what others read: the Service, its Endpoints and the status.
+
+It has its own queue, so that a slow webhook never stands between a request and the pod that it needs.
+"""
+
+from collections.abc import Collection
+
+from autoscaler import clock
+from autoscaler.controller.activators import Activators
+from autoscaler.controller.cluster import Cluster
+from autoscaler.controller.network import Network, NotOwnedError
+from autoscaler.controller.problems import problems_of
+from autoscaler.controller.registry import Registry
+from autoscaler.controller.revision import Revision
+from autoscaler.controller.status import Problem, State, active_state, conditions, was_initialized
+from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.podautoscalers import PodAutoscaler
+from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.resources import POD_AUTOSCALERS, Json, Key
+from decider.plugins.answers import one_line
+
+# Others' Services are not watched, so one that is in the way is looked for again.
+BLOCKED_RETRY_S = 5.0
+
+
+class Publisher:
+    def __init__(self, api: Api, cluster: Cluster, registry: Registry, activators: Activators) -> None:
+        self._api, self._cluster, self._registry, self._activators = api, cluster, registry, activators
+        self._network = Network(api, cluster)
+
+    async def publish(self, key: Key) -> float | None:
+        autoscaler, revision = self._cluster.autoscalers.get(key), self._registry.get(key)
+        if autoscaler is None:
+            return None
+        if isinstance(target := self._registry.target(autoscaler), Problem):
+            await self._write(autoscaler, self._stalled(autoscaler, State("Unknown", *target)))
+            return None
+        if revision is None or revision.autoscaler.uid != autoscaler.uid:
+            return None
+        try:
+            await self._network.route(autoscaler, self._backends(revision))
+        except NotOwnedError as error:
+            await self._write(autoscaler, self._stalled(autoscaler, State("False", "NotOwned", str(error))))
+            return BLOCKED_RETRY_S
+        except ApiError as error:
+            if error.status not in (403, 422) or self._cluster.endpoints.get(key):
+                raise
+            await self._write(
+                autoscaler, self._stalled(autoscaler, State("False", "FailedCreate", one_line(str(error))))
+            )
+            return BLOCKED_RETRY_S
+        if self._registry.get(key) is revision:
+            await self._write(revision.autoscaler, self._status(revision))
+        return None
+
+    def _backends(self, revision: Revision) -> Collection[PodRecord]:
+        pods = revision.serving()
+        if pods and self._registry.table.decision(revision.row).serve:
+            return pods
+        # An ingress drops a route that has no address, so even an activator that is shutting down beats none.
+        return self._activators.ready() or pods or self._activators.running()
+
+    def _status(self, revision: Revision) -> Json:
+        decision = self._registry.table.decision(revision.row)
+        ready = sum(member.pod.ready for member in revision.members.values())
+        return {
+            "serviceName": revision.key.name,
+            "desiredScale": decision.want,
+            "actualScale": ready,
+            "conditions": conditions(
+                revision.autoscaler,
+                active_state(decision),
+                initialized=decision.initialized,
+                serves=ready > 0,
+                problems=problems_of(revision, self._activators, clock.now()),
+                stamp=clock.timestamp(),
+            ),
+        }
+
+    def _stalled(self, autoscaler: PodAutoscaler, active: State) -> Json:
+        initialized, stamp = was_initialized(autoscaler), clock.timestamp()
+        written = conditions(autoscaler, active, initialized=initialized, serves=False, problems={}, stamp=stamp)
+        return {"serviceName": "", "conditions": written}
+
+    async def _write(self, autoscaler: PodAutoscaler, status: Json) -> None:
+        status = {**status, "metricsServiceName": "", "observedGeneration": autoscaler.generation}
+        if any(autoscaler.status.get(name) != value for name, value in status.items()):
+            change = {"metadata": {"uid": autoscaler.uid}, "status": status}
+            self._cluster.autoscalers.accept(
+                await self._api.patch(POD_AUTOSCALERS.path(*autoscaler.key, "status"), change)
+            )

@@ -1,0 +1,75 @@
+"""A work queue: each key is worked on by one task at a time, and tried again with back-off when it fails."""
+
+import asyncio
+import logging
+import random
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+
+from autoscaler.kube.client import ApiError
+from autoscaler.kube.resources import Key
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY_S = 0.05
+LONGEST_RETRY_S = 5.0
+
+
+class WorkQueue:
+    """`work` returns the seconds until the key needs another look, or None."""
+
+    def __init__(self, work: Callable[[Key], Awaitable[float | None]], workers: int) -> None:
+        self._work = work
+        self._workers = workers
+        self._waiting: OrderedDict[Key, None] = OrderedDict()
+        self._running: set[Key] = set()
+        self._again: set[Key] = set()
+        self._failures: dict[Key, int] = {}
+        self._timers: dict[Key, asyncio.TimerHandle] = {}
+        self._tickets = asyncio.Semaphore(0)
+
+    def add(self, key: Key, *, urgent: bool = False) -> None:
+        if key in self._running:
+            self._again.add(key)
+            return
+        if key not in self._waiting:
+            self._waiting[key] = None
+            self._tickets.release()
+        if urgent:
+            self._waiting.move_to_end(key, last=False)
+
+    async def run(self) -> None:
+        await asyncio.gather(*(self._serve() for _ in range(self._workers)))
+
+    async def _serve(self) -> None:
+        while True:
+            await self._tickets.acquire()
+            key, _ = self._waiting.popitem(last=False)
+            if timer := self._timers.pop(key, None):
+                timer.cancel()
+            self._running.add(key)
+            delay_s = await self._attempt(key)
+            self._running.remove(key)
+            if key in self._again:
+                self._again.remove(key)
+                self.add(key)
+            elif delay_s is not None:
+                self._timers[key] = asyncio.get_running_loop().call_later(delay_s, self.add, key)
+            # Work that writes nothing never waits, and a long queue of it would starve the link.
+            await asyncio.sleep(0)
+
+    async def _attempt(self, key: Key) -> float | None:
+        try:
+            delay_s = await self._work(key)
+        except ApiError as error:
+            # A conflict only means that the cache is a moment behind.
+            log.log(logging.DEBUG if error.status == 409 else logging.WARNING, "%s: %s", key, error)
+            if error.retry_after_s:
+                await asyncio.sleep(min(error.retry_after_s, LONGEST_RETRY_S))
+        except Exception:
+            log.exception("%s: could not be reconciled", key)
+        else:
+            self._failures.pop(key, None)
+            return delay_s
+        failures = self._failures[key] = min(self._failures.get(key, -1) + 1, 20)
+        return min(FIRST_RETRY_S * 2.0**failures, LONGEST_RETRY_S) * random.uniform(0.5, 1)

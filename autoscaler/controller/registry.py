@@ -1,0 +1,142 @@
+"""Keeps a `Revision` and a row of the decider's table for each PodAutoscaler, in step with the caches."""
+
+import math
+from collections.abc import Collection
+from dataclasses import replace
+
+from autoscaler.controller.activators import Activators
+from autoscaler.controller.cluster import Cluster, Deployment
+from autoscaler.controller.configuration import Configuration
+from autoscaler.controller.events import Events, about
+from autoscaler.controller.marks import is_marked
+from autoscaler.controller.revision import NO_PLAN, Revision
+from autoscaler.controller.status import Problem, resumed_phase
+from autoscaler.kube.podautoscalers import PodAutoscaler
+from autoscaler.kube.resources import Key
+from autoscaler.settings.resolve import Settings, Subject, resolve
+from decider.counting.table import Table
+from decider.removal.planner import Descent
+
+MOST_FAULT_EVENTS = 10
+
+
+class Registry:
+    def __init__(self, cluster: Cluster, configuration: Configuration, activators: Activators, events: Events) -> None:
+        self._cluster, self._configuration, self._activators, self._events = cluster, configuration, activators, events
+        self.table = Table()
+        self._by_key: dict[Key, Revision] = {}
+        self.by_row: dict[int, Revision] = {}
+        # The only revisions that need work of their own each second.
+        self.with_pods: set[Revision] = set()
+        self.advised: set[Revision] = set()
+
+    def get(self, key: Key) -> Revision | None:
+        return self._by_key.get(key)
+
+    def all(self) -> Collection[Revision]:
+        return self._by_key.values()
+
+    def target(self, autoscaler: PodAutoscaler) -> Deployment | Problem:
+        name = autoscaler.deployment.name
+        if autoscaler.target_kind != "Deployment":
+            return Problem(
+                "UnsupportedTarget", f"spec.scaleTargetRef.kind is {autoscaler.target_kind!r}; set 'Deployment'."
+            )
+        deployment = self._cluster.deployments.get(autoscaler.deployment)
+        if deployment is None:
+            return Problem(
+                "TargetNotFound", f"spec.scaleTargetRef.name is {name!r}; create that Deployment, or correct the name."
+            )
+        first = min(
+            self._cluster.autoscalers.group(autoscaler.deployment), key=lambda rival: (rival.created_at, rival.key)
+        )
+        if first.key != autoscaler.key:
+            return Problem(
+                "TargetTaken",
+                f"PodAutoscaler {first.key.name} already scales Deployment {name}; delete one of the two.",
+            )
+        return deployment
+
+    def refresh(self, key: Key, now: float) -> tuple[Revision, Deployment] | None:
+        """Bring a revision up to date, adopting or forgetting it as needed."""
+        autoscaler, revision = self._cluster.autoscalers.get(key), self._by_key.get(key)
+        deployment = autoscaler and self.target(autoscaler)
+        if autoscaler is None or not isinstance(deployment, Deployment):
+            self._forget(revision)
+            return None
+        pods = [pod for pod in self._cluster.pods.group(deployment.key) if pod.active]
+        subject = Subject(
+            autoscaler.annotations, autoscaler.container_concurrency, autoscaler.reachable, autoscaler.from_knative
+        )
+        source = (subject, self._configuration.defaults)
+
+        if revision is None or (revision.autoscaler.uid, revision.autoscaler.deployment) != (
+            autoscaler.uid,
+            deployment.key,
+        ):
+            self._forget(revision)
+            settings = resolve(*source)
+            row = self.table.add(settings.spec, now, ready=sum(pod.ready for pod in pods), replicas=deployment.replicas)
+            if resumed := resumed_phase(autoscaler, now):
+                self.table.resume(
+                    row, resumed.phase, resumed.since, initialized=resumed.initialized, timed_out=resumed.timed_out
+                )
+            revision = self._by_key[key] = self.by_row[row] = Revision(autoscaler, row, settings, source)
+            revision.follow(pods, now, first_look=True)
+            # Marks mean that a scale-down was under way, and those pods get no requests until it is settled.
+            if cordons := {pod.uid: now for pod in pods if is_marked(pod)}:
+                revision.plan = replace(NO_PLAN, descent=Descent(cordons=cordons))
+            self._apply(revision, None)
+        elif revision.resolved_from != source:
+            before, revision.resolved_from = revision.settings, source
+            revision.settings = resolve(*source, before)
+            self._apply(revision, before)
+
+        revision.autoscaler = autoscaler
+        revision.follow(pods, now)
+        (self.with_pods.add if pods else self.with_pods.discard)(revision)
+        self.table.facts.replicas[revision.row] = deployment.replicas
+        self.table.facts.ready[revision.row] = len(revision.serving())
+        self._note_route(revision, now)
+        self.note_demand(revision)
+        return revision, deployment
+
+    def note_demand(self, revision: Revision) -> None:
+        demands, facts = self._activators.demands(revision.key), self.table.facts
+        facts.waiting[revision.row] = sum(demand.waiting for demand in demands)
+        facts.running[revision.row] = sum(demand.running for demand in demands)
+
+    def _note_route(self, revision: Revision, now: float) -> None:
+        endpoints = self._cluster.endpoints.get(revision.key)
+        ips = endpoints.ips if endpoints else set()
+        exposed = [member for member in revision.members.values() if member.pod.ip in ips]
+        for member in revision.members.values():
+            if member.pod.ip in ips:
+                member.exposed_at = math.inf
+            else:
+                member.exposed_at = min(member.exposed_at, now)
+        since = self.table.facts.proxied_since
+        proxied = not exposed and any(pod.ip in ips for pod in self._activators.live())
+        since[revision.row] = min(since[revision.row], now) if proxied else math.inf
+
+    def _apply(self, revision: Revision, before: Settings | None) -> None:
+        settings = revision.settings
+        self.table.configure(revision.row, settings.spec)
+        if before and before.counts_requests != settings.counts_requests:
+            self.table.windows.clear(revision.rows)
+        revision.panel.seat(settings.policy)
+        revision.advice_due_at = 0
+        (self.advised.add if revision.panel.advises else self.advised.discard)(revision)
+        if not revision.panel.advises:
+            self.table.advise(revision.row)
+        for fault in [f for f in settings.faults if not before or f not in before.faults][:MOST_FAULT_EVENTS]:
+            self._events.warn(
+                about(revision.autoscaler), "BadAnnotation", f"PodAutoscaler {revision.key}: annotation {fault}"
+            )
+
+    def _forget(self, revision: Revision | None) -> None:
+        if revision:
+            del self._by_key[revision.key], self.by_row[revision.row]
+            self.with_pods.discard(revision)
+            self.advised.discard(revision)
+            self.table.remove(revision.row)

@@ -1,0 +1,92 @@
+"""What the controller remembers about one revision."""
+
+import math
+from dataclasses import dataclass, field
+
+from autoscaler.kube.podautoscalers import PodAutoscaler
+from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.resources import Key
+from autoscaler.plugins.panel import Panel
+from autoscaler.scraping.pod_metrics import Reading
+from autoscaler.settings.resolve import Defaults, Settings, Subject
+from decider.removal.planner import Descent, Plan, Step
+
+# The weight of the newest measurement in a running estimate.
+SMOOTHING = 0.3
+NO_PLAN = Plan(Step.STEADY, Descent())
+
+
+@dataclass(slots=True)
+class Member:
+    """A pod that its ReplicaSet counts."""
+
+    pod: PodRecord
+    # When it was created, if that was seen, until it is ready.
+    starting_since: float | None
+    was_ready: bool = False
+    reading: Reading = field(default_factory=Reading)
+    # The last time that the Service was seen to send it requests directly.
+    exposed_at: float = -math.inf
+
+    @property
+    def started(self) -> bool:
+        return self.was_ready and self.pod.app_running and self.pod.ip is not None
+
+
+@dataclass(slots=True, eq=False)
+class Revision:
+    autoscaler: PodAutoscaler
+    row: int
+    settings: Settings
+    resolved_from: tuple[Subject, Defaults]
+    panel: Panel = field(default_factory=Panel)
+    members: dict[str, Member] = field(default_factory=dict)
+    plan: Plan = NO_PLAN
+    # Cordons of pods that have just gone, kept until every activator's own watch must have seen that.
+    departed: dict[str, tuple[int, float]] = field(default_factory=dict)
+    held: frozenset[str] = frozenset()
+    advice_due_at: float = 0.0
+    service_time_s: float | None = None
+    start_time_s: float | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.autoscaler.key
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.row, self.row + 1)
+
+    def serving(self) -> list[PodRecord]:
+        cordons = self.plan.descent.cordons
+        return [m.pod for uid, m in self.members.items() if m.pod.ready and m.pod.ip and uid not in cordons]
+
+    def unreadable(self, now: float) -> dict[str, str]:
+        """Why the metrics of a pod that may be working are not known, by pod name."""
+        if not self.settings.policy.scraped:
+            return {}
+        return {m.pod.key.name: why for m in self.members.values() if m.started and (why := m.reading.problem(now))}
+
+    def read_at(self, now: float) -> float:
+        """When the oldest of the readings in use began."""
+        if not self.settings.policy.scraped:
+            return now
+        return min((member.reading.began_at for member in self.members.values() if member.started), default=now)
+
+    def follow(self, pods: list[PodRecord], now: float, *, first_look: bool = False) -> None:
+        known, self.members = self.members, {}
+        for pod in pods:
+            member = known.get(pod.uid) or Member(pod, None if first_look or pod.was_ready else now)
+            member.pod, member.was_ready = pod, member.was_ready or pod.was_ready
+            if pod.ready and member.starting_since is not None:
+                self.start_time_s = smoothed(self.start_time_s, now - member.starting_since)
+                member.starting_since = None
+            self.members[pod.uid] = member
+
+
+def smoothed(estimate: float | None, measured: float) -> float:
+    return measured if estimate is None else estimate + SMOOTHING * (measured - estimate)
+
+
+def token_of(cordoned_at: float) -> int:
+    return int(cordoned_at * 1e6)

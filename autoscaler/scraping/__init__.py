@@ -1,0 +1,1 @@
+"""Reads load and metrics from a revision's own pods."""

@@ -1,0 +1,1 @@
+"""Reads annotations, policies and ConfigMaps into settings, and says what is wrong with them."""

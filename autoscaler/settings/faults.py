@@ -1,0 +1,40 @@
+"""What is wrong with a setting, in words that say how to mend it."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+LONGEST_QUOTE = 80
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    # The annotation or ConfigMap key, and the line within its value when that is a document.
+    key: str
+    problem: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.key}{f', line {self.line}:' if self.line else ''} {self.problem}"
+
+
+def bad_value(value: object, remedy: object) -> str:
+    return f"is {quote(value)}; {remedy}"
+
+
+def quote(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}..."
+
+
+def fold(name: str) -> str:
+    """The same for `max-hold`, `max_hold` and `maxHold`."""
+    return re.sub(r"[-_ ]", "", name).lower()
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    by_fold = {fold(choice): choice for choice in known}
+    if close := difflib.get_close_matches(fold(name[:LONGEST_QUOTE]), by_fold, n=1):
+        return f"did you mean {by_fold[close[0]]!r}?"
+    return f"choose from {', '.join(sorted(by_fold.values()))}" if by_fold else "remove it"

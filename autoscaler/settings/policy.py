@@ -1,0 +1,65 @@
+"""A policy: the plugins that decide for a revision, and what is scraped for them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from autoscaler.plugins.catalog import BUILT_IN, Plugin
+from decider.counting.spec import Spec
+from decider.plugins.kinds import Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    plugin: Plugin
+    # By parameter name.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    weight: float = 1.0
+
+    @property
+    def in_table(self) -> bool:
+        """Whether the decider's table already gives this answer for all revisions at once, which spares the call."""
+        return self.plugin.name in ("window", "backlog") and not self.options
+
+
+@dataclass(frozen=True, slots=True)
+class Scrape:
+    # None means the app's first container port.
+    port: int | None = None
+    path: str = "/metrics"
+
+
+@dataclass(frozen=True)
+class Policy:
+    recommenders: tuple[Entry, ...] = ()
+    guards: tuple[Entry, ...] = ()
+    scorers: tuple[Entry, ...] = ()
+    scrape: Scrape | None = None
+    max_hold_s: float | None = None
+
+    def applied_to(self, spec: Spec) -> Spec:
+        tabled = {entry.plugin.name for entry in self.recommenders if entry.in_table}
+        return replace(spec, uses_window="window" in tabled, uses_backlog="backlog" in tabled)
+
+    @cached_property
+    def entries(self) -> tuple[Entry, ...]:
+        return (*self.recommenders, *self.guards, *self.scorers)
+
+    @cached_property
+    def named_metrics(self) -> frozenset[str]:
+        return frozenset(name for entry in self.entries if isinstance(name := entry.options.get("metric"), str))
+
+    @cached_property
+    def scraped(self) -> Scrape | None:
+        """What to scrape. Naming a metric is enough to ask for it."""
+        built_in_needs = any("metric" in entry.options for entry in self.entries if entry.plugin.source == BUILT_IN)
+        return self.scrape or (Scrape() if built_in_needs else None)
+
+    @cached_property
+    def metrics_to_keep(self) -> frozenset[str] | None:
+        """None means all of them: there is no telling which ones another author's plugin reads."""
+        return self.named_metrics if all(entry.plugin.source == BUILT_IN for entry in self.entries) else None
+
+
+LISTS = {"recommenders": Kind.RECOMMENDER, "guards": Kind.GUARD, "scorers": Kind.SCORER}

@@ -1,0 +1,140 @@
+"""Reads a policy document, finding every fault in one pass."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from autoscaler.plugins.catalog import Catalog, Plugin
+from autoscaler.plugins.options import convert, wording
+from autoscaler.settings.document import DocumentError, Part, Plain, read_document
+from autoscaler.settings.faults import Fault, bad_value, fold, quote, suggestion
+from autoscaler.settings.policy import LISTS, Entry, Policy, Scrape
+from autoscaler.settings.values import Parser, duration, number, whole
+from decider.plugins.answers import ask
+from decider.plugins.kinds import Kind
+from decider.plugins.snapshot import Fleet
+
+MOST_ENTRIES = 16
+
+
+def read_policy(key: str, text: str, base: Policy, catalog: Catalog) -> tuple[Policy, list[Fault]]:
+    """Return `base` changed as the document says. With any fault the policy is incomplete, and must not be used."""
+    try:
+        document = read_document(text)
+    except DocumentError as error:
+        return base, [Fault(key, str(error), error.line)]
+    reader = _Reader(key, catalog)
+    return reader.policy(document, base), reader.faults
+
+
+def _path(text: str) -> str:
+    if re.fullmatch(r"/[!-~]{0,1023}", text) and "#" not in text:
+        return text
+    raise ValueError("set a path that starts with a slash and has no spaces, such as '/metrics'")
+
+
+def _text(parse: Parser) -> Callable[[Plain], Any]:
+    return lambda value: parse(value if isinstance(value, str) else "")
+
+
+class _Reader:
+    def __init__(self, key: str, catalog: Catalog) -> None:
+        self._key = key
+        self._catalog = catalog
+        self.faults: list[Fault] = []
+
+    def policy(self, document: Part, base: Policy) -> Policy:
+        changes: dict[str, Any] = {}
+        for name, part in self._fields("the policy", document, (*LISTS, "scrape", "max-hold")).items():
+            if name == "scrape":
+                changes["scrape"] = self._scrape(part)
+            elif name == "max-hold":
+                changes["max_hold_s"] = self._value(name, part, _text(duration("2h", 1)))
+            elif part.value is not None:
+                changes[name] = self._entries(name, part)
+        return replace(base, **changes)
+
+    def _scrape(self, part: Part) -> Scrape:
+        parsers = {"port": _text(whole("8080", 1, 65535)), "path": _text(_path)}
+        fields = self._fields("scrape", part, parsers)
+        return Scrape(**{name: self._value(f"scrape.{name}", field, parsers[name]) for name, field in fields.items()})
+
+    def _entries(self, name: str, part: Part) -> tuple[Entry, ...]:
+        items = part.value if isinstance(part.value, list) else [part]
+        if len(items) > MOST_ENTRIES:
+            self._fault(part, f"{name} has {len(items)} entries; keep to {MOST_ENTRIES}")
+            return ()
+        entries = (self._entry(f"{name}[{place}]", item, LISTS[name]) for place, item in enumerate(items))
+        return tuple(filter(None, entries))
+
+    def _entry(self, where: str, part: Part, kind: Kind) -> Entry | None:
+        if isinstance(part.value, str):
+            part = Part({"use": part}, part.line)
+        given = part.value if isinstance(part.value, dict) else {}
+        use = next((field for name, field in given.items() if fold(name) == "use"), None)
+        if use is None:
+            self._fault(part, f"{where} {bad_value(part.plain(), f'name its {kind}, as in {{use: NAME}}')}")
+            return None
+        plugin = self._plugin(where, use, kind)
+        if plugin is None:
+            return None
+
+        before, where = len(self.faults), f"{where} ({plugin.name})"
+        own = {"weight": _text(number("3", 0, 1e6))} if kind is Kind.SCORER else {}
+        fields = self._fields(where, part, ("use", *own, *plugin.options))
+        options = {}
+        for name, option in plugin.options.items():
+            if name in fields:
+                parse = partial(convert, annotation=option.annotation)
+                options[option.parameter] = self._value(f"{where} {name}", fields[name], parse)
+            elif option.required:
+                self._fault(part, f"{where} lacks {name!r}; set it to {wording(option.annotation)}")
+        settings = {name: self._value(f"{where} {name}", fields[name], own[name]) for name in own if name in fields}
+        if plugin.function and len(self.faults) == before:
+            # Built-in plugins check their own options, and are safe to call here.
+            try:
+                ask(plugin.function, kind, Fleet(), options, None, stateful=plugin.stateful)
+            except ValueError as error:
+                self._fault(part, f"{where} {error}")
+        return Entry(plugin, options, **settings)
+
+    def _plugin(self, where: str, use: Part, kind: Kind) -> Plugin | None:
+        wanted = use.value if isinstance(use.value, str) else ""
+        plugin = next((plugin for name, plugin in self._catalog.items() if fold(name) == fold(wanted)), None)
+        if plugin is None:
+            names = (name for name, plugin in self._catalog.items() if plugin.kind is kind)
+            self._fault(use, f"{where} uses {quote(use.plain())}, which is not installed; {suggestion(wanted, names)}")
+        elif plugin.kind is not kind:
+            self._fault(use, f"{where} uses {plugin.name!r}, which is a {plugin.kind}; move it to {plugin.kind}s")
+            return None
+        return plugin
+
+    def _fields(self, where: str, part: Part, known: Iterable[str]) -> dict[str, Part]:
+        by_fold = {fold(name): name for name in known}
+        if not isinstance(part.value, dict):
+            if part.value is not None:
+                remedy = f"write a map with the keys {', '.join(by_fold.values())}"
+                self._fault(part, f"{where} {bad_value(part.plain(), remedy)}")
+            return {}
+        fields: dict[str, Part] = {}
+        for written, field in part.value.items():
+            name = by_fold.get(fold(written))
+            if name is None:
+                self._fault(
+                    field, f"{where} has the unknown key {quote(written)}; {suggestion(written, by_fold.values())}"
+                )
+            elif fields.setdefault(name, field) is not field:
+                self._fault(field, f"{where} has {name!r} twice; keep one")
+        return fields
+
+    def _value(self, where: str, part: Part, parse: Callable[[Plain], Any]) -> Any:
+        try:
+            return parse(part.plain())
+        except ValueError as remedy:
+            self._fault(part, f"{where} {bad_value(part.plain(), remedy)}")
+            return None
+
+    def _fault(self, part: Part, problem: str) -> None:
+        self.faults.append(Fault(self._key, problem, part.line))

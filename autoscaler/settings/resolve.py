@@ -1,0 +1,152 @@
+"""Joins a revision's annotations with the cluster's defaults into the settings that it runs on."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from autoscaler.plugins.catalog import Catalog, built_in_plugins
+from autoscaler.settings.faults import Fault, bad_value, suggestion
+from autoscaler.settings.keys import (
+    CONFIG_DEFAULTS,
+    KNATIVE,
+    POLICY_KEY,
+    PROFILE_KEY,
+    PROGRESS_DEADLINE_KEY,
+    Values,
+    read_annotations,
+)
+from autoscaler.settings.policy import Policy
+from autoscaler.settings.policy_reader import read_policy
+from autoscaler.settings.profiles import built_in_profiles
+from decider.counting.spec import Spec
+
+RPS_UTILIZATION = 0.7
+# Lets the Deployment report its own failure first, with the better reason.
+ACTIVATION_MARGIN_S = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Defaults:
+    """What the operator has set and installed."""
+
+    config: Values = field(default_factory=CONFIG_DEFAULTS.copy)
+    profiles: Mapping[str, Policy] = field(default_factory=built_in_profiles)
+    catalog: Catalog = field(default_factory=built_in_plugins)
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """The parts of a PodAutoscaler that settings depend on."""
+
+    annotations: Mapping[str, str]
+    container_concurrency: int = 0
+    reachable: bool = True
+    from_knative: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    spec: Spec
+    policy: Policy
+    counts_requests: bool
+    values: Values
+    faults: tuple[Fault, ...]
+
+
+def resolve(subject: Subject, defaults: Defaults, last_good: Settings | None = None) -> Settings:
+    """Never fails: whatever is wrong is listed in `faults`, and stands at its last good value or its default."""
+    values, faults = read_annotations(subject.annotations, last_good.values if last_good else {})
+    faults += _drop_conflicts(values, subject, defaults.config, last_good.values if last_good else {})
+    policy = _policy(values, defaults, last_good, faults)
+    spec = policy.applied_to(_spec(values, subject, defaults.config))
+    return Settings(spec, policy, values.get(KNATIVE + "metric") == "rps", values, tuple(faults))
+
+
+def _policy(values: Values, defaults: Defaults, last_good: Settings | None, faults: list[Fault]) -> Policy:
+    name, found = values.get(PROFILE_KEY) or "default", []
+    base = defaults.profiles.get(name)
+    if base is None:
+        found.append(
+            Fault(PROFILE_KEY, bad_value(name, f"there is no such profile; {suggestion(name, defaults.profiles)}"))
+        )
+        base = defaults.profiles["default"]
+    policy, in_policy = base, list[Fault]()
+    if POLICY_KEY in values:
+        policy, in_policy = read_policy(POLICY_KEY, values[POLICY_KEY], base, defaults.catalog)
+    faults += found + in_policy
+    if last_good and (found or in_policy):
+        return last_good.policy
+    return base if in_policy else policy
+
+
+def _drop_conflicts(values: Values, subject: Subject, config: Values, last_good: Values) -> list[Fault]:
+    """Take out, one by one, the values that contradict another, trying each one's last good value first."""
+    faults: dict[str, Fault] = {}
+    while conflict := _conflict(values, subject, config):
+        key, remedy = KNATIVE + conflict[0], conflict[1]
+        refused = values.pop(key)
+        if key not in faults:
+            faults[key] = Fault(key, bad_value(str(refused), remedy))
+            if key in last_good:
+                values[key] = last_good[key]
+    return list(faults.values())
+
+
+def _conflict(values: Values, subject: Subject, config: Values) -> tuple[str, str] | None:
+    least, most, initial, activation = (
+        values.get(f"{KNATIVE}{name}-scale") for name in ("min", "max", "initial", "activation")
+    )
+    limit = config["max-scale-limit"]
+    if limit and most is not None and not 1 <= most <= limit:
+        return "max-scale", f"set it from 1 to the cluster's max-scale-limit, {limit}"
+    if most and least and least > most:
+        return "min-scale", f"set it no higher than max-scale, {most}"
+    if activation and most and activation > most:
+        return "activation-scale", f"set it no higher than max-scale, {most}"
+    if activation and least and activation < least:
+        return "activation-scale", f"set it no lower than min-scale, {least}"
+    if initial == 0 and subject.from_knative and not config["allow-zero-initial-scale"]:
+        return "initial-scale", "set 1 or more, or set allow-zero-initial-scale in config-autoscaler"
+    return None
+
+
+def _spec(values: Values, subject: Subject, config: Values) -> Spec:
+    def setting(name: str) -> Any:
+        return values.get(KNATIVE + name, config.get(name))
+
+    limit = subject.container_concurrency
+    slots = limit or config["container-concurrency-target-default"]
+    if setting("metric") == "rps":
+        total, utilization = setting("target") or config["requests-per-second-target-default"], RPS_UTILIZATION
+    else:
+        total = slots = min(setting("target") or slots, limit or math.inf)
+        share = config["container-concurrency-target-percentage"]
+        utilization = share / 100 if share > 1 else share
+    if share := setting("target-utilization-percentage"):
+        utilization = share / 100
+    window_s = int(setting("window") or config["stable-window"])
+    return Spec(
+        target=max(0.01, total * utilization),
+        total=total,
+        slots=slots,
+        stable_window_s=window_s,
+        panic_window_s=max(1, math.floor(window_s * setting("panic-window-percentage") / 100 + 0.5)),
+        weighted=bool(setting("metric-aggregation-algorithm")),
+        panic_threshold=setting("panic-threshold-percentage") / 100,
+        max_scale_up_rate=config["max-scale-up-rate"],
+        max_scale_down_rate=config["max-scale-down-rate"],
+        activation_scale=setting("activation-scale") or 0,
+        scale_down_delay_s=setting("scale-down-delay"),
+        # Without a queue-proxy only the activator can measure load, so it stays in the path.
+        target_burst_capacity=setting("target-burst-capacity") if subject.from_knative else -1,
+        min_scale=setting("min-scale"),
+        max_scale=setting("max-scale") or config["max-scale-limit"] or math.inf,
+        # Without Knative the Deployment's own count is the initial scale, unless an annotation gives one.
+        initial_scale=setting("initial-scale") if subject.from_knative else values.get(KNATIVE + "initial-scale", 0),
+        scale_to_zero=config["enable-scale-to-zero"],
+        grace_s=config["scale-to-zero-grace-period"],
+        retention_s=setting("scale-to-zero-pod-retention-period"),
+        activation_timeout_s=(values.get(PROGRESS_DEADLINE_KEY) or config["progress-deadline"]) + ACTIVATION_MARGIN_S,
+        reachable=subject.reachable,
+    )
