@@ -112,7 +112,8 @@ class FrontDoor:
                 return reader, writer
             writer.close()
         try:
-            return await asyncio.wait_for(asyncio.open_connection(*address), CONNECT_TIMEOUT_S)
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                return await asyncio.open_connection(*address)
         except OSError as error:
             raise Refusal(HTTPStatus.BAD_GATEWAY, f"cannot connect to {address[0]}: {error!r}") from error
 

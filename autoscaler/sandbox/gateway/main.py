@@ -42,7 +42,8 @@ async def serve(identity: Identity, owner: socket.socket) -> None:
 async def _forward(ip: str, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with closing(writer):
         try:
-            replies, requests = await asyncio.wait_for(asyncio.open_connection(ip, port), CONNECT_TIMEOUT_S)
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                replies, requests = await asyncio.open_connection(ip, port)
         except OSError:
             return
         with closing(requests):

@@ -158,5 +158,6 @@ class Container:
 
     async def _give_up(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.stop(), self._pod["spec"]["terminationGracePeriodSeconds"])
+            async with asyncio.timeout(self._pod["spec"]["terminationGracePeriodSeconds"]):
+                await self.stop()
         await self.kill()

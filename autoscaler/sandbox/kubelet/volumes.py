@@ -44,7 +44,8 @@ class Volumes:
     async def until_outdated(self) -> None:
         renew_at = min((at for _, at in self._tokens.values()), default=math.inf)
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.outdated.wait(), min(max(renew_at - time.monotonic(), 1), 60))
+            async with asyncio.timeout(min(max(renew_at - time.monotonic(), 1), 60)):
+                await self.outdated.wait()
 
     def remove(self) -> None:
         shutil.rmtree(self._home, ignore_errors=True)
