@@ -1,6 +1,7 @@
 import pytest
 
 from autoscaler.demo.manifests import autoscaler_config
+from autoscaler.demo.story import CONFIG
 from autoscaler.sandbox.handle import Sandbox
 
 
@@ -8,7 +9,7 @@ from autoscaler.sandbox.handle import Sandbox
 def sandbox():
     """One cluster with podtide running, shared by all tests: give your objects names of their own."""
     with Sandbox() as running:
-        running.apply(autoscaler_config({"scale-to-zero-grace-period": "2s"}))
+        running.apply(autoscaler_config(CONFIG))
         yield running
 
 

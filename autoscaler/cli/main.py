@@ -4,8 +4,10 @@ import typer
 
 from autoscaler.cli import sandbox
 from autoscaler.cli.controller import controller
+from autoscaler.cli.demo import demo
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(demo)
 app.command()(controller)
 app.add_typer(sandbox.app, name="sandbox")
 

@@ -1,0 +1,154 @@
+"""The demo's app as it is right now, and the traffic that is sent to it."""
+
+import asyncio
+import time
+from collections import Counter, deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
+
+from autoscaler.kube.cache import Cache
+from autoscaler.kube.client import Api
+from autoscaler.kube.credentials import load_credentials
+from autoscaler.kube.podautoscalers import parse_pod_autoscaler
+from autoscaler.kube.pods import PodRecord, pod_cache
+from autoscaler.kube.resources import ENDPOINT_SLICES, POD_AUTOSCALERS, Json, Key
+from autoscaler.sandbox.handle import Sandbox
+
+REQUEST_MS = 250
+REQUEST_TIMEOUT_S = 30
+SAMPLE_S = 1
+HISTORY_SAMPLES = 200
+
+
+class Scene:
+    def __init__(self, sandbox: Sandbox, app: Key, api: Api, web: aiohttp.ClientSession) -> None:
+        self.sandbox = sandbox
+        self.app = app
+        self._web = web
+        self._pods = pod_cache(api)
+        self._autoscalers = Cache(api, POD_AUTOSCALERS, parse_pod_autoscaler, namespace=app.namespace)
+        service = f"kubernetes.io/service-name={app.name}"
+        self._endpoints = Cache(
+            api, ENDPOINT_SLICES, lambda each: each.get("endpoints") or None, namespace=app.namespace, labels=service
+        )
+        self._ports: dict[str, int] = {}
+        self._clients: dict[int, asyncio.Task[None]] = {}
+        self._wanted_clients = 0
+        self.tasks = asyncio.TaskGroup()
+        # Every pod there has been, oldest first, as last seen.
+        self.cast: dict[str, PodRecord] = {}
+        self.activity: dict[str, float] = {}
+        self.replies: Counter[str] = Counter()
+        self.failures: list[str] = []
+        self.in_flight = 0
+        self.last_reply_at = 0.0
+        # Requests in flight and pods, once a second.
+        self.history: deque[tuple[int, int]] = deque(maxlen=HISTORY_SAMPLES)
+        self._pods.listen(self._on_pod)
+
+    @property
+    def pods(self) -> list[str]:
+        """Those that exist and are not being deleted, oldest first."""
+        active = {pod.key.name for pod in self._pods.group(self.app) if pod.active}
+        return [name for name in self.cast if name in active]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._pods.group(self.app)
+
+    @property
+    def is_routed(self) -> bool:
+        return bool(self._endpoints.all())
+
+    @property
+    def status(self) -> Json:
+        autoscaler = self._autoscalers.get(self.app)
+        return autoscaler.status if autoscaler else {}
+
+    @property
+    def is_inactive(self) -> bool:
+        return any((c["type"], c["status"]) == ("Active", "False") for c in self.status.get("conditions", ()))
+
+    async def watch(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for cache in (self._pods, self._autoscalers, self._endpoints):
+                tasks.create_task(cache.run())
+            while True:
+                self.history.append((self.in_flight, len(self.pods)))
+                await asyncio.gather(asyncio.sleep(SAMPLE_S), *map(self._read_activity, self.pods))
+
+    async def request(self, ms: int = 0) -> str | None:
+        """Send one request through the front door. Return the pod that answered, or None if it failed."""
+        self.in_flight += 1
+        try:
+            # A POST, since the client would quietly repeat a GET that was cut off.
+            host = {"Host": f"{self.app.name}.{self.app.namespace}"}
+            async with self._web.post(self.sandbox.front_door, params={"ms": ms}, headers=host) as reply:
+                text = (await reply.text()).strip()
+            if reply.status == 200:
+                self.replies[text] += 1
+                return text
+            self.failures.append(f"{reply.status} {text}")
+        except (aiohttp.ClientError, TimeoutError) as error:
+            self.failures.append(repr(error))
+        finally:
+            self.in_flight -= 1
+            self.last_reply_at = time.monotonic()
+        return None
+
+    def set_load(self, clients: int) -> None:
+        """Keep this many requests in flight. A client that is no longer wanted finishes its request first."""
+        self._wanted_clients = clients
+        for number in range(clients):
+            if number not in self._clients:
+                self._clients[number] = self.tasks.create_task(self._keep_requesting(number))
+
+    async def instruct(self, pod: str, **options: float) -> None:
+        """Call one pod directly, where podtide does not see it as a request."""
+        async with self._web.get(self._url(pod), params=options, raise_for_status=True):
+            pass
+        await self._read_activity(pod)
+
+    def cancel_load(self) -> None:
+        for client in self._clients.values():
+            client.cancel()
+
+    async def _keep_requesting(self, number: int) -> None:
+        while number < self._wanted_clients:
+            if not await self.request(REQUEST_MS):
+                await asyncio.sleep(REQUEST_MS / 1000)
+        del self._clients[number]
+
+    async def _read_activity(self, pod: str) -> None:
+        if self.cast[pod].ready:
+            # It may be removed while it is being read.
+            with suppress(aiohttp.ClientError, TimeoutError):
+                async with self._web.get(f"{self._url(pod)}/metrics", timeout=aiohttp.ClientTimeout(2)) as reply:
+                    (gauge,) = text_string_to_metric_families(await reply.text())
+                self.activity[pod] = gauge.samples[0].value
+
+    def _url(self, pod: str) -> str:
+        if pod not in self._ports:
+            self._ports[pod] = self.sandbox.forward(str(self.cast[pod].ip), self.cast[pod].app_port)
+        return f"http://127.0.0.1:{self._ports[pod]}"
+
+    def _on_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if new and new.deployment == self.app:
+            self.cast[new.key.name] = new
+
+
+@asynccontextmanager
+async def open_scene(sandbox: Sandbox, app: Key) -> AsyncIterator[Scene]:
+    async with (
+        Api(await load_credentials(str(sandbox.kubeconfig))) as api,
+        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(REQUEST_TIMEOUT_S)) as web,
+    ):
+        scene = Scene(sandbox, app, api, web)
+        async with scene.tasks:
+            watching = scene.tasks.create_task(scene.watch())
+            yield scene
+            scene.cancel_load()
+            watching.cancel()
