@@ -1,0 +1,24 @@
+import time
+
+import pytest
+
+from autoscaler.sandbox.handle import Sandbox
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A sandbox apart from the shared one, since these tests break its control plane."""
+    with Sandbox(install=False) as running:
+        yield running
+
+
+@pytest.fixture
+def eventually():
+    def wait(read, timeout_s=60):
+        deadline = time.monotonic() + timeout_s
+        while not (value := read()):
+            assert time.monotonic() < deadline, "the condition never came true"
+            time.sleep(0.1)
+        return value
+
+    return wait
