@@ -1,0 +1,194 @@
+"""A namespace of one's own in the sandbox, watched, with apps to deploy and call."""
+
+import asyncio
+import secrets
+import time
+from contextlib import asynccontextmanager
+
+import aiohttp
+
+from autoscaler.demo.manifests import workload
+from autoscaler.kube import resources
+from autoscaler.kube.cache import Cache
+from autoscaler.kube.client import Api
+from autoscaler.kube.credentials import load_credentials
+from autoscaler.kube.pods import parse_pod
+from autoscaler.kube.resources import Key
+
+KNATIVE = "autoscaling.knative.dev/"
+SYSTEM = "podtide-system"
+QUICK = {"window": "6s", "target-utilization-percentage": "100"}
+
+
+async def until(condition, timeout_s=45):
+    """Wait for a true value, and return it."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"not within {timeout_s}s"
+        await asyncio.sleep(0.02)
+    return value
+
+
+async def throughout(condition, seconds):
+    """For showing that something does not happen."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert condition(), f"failed with {deadline - time.monotonic():.1f}s of {seconds}s to go"
+        await asyncio.sleep(0.02)
+
+
+def annotations(given):
+    """Keys with no prefix are Knative's."""
+    return {key if "/" in key else KNATIVE + key: None if value is None else str(value) for key, value in given.items()}
+
+
+class Rig:
+    def __init__(self, sandbox, api, web):
+        self.sandbox, self.api, self.web = sandbox, api, web
+        self.namespace = f"test-{secrets.token_hex(4)}"
+        kinds = ("POD_AUTOSCALERS", "DEPLOYMENTS", "SERVICES", "ENDPOINTS", "ENDPOINT_SLICES", "EVENTS")
+        self.caches = {
+            resource: Cache(api, resource, lambda manifest: manifest, namespace=self.namespace)
+            for resource in (getattr(resources, kind) for kind in kinds)
+        }
+        self.pods = Cache(api, resources.PODS, parse_pod, namespace=self.namespace, group_by=lambda pod: pod.deployment)
+        self.system_pods = Cache(api, resources.PODS, parse_pod, namespace=SYSTEM)
+        self.tasks = []
+
+    def start(self, work):
+        self.tasks.append(task := asyncio.ensure_future(work))
+        return task
+
+    def manifests(self, name="app", settings=None, *, policy=None, **options):
+        settings = {**QUICK, **(settings or {}), **({"podtide.dev/policy": policy} if policy else {})}
+        return workload(name, self.namespace, annotations=annotations(settings), **options)
+
+    async def create(self, deployment, autoscaler):
+        await self.api.create(resources.DEPLOYMENTS.path(self.namespace), deployment)
+        await self.api.create(resources.POD_AUTOSCALERS.path(self.namespace), autoscaler)
+        return App(self, autoscaler["metadata"]["name"], deployment["metadata"]["name"])
+
+    async def deploy(self, *args, **options):
+        """Deploy the demo's workload, and wait until requests can reach it."""
+        app = await self.create(*self.manifests(*args, **options))
+        await until(lambda: app.routed and app.status.get("serviceName"))
+        return app
+
+    def podtide(self, component):
+        return [pod for pod in self.system_pods.all() if pod.component == component and pod.active]
+
+    async def restart(self, component):
+        """Delete podtide's pods of one kind, and wait for as many new ones."""
+        old = self.podtide(component)
+        for pod in old:
+            await self.api.delete(resources.PODS.path(*pod.key))
+        gone = {pod.uid for pod in old}
+        await until(lambda: sum(pod.ready and pod.uid not in gone for pod in self.podtide(component)) == len(old))
+
+
+class App:
+    def __init__(self, rig, name, deployment=None):
+        self.rig, self.name = rig, name
+        self.key, self.deployment_key = Key(rig.namespace, name), Key(rig.namespace, deployment or name)
+        self.headers = {"Host": f"{name}.{rig.namespace}"}
+        self.failures, self.answered_by = [], []
+        self._clients, self._wanted_clients, self._ports = {}, 0, {}
+
+    def manifest(self, resource):
+        return self.rig.caches[resource].get(self.deployment_key if resource is resources.DEPLOYMENTS else self.key)
+
+    @property
+    def replicas(self):
+        return (self.manifest(resources.DEPLOYMENTS) or {}).get("spec", {}).get("replicas")
+
+    @property
+    def pods(self):
+        return {pod.key.name: pod for pod in self.rig.pods.group(self.deployment_key) if pod.active}
+
+    @property
+    def ready(self):
+        return sorted(name for name, pod in self.pods.items() if pod.ready)
+
+    @property
+    def status(self):
+        return (self.manifest(resources.POD_AUTOSCALERS) or {}).get("status", {})
+
+    @property
+    def routed(self):
+        """The names of the pods behind its Service, as an ingress sees them."""
+        return {
+            endpoint["targetRef"]["name"]
+            for each in self.rig.caches[resources.ENDPOINT_SLICES].all()
+            if each["metadata"]["labels"].get("kubernetes.io/service-name") == self.name
+            for endpoint in each.get("endpoints") or ()
+        }
+
+    def condition(self, kind):
+        return next((each for each in self.status.get("conditions", ()) if each["type"] == kind), {})
+
+    def events(self, reason):
+        events = self.rig.caches[resources.EVENTS].all()
+        return [e for e in events if e["reason"] == reason and e["involvedObject"]["name"] == self.name]
+
+    def writes(self, since=0):
+        """podtide's attempts to write this app's objects, oldest first."""
+        ours = (write for write in self.rig.sandbox.writes() if write.namespace == self.rig.namespace)
+        return [w for w in ours if w.at > since and w.resource != "events" and w.name.startswith(self.name)]
+
+    def scaling_writes(self, since):
+        """Those that succeeded, to its pods and its Deployment, as (resource, name)."""
+        done = (write for write in self.writes(since) if write.status == 200)
+        return [(write.resource, write.name) for write in done if write.resource.startswith(("pods", "deployments"))]
+
+    async def annotate(self, changes):
+        change = {"metadata": {"annotations": annotations(changes)}}
+        await self.rig.api.patch(resources.POD_AUTOSCALERS.path(*self.key), change)
+
+    async def call(self, path="/", **query):
+        """Returns the pod that answered, or None. A POST, since a client repeats a GET that was cut off."""
+        async with self.rig.web.post(self.rig.sandbox.front_door + path, params=query, headers=self.headers) as reply:
+            text = (await reply.text()).strip()
+        if reply.status != 200:
+            self.failures.append(f"{reply.status} {text}")
+            return None
+        self.answered_by.append(text)
+        return text
+
+    async def load(self, clients, ms=100):
+        """Keep this many requests in flight; returns once the clients that are no longer wanted have finished."""
+
+        async def client(number):
+            while number < self._wanted_clients:
+                await (asyncio.sleep(0) if await self.call(ms=ms) else asyncio.sleep(0.1))
+
+        self._wanted_clients = clients
+        await asyncio.gather(*(self._clients.pop(n) for n in list(self._clients) if n >= clients))
+        self._clients |= {n: self.rig.start(client(n)) for n in range(clients) if n not in self._clients}
+
+    async def instruct(self, pod, **query):
+        """Call a pod's app directly, unseen by podtide."""
+        if pod not in self._ports:
+            self._ports[pod] = self.rig.sandbox.forward(self.pods[pod].ip, self.pods[pod].app_port)
+        async with self.rig.web.get(f"http://127.0.0.1:{self._ports[pod]}/", params=query, raise_for_status=True):
+            pass
+
+
+@asynccontextmanager
+async def open_rig(sandbox):
+    async with (
+        Api(await load_credentials(str(sandbox.kubeconfig))) as api,
+        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(90), connector=aiohttp.TCPConnector(limit=0)) as web,
+    ):
+        rig = Rig(sandbox, api, web)
+        await api.create("/api/v1/namespaces", {"metadata": {"name": rig.namespace}})
+        for cache in (*rig.caches.values(), rig.pods, rig.system_pods):
+            rig.start(cache.run())
+            await cache.synced.wait()
+        try:
+            yield rig
+        finally:
+            for task in rig.tasks:
+                task.cancel()
+            await asyncio.gather(*rig.tasks, return_exceptions=True)
+            for resource in (resources.POD_AUTOSCALERS, resources.DEPLOYMENTS):
+                await api.delete(resource.path(rig.namespace))

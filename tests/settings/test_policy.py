@@ -1,0 +1,79 @@
+import pytest
+
+from autoscaler.plugins.catalog import built_in_plugins
+from autoscaler.settings.keys import POLICY_KEY, PROFILE_KEY
+from autoscaler.settings.policy import Scrape
+from autoscaler.settings.profiles import built_in_profile, read_profiles
+from autoscaler.settings.resolve import Defaults, Subject, resolve
+
+CLEAN = """\
+scrape: {port: 9000, path: /stats}
+guards:
+- {use: metric-above, metric: activity, threshold: 2, labels: {shard: "1"}}
+scorers: [{use: least-busy, weight: 3}]
+max-hold: 2h
+"""
+
+
+def read(text, last_good=None):
+    return resolve(Subject({POLICY_KEY: text}), Defaults(), last_good)
+
+
+def test_a_policy_changes_only_what_it_names():
+    resolved = read(CLEAN)
+    policy = resolved.policy
+    assert not resolved.faults
+    assert (policy.scraped, policy.max_hold_s, policy.scorers[0].weight) == (Scrape(9000, "/stats"), 7200, 3)
+    assert policy.guards[0].options == {"metric": "activity", "threshold": 2, "labels": {"shard": "1"}}
+    assert policy.recommenders == built_in_profile("default").recommenders
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param("\ufeff# ours\r\n---\r\n" + CLEAN.replace("\n", "\r\n\r\n"), id="saved on Windows"),
+        pytest.param(CLEAN.replace("max-hold", "maxHold").replace("use: metric-above", "Use: Metric_Above"), id="case"),
+        pytest.param(CLEAN.replace("9000", "'9000'").replace('"1"', "1"), id="other quoting"),
+        pytest.param(CLEAN.replace("[{use: least-busy, weight: 3}]", "{use: least-busy, weight: 3.0}"), id="no list"),
+    ],
+)
+def test_other_ways_to_type_it(text):
+    assert read(text).policy == read(CLEAN).policy
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("gaurds: []", "line 1: the policy has the unknown key 'gaurds'; did you mean 'guards'?"),
+        ("\nscorers: [lowest-metrik]", "line 2: scorers[0] uses 'lowest-metrik', which is not installed; did you mean"),
+        ("scorers: [metric-above]", "is a guard; move it to guards"),
+        ("guards: [metric-above]", "lacks 'metric'; set it to text"),
+        ("guards: [{use: metric-above, metric: a, treshold: 1}]", "did you mean 'threshold'?"),
+        ("guards: [{use: metric-above, metric: a, threshold: nan}]", "threshold is 'nan'; set a number"),
+        ("guards: [{use: 'os:system'}]", "not installed"),
+        ("scrape: {path: '@elsewhere.example/'}", "starts with a slash"),
+        ("scrape: {host: elsewhere.example}", "unknown key 'host'"),
+        ("max-hold: 60", "with its unit"),
+        ("max-hold: 1h\nmax-hold: 2h", "line 2: has 'max-hold' twice"),
+        ("guards: [", "not valid YAML"),
+        ("a: &a [1]\nb: *a", "alias"),
+        ("[" * 5000, "nested too deeply"),
+        ("#" * 20000, "shorten it to 16384"),
+        ("scorers: [" + "least-busy," * 17 + "]", "keep to 16"),
+        ("just words", "write a map"),
+    ],
+)
+def test_a_fault_is_named_and_the_last_good_policy_stands(text, message):
+    good = read(CLEAN)
+    (fault,) = read(text).faults
+    assert message in str(fault)
+    assert read(text).policy == built_in_profile("default")
+    assert read(text, good).policy == good.policy
+
+
+def test_an_operators_profile_is_a_base_and_survives_a_bad_edit():
+    profiles, _ = read_profiles({"batch.yaml": CLEAN}, {}, built_in_plugins())
+    profiles, faults = read_profiles({"batch.yaml": "oops", "kpa": ""}, profiles, built_in_plugins())
+    assert [fault.key for fault in faults] == ["batch.yaml", "kpa"]
+    resolved = resolve(Subject({PROFILE_KEY: "batch", POLICY_KEY: "max-hold: 1m"}), Defaults(profiles=profiles))
+    assert (resolved.policy.max_hold_s, resolved.policy.guards) == (60, read(CLEAN).policy.guards)
