@@ -38,7 +38,8 @@ class Part:
 def read_document(text: str) -> Part:
     if len(text) > LONGEST_DOCUMENT:
         raise DocumentError(f"is {len(text)} characters long; shorten it to {LONGEST_DOCUMENT}")
-    events = yaml.parse(text, Loader=yaml.SafeLoader)
+    # Text copied from a web page has no-break spaces, which YAML would take for part of a name.
+    events = yaml.parse(text.replace("\u00a0", " "), Loader=yaml.SafeLoader)
     try:
         documents = [_part(event, events, 0) for event in events if isinstance(event, yaml.NodeEvent)]
     except yaml.MarkedYAMLError as error:

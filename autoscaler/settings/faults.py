@@ -20,7 +20,7 @@ class Fault:
 
 
 def bad_value(value: object, remedy: object) -> str:
-    return f"is {quote(value)}; {remedy}"
+    return f"is {'empty' if value is None else quote(value)}; {remedy}"
 
 
 def quote(value: object) -> str:

@@ -33,7 +33,8 @@ async def scrape():
 
 
 async def test_labels_select_and_series_add_up(scrape):
-    page = '# HELP x y\r\n# TYPE vllm:waiting gauge\r\nvllm:waiting{model="a"} 2\r\n\r\nvllm:waiting{model="b"} 3 17\r\nnan NaN\r\n'
+    page = "# HELP x y\r\n# TYPE vllm:waiting gauge\r\n"
+    page += 'vllm:waiting{model="a"} 2\r\n\r\nvllm:waiting{model="b"} 3 17\r\nnan NaN\r\n'
     pod, _ = await scrape(page)
     assert (pod.metric("vllm:waiting"), pod.metric("vllm:waiting", {"model": "b"})) == (5, 3)
     assert [pod.metric("vllm:waiting", {"model": "c"}), pod.metric("nan"), pod.metric("absent")] == [None] * 3

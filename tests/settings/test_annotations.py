@@ -31,17 +31,47 @@ def test_the_defaults_are_knatives():
         ({}, {"container-concurrency-target-percentage": "80"}, 0, {"target": 80}),
         ({"window": "1m30s", "panicWindowPercentage": "5"}, {}, 0, {"stable_window_s": 90, "panic_window_s": 5}),
         ({"panic-window-percentage": "1"}, {"stable-window": "6s"}, 0, {"stable_window_s": 6, "panic_window_s": 1}),
-        ({"minScale": "2", "maxScale": "5", "initialScale": "3"}, {}, 0, {"min_scale": 2, "max_scale": 5, "initial_scale": 3}),
+        (
+            {"minScale": "2", "maxScale": "5", "initialScale": "3"},
+            {},
+            0,
+            {"min_scale": 2, "max_scale": 5, "initial_scale": 3},
+        ),
         ({"max-scale": "0"}, {"max-scale": "5", "min-scale": "1"}, 0, {"max_scale": math.inf, "min_scale": 1}),
         ({"initial-scale": "0"}, {"allow-zero-initial-scale": "True"}, 0, {"initial_scale": 0}),
-        ({"activation-scale": " 3 "}, {"enable-scale-to-zero": "f"}, 0, {"activation_scale": 3, "scale_to_zero": False}),
-        ({"targetBurstCapacity": "-1", "panicThresholdPercentage": "150"}, {}, 0, {"target_burst_capacity": -1, "panic_threshold": 1.5}),
-        ({"scaleDownDelay": "15m", "scaleToZeroPodRetentionPeriod": "1.5s"}, {}, 0, {"scale_down_delay_s": 900, "retention_s": 1.5}),
+        (
+            {"activation-scale": " 3 "},
+            {"enable-scale-to-zero": "f"},
+            0,
+            {"activation_scale": 3, "scale_to_zero": False},
+        ),
+        (
+            {"targetBurstCapacity": "-1", "panicThresholdPercentage": "150"},
+            {},
+            0,
+            {"target_burst_capacity": -1, "panic_threshold": 1.5},
+        ),
+        (
+            {"scaleDownDelay": "15m", "scaleToZeroPodRetentionPeriod": "1.5s"},
+            {},
+            0,
+            {"scale_down_delay_s": 900, "retention_s": 1.5},
+        ),
         ({"metricAggregationAlgorithm": "weightedExponential"}, {}, 0, {"weighted": True}),
-        ({}, {"max-scale-up-rate": "3", "max-scale-down-rate": "1.5"}, 0, {"max_scale_up_rate": 3, "max_scale_down_rate": 1.5}),
-        ({}, {"scale-to-zero-grace-period": "6s", "_example": "x", "initial-scale": "2"}, 0, {"grace_s": 6, "initial_scale": 2}),
+        (
+            {},
+            {"max-scale-up-rate": "3", "max-scale-down-rate": "1.5"},
+            0,
+            {"max_scale_up_rate": 3, "max_scale_down_rate": 1.5},
+        ),
+        (
+            {},
+            {"scale-to-zero-grace-period": "6s", "_example": "x", "initial-scale": "2"},
+            0,
+            {"grace_s": 6, "initial_scale": 2},
+        ),
     ],
-)  # fmt: skip
+)
 def test_resolving(annotations, config, limit, expected):
     resolved = settings(annotations, config, container_concurrency=limit)
     assert not resolved.faults

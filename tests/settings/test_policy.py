@@ -33,6 +33,7 @@ def test_a_policy_changes_only_what_it_names():
     [
         pytest.param("\ufeff# ours\r\n---\r\n" + CLEAN.replace("\n", "\r\n\r\n"), id="saved on Windows"),
         pytest.param(CLEAN.replace("max-hold", "maxHold").replace("use: metric-above", "Use: Metric_Above"), id="case"),
+        pytest.param(CLEAN.replace(": ", ":\u00a0"), id="copied from a web page"),
         pytest.param(CLEAN.replace("9000", "'9000'").replace('"1"', "1"), id="other quoting"),
         pytest.param(CLEAN.replace("[{use: least-busy, weight: 3}]", "{use: least-busy, weight: 3.0}"), id="no list"),
     ],
