@@ -77,7 +77,8 @@ class Controller:
             async with await self._link.listen(link_socket):
                 if self._activators.ready():
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self._all_heard.wait(), LINK_UP_S)
+                        async with asyncio.timeout(LINK_UP_S):
+                            await self._all_heard.wait()
                 for worker in (self._scaling, self._publishing, self._events):
                     tasks.create_task(worker.run())
                 self.ready = True

@@ -138,7 +138,8 @@ class Api:
 
     async def _identity(self) -> dict[str, str]:
         if time.monotonic() >= self._authorized_until:
-            self._authorization = await asyncio.wait_for(self._credentials.authorization(), CALL_TIMEOUT_S)
+            async with asyncio.timeout(CALL_TIMEOUT_S):
+                self._authorization = await self._credentials.authorization()
             self._authorized_until = time.monotonic() + TOKEN_REUSE_S
         return {"Authorization": self._authorization} if self._authorization else {}
 
