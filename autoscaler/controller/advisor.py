@@ -16,6 +16,9 @@ from decider.plugins.snapshot import Fleet, Node, Pod
 from decider.removal.planner import Situation
 from decider.removal.victims import Candidate, Standing
 
+# A queue-proxy's figures are up to a second old, and an ingress takes a moment to drop an address.
+QUIET_S = 2.0
+
 
 class Advisor:
     def __init__(self, cluster: Cluster, table: Table, activators: Activators) -> None:
@@ -43,8 +46,8 @@ class Advisor:
         revision.held = frozenset(holds)
 
         # Knative gives a pod the revision's time-out as its grace period.
-        fallback_s = deployment.termination_grace_s if revision.autoscaler.from_knative else DEFAULT_TIMEOUT_S
-        timeout_s = revision.settings.values.get(TIMEOUT_KEY, fallback_s)
+        own_timeout_s = revision.settings.values.get(TIMEOUT_KEY, DEFAULT_TIMEOUT_S)
+        timeout_s = deployment.termination_grace_s if revision.autoscaler.from_knative else own_timeout_s
         candidates = tuple(
             Candidate(
                 uid=uid,
@@ -74,6 +77,8 @@ class Advisor:
         cordoned_at = revision.plan.descent.cordons.get(member.pod.uid)
         if cordoned_at is None or not self._activators.have_drained(revision.key, token_of(cordoned_at)):
             return False
+        if member.started and member.pod.has_queue_proxy:
+            return member.proxy.began_at - max(member.proxy.quiet_since, member.exposed_at) >= QUIET_S
         # Nothing counts the requests that went straight to it, so they are given their whole time-out.
         return member.exposed_at < oldest_request_at or not member.started
 
@@ -88,7 +93,7 @@ class Advisor:
                 started=member.started,
                 cordoned=uid in cordons,
                 held=member.pod.key.name in revision.held,
-                requests=sum(demand.running_by_pod.get(uid, 0) for demand in demands),
+                requests=sum(demand.running_by_pod.get(uid, 0) for demand in demands) + (member.direct_load(now) or 0),
                 node=self._node(member.pod.node),
                 labels=member.pod.labels,
                 annotations=member.pod.annotations,

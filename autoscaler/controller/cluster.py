@@ -9,7 +9,7 @@ from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
 from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
 from autoscaler.kube.pods import controller_of, pod_cache
-from autoscaler.kube.resources import Json, Key, key_of
+from autoscaler.kube.resources import Json, Key, Resource, key_of
 from decider.plugins.snapshot import Node
 
 OWNED_LABEL = "podtide.dev/owned"
@@ -38,6 +38,10 @@ class Owned:
     content: Json
 
     @property
+    def owner_key(self) -> Key:
+        return Key(self.key.namespace, self.owner["name"]) if self.owner else self.key
+
+    @property
     def ips(self) -> set[str]:
         return {address["ip"] for subset in self.content["subsets"] for address in subset.get("addresses", ())}
 
@@ -55,7 +59,9 @@ class Cluster:
         self.autoscalers = Cache(api, resources.POD_AUTOSCALERS, _our_autoscaler, group_by=lambda pa: pa.deployment)
         self.deployments = Cache(api, resources.DEPLOYMENTS, parse_deployment)
         self.pods = pod_cache(api)
-        self.services = Cache(api, resources.SERVICES, parse_service, labels=OWNED_LABEL)
+        self.services = Cache(
+            api, resources.SERVICES, parse_service, labels=OWNED_LABEL, group_by=lambda each: each.owner_key
+        )
         self.endpoints = Cache(api, resources.ENDPOINTS, parse_endpoints, labels=OWNED_LABEL)
         self.nodes = Cache(api, resources.NODES, _node)
         self.config_maps = {
@@ -87,6 +93,17 @@ def parse_service(manifest: Json) -> Owned:
 
 def parse_endpoints(manifest: Json) -> Owned:
     return _owned(manifest, {"subsets": manifest.get("subsets", [])})
+
+
+def owner_reference(resource: Resource, kind: str, name: str, uid: str) -> Json:
+    return {
+        "apiVersion": resource.api_version,
+        "kind": kind,
+        "name": name,
+        "uid": uid,
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
 
 
 def _owned(manifest: Json, content: Json) -> Owned:

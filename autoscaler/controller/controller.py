@@ -28,6 +28,8 @@ from autoscaler.wire import link_pb2
 from decider.counting.table import TICK_S
 from decider.removal.planner import Step
 
+# Scrapes start this long before the second that they are recorded in.
+SCRAPE_LEAD_S = 0.25
 SCALING_WORKERS = 32
 PUBLISHING_WORKERS = 16
 # How long running activators get to link up at start, before their absence is acted on.
@@ -48,9 +50,8 @@ class Controller:
         self._advisor = Advisor(cluster, self._table, self._activators)
         self._scraper = Scraper(session, self._touch)
         self._link = Link(self)
-        self._publishing = WorkQueue(
-            Publisher(api, cluster, self._registry, self._activators).publish, PUBLISHING_WORKERS
-        )
+        publisher = Publisher(api, cluster, configuration, self._registry, self._activators, self._events)
+        self._publishing = WorkQueue(publisher.publish, PUBLISHING_WORKERS)
         self._scaler = Scaler(
             api, cluster, self._registry, self._advisor, self._scraper, self._link, self._events, self._publishing.add
         )
@@ -112,12 +113,12 @@ class Controller:
             revision = self._registry.get(key)
             if revision is None:
                 continue
-            self._registry.note_demand(revision)
+            self._registry.note_demand(revision, now)
             for uid in message.demand.running_by_pod:
                 if member := revision.members.get(uid):
                     member.was_ready = True
             if message.HasField("stat"):
-                self._intake.add(revision, message)
+                self._intake.add_report(revision, message)
                 if message.stat.average_concurrent_requests > 0 and self._table.window_count.pods[revision.row] == 0:
                     self._intake.record_one(revision, now)
                     self._table.tick(revision.rows, now)
@@ -129,6 +130,10 @@ class Controller:
         second = int(clock.now())
         while True:
             second = max(second + 1, int(clock.now()))
+            await asyncio.sleep(second - SCRAPE_LEAD_S - clock.now())
+            for revision in self._registry.with_pods:
+                self._scraper.read_load(revision, second - SCRAPE_LEAD_S)
+                self._scraper.read_metrics(revision, older_than=second - 1)
             # Timers can fire a little early, which would put two beats in one second.
             await asyncio.sleep(second + 0.005 - clock.now())
             self._decide_all(clock.now(), tick=second % TICK_S == 0)
@@ -136,9 +141,14 @@ class Controller:
     def _decide_all(self, now: float, *, tick: bool) -> None:
         registry, table, all_heard = self._registry, self._table, self._activators.all_heard()
         for revision in registry.with_pods:
-            if all_heard and table.facts.ready[revision.row] and table.facts.proxied_since[revision.row] <= now:
-                self._intake.add_silence(revision)
-            self._scraper.read_metrics(revision, older_than=now - 0.5)
+            direct = revision.direct_load(now, counts_requests=revision.settings.counts_requests)
+            # While every request passes an activator, their silence is a report of no load.
+            only_proxied = (
+                all_heard and table.facts.ready[revision.row] and table.facts.proxied_since[revision.row] <= now
+            )
+            if direct is not None or only_proxied:
+                self._intake.add(revision, direct or 0)
+            registry.note_demand(revision, now)
             if revision.plan.step is not Step.STEADY:
                 self._touch(revision.key)
         self._intake.record_all(registry.by_row, now)
@@ -174,7 +184,7 @@ class Controller:
 
     def _owned_changed(self, old: Owned | None, new: Owned | None) -> None:
         if owned := new or old:
-            self._touch(owned.key)
+            self._touch(owned.owner_key)
 
     def _touch(self, key: Key) -> None:
         self._scaling.add(key)

@@ -5,18 +5,9 @@ import math
 import numpy as np
 
 from autoscaler.controller.revision import Revision, smoothed
+from autoscaler.scraping.queue_proxy import direct_load, is_plausible
 from autoscaler.wire import link_pb2
 from decider.counting.table import Table
-from decider.counting.windows import LARGEST_LOAD
-
-
-def direct_load(stat: link_pb2.Stat, *, counts_requests: bool) -> float | None:
-    """A stat's load, less the part that an activator has reported too; None if it is not a plausible figure."""
-    if counts_requests:
-        whole, proxied = stat.request_count, stat.proxied_request_count
-    else:
-        whole, proxied = stat.average_concurrent_requests, stat.average_proxied_concurrent_requests
-    return max(whole - proxied, 0) if 0 <= whole <= LARGEST_LOAD and 0 <= proxied <= LARGEST_LOAD else None
 
 
 class Intake:
@@ -26,16 +17,15 @@ class Intake:
         self._table = table
         self._loads: dict[Revision, float] = {}
 
-    def add(self, revision: Revision, message: link_pb2.WireStatMessage) -> None:
-        load = direct_load(message.stat, counts_requests=revision.settings.counts_requests)
-        if load is not None:
-            self._loads[revision] = self._loads.get(revision, 0) + load
+    def add_report(self, revision: Revision, message: link_pb2.WireStatMessage) -> None:
+        if is_plausible(message.stat):
+            self.add(revision, direct_load(message.stat, counts_requests=revision.settings.counts_requests))
         demand = message.demand
         if demand.finished and 0 < demand.service_seconds < math.inf:
             revision.service_time_s = smoothed(revision.service_time_s, demand.service_seconds / demand.finished)
 
-    def add_silence(self, revision: Revision) -> None:
-        self._loads.setdefault(revision, 0)
+    def add(self, revision: Revision, load: float) -> None:
+        self._loads[revision] = self._loads.get(revision, 0) + load
 
     def record_one(self, revision: Revision, now: float) -> None:
         if revision in self._loads:

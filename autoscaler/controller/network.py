@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from autoscaler.controller.cluster import OWNED_LABEL, Cluster, Owned, parse_endpoints, parse_service
+from autoscaler.controller.cluster import OWNED_LABEL, Cluster, Owned, owner_reference, parse_endpoints, parse_service
+from autoscaler.controller.handover import SERVICE_TYPE_LABEL, SKS_LABEL, Handover, is_stock
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.podautoscalers import PodAutoscaler
@@ -16,8 +17,8 @@ class NotOwnedError(Exception):
 
 
 class Network:
-    def __init__(self, api: Api, cluster: Cluster) -> None:
-        self._api, self._cluster = api, cluster
+    def __init__(self, api: Api, cluster: Cluster, handover: Handover) -> None:
+        self._api, self._cluster, self._handover = api, cluster, handover
 
     async def route(self, autoscaler: PodAutoscaler, backends: Iterable[PodRecord]) -> None:
         """Make the Service send requests to `backends`: activators, or the revision's own pods."""
@@ -55,7 +56,8 @@ class Network:
     ) -> None:
         key, kind = autoscaler.key, "Service" if resource is SERVICES else "Endpoints"
         labels = {**autoscaler.labels, OWNED_LABEL: "true"}
-        metadata = {"name": key.name, "labels": labels, "ownerReferences": [_owner_reference(autoscaler)]}
+        owners = [owner_reference(POD_AUTOSCALERS, "PodAutoscaler", key.name, autoscaler.uid)]
+        metadata = {"name": key.name, "labels": labels, "ownerReferences": owners}
         found = cache.get(key)
         if found is None:
             try:
@@ -66,23 +68,16 @@ class Network:
                     raise
             found = parse(await self._api.get(resource.path(*key)))
         owner = found.owner or {}
+        if is_stock(found, autoscaler):
+            if resource is SERVICES:
+                await self._handover.move_in(autoscaler)
+            metadata["labels"] = {**labels, SKS_LABEL: None, SERVICE_TYPE_LABEL: None}
         # One left by an earlier PodAutoscaler of this name is taken over before the garbage collector gets to it.
-        if (owner.get("kind"), owner.get("name")) != ("PodAutoscaler", key.name):
+        elif (owner.get("kind"), owner.get("name")) != ("PodAutoscaler", key.name):
             raise NotOwnedError(
                 f"{kind} {key} exists and is not this PodAutoscaler's; delete it, or rename the PodAutoscaler."
             )
-        if owner["uid"] != autoscaler.uid or found.content != content or not labels.items() <= found.labels.items():
+        if owner.get("uid") != autoscaler.uid or found.content != content or not labels.items() <= found.labels.items():
             cache.accept(
                 await self._api.patch(resource.path(*key), {"metadata": {**metadata, "uid": found.uid}, **content})
             )
-
-
-def _owner_reference(autoscaler: PodAutoscaler) -> Json:
-    return {
-        "apiVersion": POD_AUTOSCALERS.api_version,
-        "kind": "PodAutoscaler",
-        "name": autoscaler.key.name,
-        "uid": autoscaler.uid,
-        "controller": True,
-        "blockOwnerDeletion": True,
-    }

@@ -6,16 +6,19 @@ from autoscaler.controller.activators import Activators
 from autoscaler.controller.revision import Revision
 from autoscaler.controller.status import Problem
 from autoscaler.scraping.pod_metrics import NOT_READ_YET
+from autoscaler.settings.keys import Values
 from decider.removal.planner import Step
 
 MOST_LISTED = 5
 
 
-def problems_of(revision: Revision, activators: Activators, now: float) -> dict[str, Problem]:
+def problems_of(revision: Revision, activators: Activators, config: Values, now: float) -> dict[str, Problem]:
     """By condition type. Messages hold no figure that moves, since each change is a write."""
     found = {}
     if faults := revision.settings.faults:
         found["SettingsValid"] = Problem("BadAnnotation", listed(map(str, faults)))
+    if revision.autoscaler.from_knative and (unsupported := _unsupported(revision, config)):
+        found["Supported"] = unsupported
     if not activators.live():
         message = "No activator is ready and linked, so this revision cannot go to zero or wake from it."
         found["ActivatorAvailable"] = Problem("NoActivator", message)
@@ -32,6 +35,26 @@ def problems_of(revision: Revision, activators: Activators, now: float) -> dict[
             plan.step.value, "Costs cannot steer two ReplicaSets, so the rollout must end first."
         )
     return found
+
+
+def _unsupported(revision: Revision, config: Values) -> Problem | None:
+    remedy = "use the class kpa.autoscaling.knative.dev for this revision"
+    if config["system-internal-tls"] or config["internal-encryption"]:
+        return Problem(
+            "InternalTLS", f"config-network turns on system-internal-tls, which podtide does not serve; {remedy}."
+        )
+    if config["mesh-compatibility-mode"]:
+        return Problem(
+            "PodsHidden", f"config-network has mesh-compatibility-mode 'enabled', but podtide needs pod IPs; {remedy}."
+        )
+    failures = [member.proxy.failure for member in revision.members.values() if member.pod.ready]
+    if failures and all(failures):
+        return Problem(
+            "PodsHidden",
+            f"No queue-proxy can be read at its pod IP (one {failures[0]}). "
+            f"Let podtide through any mesh or network policy, or {remedy}.",
+        )
+    return None
 
 
 def listed(items: Iterable[str]) -> str:

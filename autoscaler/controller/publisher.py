@@ -3,35 +3,54 @@
 It has its own queue, so that a slow webhook never stands between a request and the pod that it needs.
 """
 
+import math
 from collections.abc import Collection
 
 from autoscaler import clock
 from autoscaler.controller.activators import Activators
 from autoscaler.controller.cluster import Cluster
+from autoscaler.controller.configuration import Configuration
+from autoscaler.controller.events import Events, about
+from autoscaler.controller.handover import Handover
 from autoscaler.controller.network import Network, NotOwnedError
 from autoscaler.controller.problems import problems_of
+from autoscaler.controller.queue import RETRY
 from autoscaler.controller.registry import Registry
 from autoscaler.controller.revision import Revision
-from autoscaler.controller.status import Problem, State, active_state, conditions, was_initialized
+from autoscaler.controller.status import NO_TRAFFIC, Problem, State, active_state, conditions, was_initialized
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import POD_AUTOSCALERS, Json, Key
+from autoscaler.wire.placement import ranked
 from decider.plugins.answers import one_line
 
 # Others' Services are not watched, so one that is in the way is looked for again.
 BLOCKED_RETRY_S = 5.0
+# How long the stock activator may still get a revision's requests after it has moved to us.
+LEFTOVERS_S = 10.0
+FEWEST_ACTIVATORS = 2
 
 
 class Publisher:
-    def __init__(self, api: Api, cluster: Cluster, registry: Registry, activators: Activators) -> None:
-        self._api, self._cluster, self._registry, self._activators = api, cluster, registry, activators
-        self._network = Network(api, cluster)
+    def __init__(
+        self,
+        api: Api,
+        cluster: Cluster,
+        configuration: Configuration,
+        registry: Registry,
+        activators: Activators,
+        events: Events,
+    ) -> None:
+        self._api, self._cluster, self._configuration = api, cluster, configuration
+        self._registry, self._activators, self._events = registry, activators, events
+        self._handover = Handover(api, cluster)
+        self._network = Network(api, cluster, self._handover)
 
     async def publish(self, key: Key) -> float | None:
         autoscaler, revision = self._cluster.autoscalers.get(key), self._registry.get(key)
         if autoscaler is None:
-            return None
+            return RETRY if await self._handover.move_out(key) else None
         if isinstance(target := self._registry.target(autoscaler), Problem):
             await self._write(autoscaler, self._stalled(autoscaler, State("Unknown", *target)))
             return None
@@ -49,16 +68,24 @@ class Publisher:
                 autoscaler, self._stalled(autoscaler, State("False", "FailedCreate", one_line(str(error))))
             )
             return BLOCKED_RETRY_S
-        if self._registry.get(key) is revision:
-            await self._write(revision.autoscaler, self._status(revision))
+        if self._registry.get(key) is not revision:
+            return None
+        await self._write(revision.autoscaler, self._status(revision))
+        if self._handover.leftovers(key):
+            starting = self._registry.table.decision(revision.row).want > 0 and not revision.serving()
+            if starting or clock.now() < revision.adopted_at + max(revision.settings.spec.grace_s, LEFTOVERS_S):
+                return BLOCKED_RETRY_S
+            await self._handover.remove_leftovers(key)
         return None
 
     def _backends(self, revision: Revision) -> Collection[PodRecord]:
-        pods = revision.serving()
+        pods, spec = revision.serving(), revision.settings.spec
         if pods and self._registry.table.decision(revision.row).serve:
             return pods
+        carried = len(pods) * spec.total + max(spec.target_burst_capacity, 0) if spec.target_burst_capacity else 0
+        needed = max(FEWEST_ACTIVATORS, math.ceil(carried / self._configuration.defaults.config["activator-capacity"]))
         # An ingress drops a route that has no address, so even an activator that is shutting down beats none.
-        return self._activators.ready() or pods or self._activators.running()
+        return ranked(revision.key, self._activators.ready())[:needed] or pods or self._activators.running()
 
     def _status(self, revision: Revision) -> Json:
         decision = self._registry.table.decision(revision.row)
@@ -72,7 +99,7 @@ class Publisher:
                 active_state(decision),
                 initialized=decision.initialized,
                 serves=ready > 0,
-                problems=problems_of(revision, self._activators, clock.now()),
+                problems=problems_of(revision, self._activators, self._configuration.defaults.config, clock.now()),
                 stamp=clock.timestamp(),
             ),
         }
@@ -89,3 +116,16 @@ class Publisher:
             self._cluster.autoscalers.accept(
                 await self._api.patch(POD_AUTOSCALERS.path(*autoscaler.key, "status"), change)
             )
+            self._announce(autoscaler, status["conditions"])
+
+    def _announce(self, before: PodAutoscaler, written: list[Json]) -> None:
+        """A condition shows the present; an event keeps the fact that it happened."""
+        earlier = {(each["type"], each.get("reason")) for each in before.status.get("conditions", ())}
+        for each in written:
+            reason = each.get("reason", "")
+            if each["type"] in ("Ready", "SettingsValid") or (each["type"], reason) in earlier:
+                continue
+            if each["type"] == "ScaleDownAllowed":
+                self._events.note(about(before), reason, each["message"])
+            elif each["status"] == "False" and reason != NO_TRAFFIC.reason:
+                self._events.warn(about(before), reason, each["message"])

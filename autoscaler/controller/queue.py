@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
@@ -13,6 +14,8 @@ log = logging.getLogger(__name__)
 
 FIRST_RETRY_S = 0.05
 LONGEST_RETRY_S = 5.0
+# Returned by work that is waiting for something that no watch shows, to get the back-off of a failure.
+RETRY = math.inf
 
 
 class WorkQueue:
@@ -69,7 +72,8 @@ class WorkQueue:
         except Exception:
             log.exception("%s: could not be reconciled", key)
         else:
-            self._failures.pop(key, None)
-            return delay_s
+            if delay_s != RETRY:
+                self._failures.pop(key, None)
+                return delay_s
         failures = self._failures[key] = min(self._failures.get(key, -1) + 1, 20)
         return min(FIRST_RETRY_S * 2.0**failures, LONGEST_RETRY_S) * random.uniform(0.5, 1)

@@ -81,7 +81,7 @@ class Registry:
                 self.table.resume(
                     row, resumed.phase, resumed.since, initialized=resumed.initialized, timed_out=resumed.timed_out
                 )
-            revision = self._by_key[key] = self.by_row[row] = Revision(autoscaler, row, settings, source)
+            revision = self._by_key[key] = self.by_row[row] = Revision(autoscaler, row, settings, source, now)
             revision.follow(pods, now, first_look=True)
             # Marks mean that a scale-down was under way, and those pods get no requests until it is settled.
             if cordons := {pod.uid: now for pod in pods if is_marked(pod)}:
@@ -98,13 +98,13 @@ class Registry:
         self.table.facts.replicas[revision.row] = deployment.replicas
         self.table.facts.ready[revision.row] = len(revision.serving())
         self._note_route(revision, now)
-        self.note_demand(revision)
+        self.note_demand(revision, now)
         return revision, deployment
 
-    def note_demand(self, revision: Revision) -> None:
+    def note_demand(self, revision: Revision, now: float) -> None:
         demands, facts = self._activators.demands(revision.key), self.table.facts
         facts.waiting[revision.row] = sum(demand.waiting for demand in demands)
-        facts.running[revision.row] = sum(demand.running for demand in demands)
+        facts.running[revision.row] = sum(demand.running for demand in demands) + (revision.direct_load(now) or 0)
 
     def _note_route(self, revision: Revision, now: float) -> None:
         endpoints = self._cluster.endpoints.get(revision.key)

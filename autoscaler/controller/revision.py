@@ -2,17 +2,20 @@
 
 import math
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
 from autoscaler.plugins.panel import Panel
 from autoscaler.scraping.pod_metrics import Reading
+from autoscaler.scraping.queue_proxy import ProxyReading, direct_load
 from autoscaler.settings.resolve import Defaults, Settings, Subject
 from decider.removal.planner import Descent, Plan, Step
 
 # The weight of the newest measurement in a running estimate.
 SMOOTHING = 0.3
+FRESH_STAT_S = 2.5
 NO_PLAN = Plan(Step.STEADY, Descent())
 
 
@@ -25,12 +28,18 @@ class Member:
     starting_since: float | None
     was_ready: bool = False
     reading: Reading = field(default_factory=Reading)
+    proxy: ProxyReading = field(default_factory=ProxyReading)
     # The last time that the Service was seen to send it requests directly.
     exposed_at: float = -math.inf
 
     @property
     def started(self) -> bool:
         return self.was_ready and self.pod.app_running and self.pod.ip is not None
+
+    def direct_load(self, now: float, *, counts_requests: bool = False) -> float | None:
+        """The load that reaches it without an activator, if its queue-proxy has just been read."""
+        stat = self.proxy.stat if now - self.proxy.began_at <= FRESH_STAT_S else None
+        return None if stat is None else direct_load(stat, counts_requests=counts_requests)
 
 
 @dataclass(slots=True, eq=False)
@@ -39,6 +48,7 @@ class Revision:
     row: int
     settings: Settings
     resolved_from: tuple[Subject, Defaults]
+    adopted_at: float
     panel: Panel = field(default_factory=Panel)
     members: dict[str, Member] = field(default_factory=dict)
     plan: Plan = NO_PLAN
@@ -60,6 +70,17 @@ class Revision:
     def serving(self) -> list[PodRecord]:
         cordons = self.plan.descent.cordons
         return [m.pod for uid, m in self.members.items() if m.pod.ready and m.pod.ip and uid not in cordons]
+
+    def direct_load(self, now: float, *, counts_requests: bool = False) -> float | None:
+        """The same for all pods. Those that were read stand for the rest; cordoned ones stand only for themselves."""
+        serving = [self.members[pod.uid].direct_load(now, counts_requests=counts_requests) for pod in self.serving()]
+        sample = [load for load in serving if load is not None]
+        if not sample:
+            return None
+        leaving = (self.members[uid] for uid in self.plan.descent.cordons if uid in self.members)
+        return fmean(sample) * len(serving) + sum(
+            m.direct_load(now, counts_requests=counts_requests) or 0 for m in leaving
+        )
 
     def unreadable(self, now: float) -> dict[str, str]:
         """Why the metrics of a pod that may be working are not known, by pod name."""

@@ -1,6 +1,7 @@
 """Starts the scrapes of a revision's pods. None waits for another, so a pod that hangs delays nobody."""
 
 import asyncio
+import random
 from collections.abc import Callable, Coroutine
 
 import aiohttp
@@ -9,6 +10,7 @@ from autoscaler import clock
 from autoscaler.controller.revision import Member, Revision
 from autoscaler.kube.resources import Key
 from autoscaler.scraping.pod_metrics import read_metrics
+from autoscaler.scraping.queue_proxy import read_stat, sample_size
 from decider.removal.planner import Step
 
 
@@ -25,6 +27,28 @@ class Scraper:
             if member.started and not member.reading.under_way and member.reading.began_at < older_than:
                 member.reading.under_way = True
                 self._start(self._read_metrics(revision, member))
+
+    def read_load(self, revision: Revision, now: float) -> None:
+        """Read the queue-proxies of a sample of the serving pods, and of every pod that is draining."""
+        spec, members = revision.settings.spec, revision.members
+        serving = [members[pod.uid] for pod in revision.serving()] if spec.target_burst_capacity >= 0 else []
+        random.shuffle(serving)
+        # A young pod has had less than its share of long requests, and one that does not answer tells nothing.
+        serving.sort(key=lambda m: (m.proxy.failure is not None, now - m.pod.created_at < spec.stable_window_s))
+        draining = [members[uid] for uid in revision.plan.descent.cordons if uid in members and members[uid].started]
+        for member in (*serving[: sample_size(len(serving))], *draining):
+            if member.pod.has_queue_proxy and not member.proxy.under_way:
+                member.proxy.under_way = True
+                self._start(self._read_load(revision, member, now))
+
+    async def _read_load(self, revision: Revision, member: Member, now: float) -> None:
+        failure = member.proxy.failure
+        try:
+            await read_stat(self._session, member.pod.ip or "", member.proxy, now)
+        finally:
+            member.proxy.under_way = False
+        if member.proxy.failure != failure:
+            self._on_news(revision.key)
 
     async def _read_metrics(self, revision: Revision, member: Member) -> None:
         policy, reading, now = revision.settings.policy, member.reading, clock.now()

@@ -87,6 +87,9 @@ def resumed_phase(autoscaler: PodAutoscaler, now: float) -> Resumed | None:
     if active.get("status") == "True":
         # The last request's time is not known, so the revision gets a whole window again.
         return Resumed(Phase.ACTIVE, now, initialized, timed_out=False)
+    if autoscaler.status.get("metricsServiceName") and autoscaler.reachable and reason == NO_TRAFFIC.reason:
+        # It comes from the stock class, whose activator may hold a request that we will never hear of.
+        return Resumed(Phase.ACTIVATING, now, initialized, timed_out=False)
     if reason in (NO_TRAFFIC.reason, TIMED_OUT.reason):
         return Resumed(Phase.INACTIVE, since, initialized, timed_out=reason == TIMED_OUT.reason)
     if reason == QUEUED.reason or initialized:

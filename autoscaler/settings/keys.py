@@ -24,6 +24,10 @@ def _is_weighted(text: str) -> bool:
     raise ValueError("set 'linear' or 'weighted-exponential'")
 
 
+def _is_enabled(text: str) -> bool:
+    return text.lower() == "enabled"
+
+
 def _metric(text: str) -> str:
     if text in ("", "concurrency", "rps"):
         return text or "concurrency"
@@ -84,6 +88,11 @@ CONFIG_MAPS: dict[str, dict[str, tuple[Any, Parser]]] = {
         "min-scale": (0, whole("1")),
         "max-scale": (0, whole("10")),
         "max-scale-limit": (0, whole("100")),
+    },
+    "config-network": {
+        "system-internal-tls": (False, _is_enabled),
+        "internal-encryption": (False, boolean),
+        "mesh-compatibility-mode": (False, _is_enabled),
     },
     "config-deployment": {"progress-deadline": (600.0, _progress_deadline)},
 }
