@@ -13,6 +13,7 @@ from contextlib import suppress
 import uvloop
 from aiohttp import web
 
+from activator.admission.route import read_timeouts
 from activator.limits import Limits
 from activator.service import Activator
 from autoscaler.kube.cache import Cache
@@ -20,7 +21,7 @@ from autoscaler.kube.client import Api
 from autoscaler.kube.credentials import CredentialsError, load_credentials
 from autoscaler.kube.podautoscalers import parse_pod_autoscaler
 from autoscaler.kube.pods import pod_cache
-from autoscaler.kube.resources import POD_AUTOSCALERS, Key
+from autoscaler.kube.resources import POD_AUTOSCALERS, REVISIONS, Key
 from autoscaler.wire.ports import ACTIVATOR_H2C_PORT, ACTIVATOR_HTTP1_PORT, ADMIN_PORT, LINK_PORT
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,15 @@ async def _serve(own_pod: Key) -> None:
         activator = Activator(own_pod, pods.group, LINK_PORT, Limits())
         autoscalers.listen(activator.autoscaler_changed)
         pods.listen(activator.pod_changed)
+        has_knative = asyncio.Event()
+        autoscalers.listen(lambda _, new: has_knative.set() if new and new.from_knative else None)
+
+        async def follow_revisions() -> None:
+            # Without Knative there are none, and no right to ask for them.
+            await has_knative.wait()
+            revisions = Cache(api, REVISIONS, read_timeouts, optional=True)
+            revisions.listen(activator.router.timeouts_changed)
+            await revisions.run()
 
         async def become_ready() -> None:
             await autoscalers.synced.wait()
@@ -76,7 +86,9 @@ async def _serve(own_pod: Key) -> None:
         await web.TCPSite(health, port=ADMIN_PORT).start()
 
         async with activator.running(), asyncio.TaskGroup() as group:
-            watches = [group.create_task(job) for job in (autoscalers.run(), pods.run(), become_ready())]
+            watches = [
+                group.create_task(job) for job in (autoscalers.run(), pods.run(), follow_revisions(), become_ready())
+            ]
             await stop.wait()
             log.info("draining")
             await activator.server.drain()

@@ -1,4 +1,4 @@
-"""The activator's parts, assembled. It learns of the cluster only through the two `_changed` methods."""
+"""The activator's parts, assembled. It learns of the cluster only through the `_changed` methods."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from activator.admission.backends import Backend, Backends
 from activator.admission.meter import Meter
-from activator.admission.route import Route
+from activator.admission.route import Route, Timeouts
 from activator.admission.ticket import Allowance, Refusal, Ticket
 from activator.limits import Limits
 from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S
@@ -36,14 +36,14 @@ class Revision:
 
     def __init__(self, key: Key, limits: Limits, total: Allowance, observer: Observer) -> None:
         self.key = key
-        self.backends = Backends(limits.connect_timeout_s, self._release_backlog)
+        self.backends = Backends(limits.connect_timeout_s, self._release_backlog, lambda: bool(self._queue))
         self.meter: Meter | None = None
         # Waiting requests that count as load.
         self.waiting = 0
         self._limits = limits
         self._observer = observer
         self._allowance = Allowance(str(key), limits.held_requests_per_revision, limits.held_bytes_per_revision, total)
-        self._timeout_s = DEFAULT_TIMEOUT_S
+        self._timeouts = Timeouts(DEFAULT_TIMEOUT_S)
         self._ignored_paths: Collection[bytes] = ()
         self._deleted_at: float | None = None
         self._used_at = monotonic()
@@ -97,10 +97,11 @@ class Revision:
             self._queue_in_order = False
             self._release(1, monotonic())
 
-    def follow(self, route: Route | None, pods: Collection[PodRecord]) -> None:
+    def follow(self, route: Route | None, pods: Collection[PodRecord], timeouts: Timeouts | None = None) -> None:
         """Take new settings and pods; no route means that the PodAutoscaler was deleted."""
         if route:
-            self._timeout_s, self._ignored_paths, self._deleted_at = route.timeout_s, route.ignored_paths, None
+            self._timeouts = timeouts or Timeouts(route.timeout_s)
+            self._ignored_paths, self._deleted_at = route.ignored_paths, None
             self.backends.reset(pods, concurrency=route.container_concurrency, h2c=route.h2c)
         else:
             self._deleted_at = monotonic()
@@ -124,7 +125,14 @@ class Revision:
         """Answer the requests that cannot wait any longer."""
         if not self._tickets:
             return
-        overdue = list(takewhile(lambda ticket: now - ticket.arrived_at >= self._timeout_s, self._tickets))
+        total_s, *others = self._timeouts
+        soonest_s = min(filter(None, self._timeouts))
+        old = takewhile(lambda ticket: now - ticket.arrived_at >= soonest_s, self._tickets)
+        if self._timeouts.idle_s:
+            for ticket in self._tickets:
+                if ticket.wrote:
+                    ticket.wrote, ticket.written_at = False, now
+        overdue = [ticket for ticket in old if now - ticket.arrived_at >= total_s or _stalled(ticket, now, *others)]
         # Newest first, or a slot that one frees would go to another that is about to be refused.
         self._refuse(overdue[::-1], TIMED_OUT)
         if len(self._queue) > self.waiting and not self.backends.any_usable:
@@ -196,3 +204,10 @@ class Revision:
         more = self._release(RELEASE_BATCH, monotonic())
         loop = asyncio.get_running_loop()
         self._next_batch = loop.call_later(RELEASE_PAUSE_S, self._release_backlog) if more else None
+
+
+def _stalled(ticket: Ticket, now: float, start_s: float, idle_s: float) -> bool:
+    unanswered = not (ticket.wrote or ticket.written_at)
+    return (unanswered and 0 < start_s <= now - ticket.arrived_at) or 0 < idle_s <= now - max(
+        ticket.arrived_at, ticket.written_at
+    )

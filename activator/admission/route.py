@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from autoscaler.kube import podautoscalers
 from autoscaler.kube.podautoscalers import PodAutoscaler
-from autoscaler.kube.resources import Key
+from autoscaler.kube.resources import Json, Key, key_of
 
 T = TypeVar("T")
 
@@ -24,6 +24,23 @@ class Route:
     timeout_s: float
     hosts: tuple[str, ...]
     ignored_paths: tuple[bytes, ...]
+
+
+class Timeouts(NamedTuple):
+    """From a request's arrival to the end of its reply and to its start, and between two writes. Zero is none."""
+
+    total_s: float
+    start_s: float = 0
+    idle_s: float = 0
+
+
+def read_timeouts(revision: Json) -> tuple[Key, Timeouts]:
+    """Those of a Knative Revision."""
+    spec = revision.get("spec", {})
+    total_s = spec.get("timeoutSeconds") or podautoscalers.DEFAULT_TIMEOUT_S
+    return key_of(revision), Timeouts(
+        total_s, spec.get("responseStartTimeoutSeconds", 0), spec.get("idleTimeoutSeconds", 0)
+    )
 
 
 def read_route(pa: PodAutoscaler, previous: Route | None) -> Route:

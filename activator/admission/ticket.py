@@ -10,6 +10,7 @@ class Refusal(NamedTuple):
 
     status: int
     reason: str
+    fields: tuple[tuple[bytes, bytes], ...] = ()
 
 
 class Allowance:
@@ -49,13 +50,26 @@ class Place(Protocol):
 class Ticket:
     """One request, from its arrival to the end of its reply. Each protocol subclasses it."""
 
-    __slots__ = ("_allowance", "arrived_at", "backend", "is_load", "path", "place", "size", "started_at")
+    __slots__ = (
+        "_allowance",
+        "arrived_at",
+        "backend",
+        "is_load",
+        "path",
+        "place",
+        "size",
+        "started_at",
+        "written_at",
+        "wrote",
+    )
 
     def __init__(self, path: bytes, size: int) -> None:
         self.path = path
         self.size = size
         self.is_load = True
-        self.arrived_at = self.started_at = 0.0
+        self.arrived_at = self.started_at = self.written_at = 0.0
+        # Set on each write to the client, and turned into `written_at` by the time-outs' sweep.
+        self.wrote = False
         self.place: Place | None = None
         self.backend: Backend | None = None
         self._allowance: Allowance | None = None

@@ -12,6 +12,7 @@ from activator.http1.reader import MessageError, Reader
 from activator.http1.reply import render_refusal
 from activator.http1.request import Request
 from activator.limits import KIB
+from activator.routing.probes import answer_probe
 
 if TYPE_CHECKING:
     from activator.http1.server import Server
@@ -153,10 +154,15 @@ class ClientConnection(asyncio.Protocol):
         try:
             while reader.buffer and not self._exchange and not self._blocked and (raw := reader.take_head(limit)):
                 request = Request(raw, self._peer, limit)
-                server.requests += 1
                 self._used = True
                 self._exchange = Exchange(self, request, len(raw))
-                server.router.admit(self._exchange, request.target)
+                if request.probe:
+                    self._exchange.answer(
+                        answer_probe(request.probe, healthy=server.router.synced and not server.draining)
+                    )
+                else:
+                    server.requests += 1
+                    server.router.admit(self._exchange, request.target)
         except MessageError as error:
             self._reject(error.refusal)
         finally:

@@ -108,6 +108,7 @@ class Exchange(Ticket):
             self.refuse(Refusal(502, f"the pod's reply cannot be relayed: {error}"))
             return
         if not self._abandoned:
+            self.wrote = True
             self._client.transport.write(output if self._reply else self._begin(reply) + output)
         if reply.body.done:
             self._finish(pod, reply)

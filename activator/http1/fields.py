@@ -7,6 +7,7 @@ reply to HEAD has no body.
 import httptools
 
 from activator.http1.reader import MessageError
+from activator.routing.probes import PROBE_FIELDS
 
 HOP_BY_HOP = frozenset(
     {
@@ -31,7 +32,7 @@ INTERNAL = frozenset(
         b"knative-serving-revision",
     }
 )
-REQUEST_FIELDS = HOP_BY_HOP | INTERNAL | {b"host", b"x-forwarded-for"}
+REQUEST_FIELDS = HOP_BY_HOP | INTERNAL | PROBE_FIELDS | {b"host", b"x-forwarded-for"}
 _USUAL_OPTIONS = frozenset({b"close", b"keep-alive"})
 
 

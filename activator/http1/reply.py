@@ -72,4 +72,5 @@ def render_refusal(refusal: Refusal, request: Request | None = None, *, keep_ali
     if refusal.status == HTTPStatus.SERVICE_UNAVAILABLE:
         head += "Retry-After: 1\r\n"
     body = b"" if request and request.method == b"HEAD" else text
-    return head.encode() + head_ending(request, keep_alive=keep_alive) + body
+    fields = b"".join(b"%b: %b\r\n" % field for field in refusal.fields)
+    return head.encode() + fields + head_ending(request, keep_alive=keep_alive) + body

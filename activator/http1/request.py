@@ -9,6 +9,7 @@ from activator.http1.bodies import CHUNKED_FIELD, NO_BODY, Body, ChunkedBody, Si
 from activator.http1.fields import REQUEST_FIELDS, Fields, parse, tokens
 from activator.http1.reader import MessageError
 from activator.routing.directory import Target
+from activator.routing.probes import is_probe
 
 SAFE_METHODS = frozenset({b"GET", b"HEAD", b"OPTIONS", b"TRACE"})
 _ABSOLUTE_URL = re.compile(rb"https?://([^/?#@]+)(?:/|(?=\?)|$)(.*)", re.IGNORECASE)
@@ -24,6 +25,7 @@ class Request:
         "keep_alive",
         "method",
         "path",
+        "probe",
         "target",
         "upgrade",
     )
@@ -44,6 +46,9 @@ class Request:
             own.get(b"knative-serving-namespace", b""), own.get(b"knative-serving-revision", b""), host
         )
         self._original_host = own.get(b"k-original-host") or host
+        self.probe = own if is_probe(own) else None
+        if (agent := own.get(b"user-agent")) is not None:
+            fields.lines.append(b"User-Agent: %b\r\n" % agent)
 
         options = fields.apply_connection()
         self.keep_alive = b"close" not in options and (self.http11 or b"keep-alive" in options)

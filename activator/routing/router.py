@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from time import monotonic
 
 from activator.admission.revision import Observer, Revision
-from activator.admission.route import read_route
+from activator.admission.route import Timeouts, read_route
 from activator.admission.ticket import Allowance, Ticket
 from activator.limits import Limits
 from activator.routing.directory import Directory, Target, unindex
@@ -30,6 +30,7 @@ class Router:
         self._directory = Directory()
         self._lobby = Lobby(limits, self.held)
         self._reroute_due = False
+        self._timeouts: dict[Key, Timeouts] = {}
         self._by_deployment: dict[str, set[Key]] = {}
 
     def admit(self, ticket: Ticket, target: Target) -> None:
@@ -56,6 +57,15 @@ class Router:
             # Once for a whole list, which also keeps a half-read list from making a shared name look unique.
             self._reroute_due = True
             asyncio.get_running_loop().call_soon(self._reroute)
+
+    def timeouts_changed(self, old: tuple[Key, Timeouts] | None, new: tuple[Key, Timeouts] | None) -> None:
+        """A Knative Revision's time-outs outrank the annotation."""
+        if old:
+            del self._timeouts[old[0]]
+        if new:
+            self._timeouts[new[0]] = new[1]
+            if revision := self.revisions.get(new[0]):
+                self._refresh(revision)
 
     def pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
         if old and new and old.deployment != new.deployment:
@@ -100,7 +110,7 @@ class Router:
 
     def _refresh(self, revision: Revision) -> None:
         route = self._directory.routes.get(revision.key)
-        revision.follow(route, self._pods_of(route.deployment) if route else ())
+        revision.follow(route, self._pods_of(route.deployment) if route else (), self._timeouts.get(revision.key))
 
     def _reroute(self) -> None:
         self._reroute_due = False

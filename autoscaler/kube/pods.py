@@ -36,6 +36,8 @@ class PodRecord:
     # False when only the kubelet can tell readiness: an exec readiness probe, or any startup probe.
     probes_directly: bool
     app_port: int
+    # Not ready yet, and its queue-proxy waits for nothing more than the app's port to open.
+    ready_when_listening: bool = False
 
     @property
     def active(self) -> bool:
@@ -72,6 +74,7 @@ def parse_pod(pod: Json) -> PodRecord | None:
     ready = condition.get("status") == "True"
     # A pod that never became ready keeps the transition time of its first status, from before the app started.
     fell_unready = bool(running and (condition.get("lastTransitionTime") or "") > (running.get("startedAt") or "~"))
+    app_port = app["ports"][0]["containerPort"] if app.get("ports") else DEFAULT_APP_PORT
     return PodRecord(
         key=key,
         uid=meta["uid"],
@@ -89,8 +92,16 @@ def parse_pod(pod: Json) -> PodRecord | None:
         terminating="deletionTimestamp" in meta,
         has_queue_proxy=len(apps) < len(spec["containers"]),
         probes_directly="exec" not in app.get("readinessProbe", {}) and not any("startupProbe" in c for c in apps),
-        app_port=app["ports"][0]["containerPort"] if app.get("ports") else DEFAULT_APP_PORT,
+        app_port=app_port,
+        ready_when_listening=not ready and _has_default_probe(spec["containers"], app_port),
     )
+
+
+def _has_default_probe(containers: list[Json], app_port: int) -> bool:
+    """Knative moves the app's readiness probe into the queue-proxy's environment."""
+    default = f'{{"tcpSocket":{{"port":{app_port},"host":"127.0.0.1"}},"successThreshold":1}}'
+    variable = {"name": "SERVING_READINESS_PROBE", "value": default}
+    return any(container["name"] == QUEUE_PROXY and variable in container.get("env", ()) for container in containers)
 
 
 def controller_of(manifest: Json) -> Json | None:
