@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint proto
+.PHONY: demo test e2e lint proto kind deploy uninstall
 
 demo: .venv/.installed
 	$(BIN)/podtide demo
 
 test: .venv/.installed
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+e2e: .venv/.installed
+	$(BIN)/pytest tests/e2e $(PYTEST_ARGS)
+
+kind deploy uninstall:
+	@hack/$@
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -4,6 +4,9 @@ metadata:
   name: activator
 spec:
   replicas: 1
+  # The new pod is ready before the old one starts to drain.
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       podtide.dev/component: activator

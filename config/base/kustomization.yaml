@@ -10,3 +10,4 @@ resources:
   - controller.yaml
   - activator-rbac.yaml
   - activator.yaml
+  - disruption-budgets.yaml
