@@ -71,11 +71,28 @@ class Rig:
     async def deploy(self, *args, **options):
         """Deploy the demo's workload, and wait until requests can reach it."""
         app = await self.create(*self.manifests(*args, **options))
-        await until(lambda: app.routed and app.status.get("serviceName"))
+        await app.reachable()
         return app
 
     def podtide(self, component):
         return [pod for pod in self.system_pods.all() if pod.component == component and pod.active]
+
+    @asynccontextmanager
+    async def scaled(self, component, replicas):
+        """Run this many of podtide's pods of one kind for a while."""
+
+        async def scale(count):
+            await self.api.patch(resources.DEPLOYMENTS.path(SYSTEM, component, "scale"), {"spec": {"replicas": count}})
+            await until(
+                lambda: [pod.ready for pod in self.system_pods.all() if pod.component == component] == [True] * count
+            )
+
+        before = len(self.podtide(component))
+        await scale(replicas)
+        try:
+            yield
+        finally:
+            await scale(before)
 
     async def restart(self, component):
         """Delete podtide's pods of one kind, and wait for as many new ones."""
@@ -139,6 +156,17 @@ class App:
         """Those that succeeded, to its pods and its Deployment, as (resource, name)."""
         done = (write for write in self.writes(since) if write.status == 200)
         return [(write.resource, write.name) for write in done if write.resource.startswith(("pods", "deployments"))]
+
+    async def reachable(self):
+        """Wait as an ingress does, with probes that wake nothing: the front door's watch may trail ours."""
+        await until(lambda: self.routed and self.status.get("serviceName"))
+        probe = {**self.headers, "K-Network-Probe": "probe", "K-Network-Hash": "1"}
+        async with asyncio.timeout(30):
+            while True:
+                async with self.rig.web.get(self.rig.sandbox.front_door, headers=probe) as reply:
+                    if reply.ok:
+                        return
+                await asyncio.sleep(0.02)
 
     async def annotate(self, changes):
         change = {"metadata": {"annotations": annotations(changes)}}

@@ -51,7 +51,7 @@ async def test_someone_elses_service_is_reported_and_untouched(rig):
     assert await rig.api.get(SERVICES.path(*app.key)) == theirs
 
     await rig.api.delete(SERVICES.path(*app.key))
-    await until(lambda: app.routed)
+    await app.reachable()
     assert await app.call()
 
 

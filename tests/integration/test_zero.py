@@ -34,6 +34,7 @@ async def test_no_request_is_lost_at_any_step_to_zero(rig):
     async def interrupt(name, has_come):
         app = await rig.deploy(name, container_concurrency=1)
         first = await app.call()
+        assert first, app.failures
         await until(lambda: app.condition("Active")["status"] == "True")
         await until(lambda: has_come(app))
         second = await app.call(ms=1500)
