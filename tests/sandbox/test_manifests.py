@@ -1,7 +1,17 @@
+import json
+import os
+import subprocess
+from itertools import product
+from pathlib import Path
+
 import pytest
+import yaml
 
 from autoscaler.demo.manifests import workload
 from autoscaler.sandbox.errors import SandboxError
+from autoscaler.sandbox.programs import programs_folder
+
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -56,3 +66,79 @@ def test_a_refused_write_is_in_the_audit_log_and_the_administrators_are_not(inst
 
     (write,) = eventually(lambda: [write for write in installed.writes() if write.name == "audited"])
     assert (write.account, write.verb, write.resource, write.status) == ("activator", "delete", "configmaps", 403)
+
+
+def rights(cluster, account, namespace):
+    review = {
+        "apiVersion": "authorization.k8s.io/v1",
+        "kind": "SelfSubjectRulesReview",
+        "spec": {"namespace": namespace},
+    }
+    user = f"--as=system:serviceaccount:podtide-system:{account}"
+    answer = cluster.kubectl("create", user, "--validate=false", "-f", "-", "-o", "json", stdin=json.dumps(review))
+    rules = json.loads(answer)["status"]["resourceRules"]
+    return {" ".join(pair) for rule in rules for pair in product(rule["verbs"], rule["resources"])}
+
+
+def test_the_knative_overlay_adds_these_rights_and_no_others(installed, eventually):
+    moving = {"get podautoscalers", "get serverlessservices", "delete serverlessservices", "delete metrics"}
+    everywhere = {*moving, "delete services", "create endpoints/restricted"}
+    expected = {
+        ("controller", "default"): everywhere,
+        ("controller", "knative-serving"): {*everywhere, "list configmaps", "watch configmaps"},
+        ("activator", "knative-serving"): {"list revisions", "watch revisions"},
+    }
+    installed.kubectl("create", "namespace", "knative-serving")
+    before = {who: rights(installed, *who) for who in expected}
+    manifests = list(yaml.safe_load_all(installed.kubectl("kustomize", str(ROOT / "config/knative"))))
+    try:
+        installed.apply(*(each for each in manifests if each["kind"] != "Deployment"))
+        eventually(lambda: {who: rights(installed, *who) - before[who] for who in expected} == expected, 10)
+    finally:
+        installed.install()
+
+
+def test_the_example_passes_the_restricted_level(installed):
+    service = yaml.safe_load((ROOT / "examples/knative/hello.yaml").read_text())
+    (container,) = service["spec"]["template"]["spec"]["containers"]
+    spec = {"containers": [{"name": "app", **container}]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "hello"}, "spec": spec}
+    created = installed.kubectl("create", "-n", "podtide-system", "--dry-run=server", "-f", "-", stdin=json.dumps(pod))
+    assert "pod/hello created" in created
+
+
+@pytest.mark.parametrize("component", ["controller", "activator"])
+def test_a_drain_may_evict_the_only_replica(installed, eventually, component):
+    def budget():
+        status = installed.get("poddisruptionbudget", component, "-n", "podtide-system")["status"]
+        return status["expectedPods"], status["disruptionsAllowed"]
+
+    eventually(lambda: budget() == (1, 1))
+
+
+def make(cluster, *words):
+    path = f"{programs_folder()}{os.pathsep}{os.environ['PATH']}"
+    environment = {"PATH": path, "KUBECONFIG": str(cluster.kubeconfig), "HOME": str(cluster.folder)}
+    return subprocess.run(["make", *words], cwd=ROOT, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(("image", "complaint"), [("", "make deploy IMAGE="), ("two words", "give NAME:TAG")])
+def test_deploy_needs_an_image(installed, image, complaint):
+    done = make(installed, "deploy", f"IMAGE={image}")
+    assert done.returncode
+    assert complaint in done.stderr
+
+
+def test_deploy_sets_the_image_and_uninstall_waits_for_the_last_podautoscaler(installed):
+    image = "registry.example.com:5000/podtide:1"
+    done = make(installed, "deploy", f"IMAGE={image}")
+    assert done.returncode == 0, done.stderr
+    assert "config/standalone" in done.stdout
+    deployments = installed.get("deployments", "-n", "podtide-system")["items"]
+    assert [each["spec"]["template"]["spec"]["containers"][0]["image"] for each in deployments] == [image] * 2
+
+    installed.apply(workload("remaining")[1])
+    done = make(installed, "uninstall")
+    assert done.returncode
+    assert "default/remaining" in done.stderr
+    installed.kubectl("delete", "podautoscaler", "remaining")
