@@ -118,7 +118,7 @@ def test_a_drain_may_evict_the_only_replica(installed, eventually, component):
 
 def make(cluster, *words):
     path = f"{programs_folder()}{os.pathsep}{os.environ['PATH']}"
-    environment = {"PATH": path, "KUBECONFIG": str(cluster.kubeconfig), "HOME": str(cluster.folder)}
+    environment = {"PATH": path, "KUBECONFIG": str(cluster.kubeconfig), "HOME": str(cluster.kubeconfig.parent)}
     return subprocess.run(["make", *words], cwd=ROOT, env=environment, capture_output=True, text=True)
 
 
