@@ -40,7 +40,7 @@ LAST_DEMAND_S = 3.0
 
 class Controller:
     def __init__(self, api: Api, session: aiohttp.ClientSession, cluster: Cluster, catalog: Catalog) -> None:
-        self._cluster = cluster
+        self._api, self._cluster = api, cluster
         self._events = Events(api)
         self._activators = Activators(cluster.namespace)
         configuration = Configuration(cluster, self._events, catalog, self._touch_all)
@@ -82,6 +82,7 @@ class Controller:
                             await self._all_heard.wait()
                 for worker in (self._scaling, self._publishing, self._events):
                     tasks.create_task(worker.run())
+                tasks.create_task(self._api.keep_warm())
                 self.ready = True
                 await self._beat()
 

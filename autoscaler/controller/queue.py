@@ -65,8 +65,8 @@ class WorkQueue:
         try:
             delay_s = await self._work(key)
         except ApiError as error:
-            # A conflict only means that the cache is a moment behind.
-            log.log(logging.DEBUG if error.status == 409 else logging.WARNING, "%s: %s", key, error)
+            # These only mean that the cache is a moment behind.
+            log.log(logging.DEBUG if error.status in (404, 409) else logging.WARNING, "%s: %s", key, error)
             if error.retry_after_s:
                 await asyncio.sleep(min(error.retry_after_s, LONGEST_RETRY_S))
         except Exception:

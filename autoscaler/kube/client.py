@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Self
 
 import aiohttp
@@ -14,6 +14,8 @@ from autoscaler.kube.resources import Json
 
 CALL_TIMEOUT_S = 10
 TOKEN_REUSE_S = 60
+# The API server closes a connection that has been idle for 90 s.
+IDLE_CONNECTION_S = 60
 # The server ends a watch after this long; silence for longer means that the connection died.
 WATCH_LENGTH_S = 60
 # Above etcd's 1.5 MiB limit on an object, so that any watch event fits in one line.
@@ -37,7 +39,8 @@ class Api:
         self._authorization: str | None = None
         self._authorized_until = 0.0
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=credentials.tls), read_bufsize=READ_BUFFER_BYTES
+            connector=aiohttp.TCPConnector(ssl=credentials.tls, keepalive_timeout=IDLE_CONNECTION_S),
+            read_bufsize=READ_BUFFER_BYTES,
         )
 
     async def __aenter__(self) -> Self:
@@ -45,6 +48,13 @@ class Api:
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
+
+    async def keep_warm(self) -> None:
+        """Keep a connection open until cancelled, so that an urgent write does not begin with a TLS handshake."""
+        while True:
+            with suppress(ApiError):
+                await self.get("/version")
+            await asyncio.sleep(IDLE_CONNECTION_S / 3)
 
     async def get(self, path: str, params: Mapping[str, str] | None = None) -> Json:
         return await self._call("GET", path, params=params)

@@ -66,7 +66,7 @@ async def _from_kubeconfig(path: str | None, context: str | None) -> Credentials
             tls.load_cert_chain(loaded.cert_file, loaded.key_file)
     except (config.ConfigException, yaml.YAMLError, OSError) as error:
         raise CredentialsError(
-            f"cannot use the kubeconfig {path or '~/.kube/config'}: {error}; set KUBECONFIG or pass --kubeconfig"
+            f"cannot use the kubeconfig {path or '~/.kube/config'}: {error}; set KUBECONFIG to one that works"
         ) from error
     if not loaded.verify_ssl:
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
