@@ -75,6 +75,8 @@ class Table:
     def add(self, spec: Spec, now: float, *, ready: int = 0, replicas: int = 0) -> int:
         if self._spare_rows:
             row = self._spare_rows.pop()
+            # A spare row is decided along with the rest, so it has not stayed blank.
+            self._blank(row)
         else:
             row, self._size = self._size, self._size + 1
             if row == len(self.facts.ready):
@@ -108,6 +110,8 @@ class Table:
             panic=float(self.results.panic[row]),
             panicking=bool(self.window_count.panicking[row]),
             target=float(self.specs.target[row]),
+            utilization=float(self.specs.target[row] / self.specs.total[row]),
+            window_s=float(self.specs.stable_window_s[row]),
             history=self.windows.history(row, int(now)),
             waiting=int(self.facts.waiting[row]),
             running=float(self.facts.running[row]),
@@ -119,8 +123,7 @@ class Table:
         )
 
     def remove(self, row: int) -> None:
-        for part in self._parts:
-            part.reset(row)
+        self._blank(row)
         self._spare_rows.append(row)
 
     def tick(self, rows: Rows, now: float | Array) -> None:
@@ -182,6 +185,10 @@ class Table:
             serve=bool(self.results.serve[row]),
             panicking=bool(self.window_count.panicking[row]),
         )
+
+    def _blank(self, row: int) -> None:
+        for part in self._parts:
+            part.reset(row)
 
     def _forget_load(self, rows: Array) -> None:
         """Drop what would wake a released revision again with no new request."""

@@ -53,6 +53,9 @@ class Load:
     panic: float = 0.0
     panicking: bool = False
     target: float = 70.0
+    # The share of a pod's capacity that the target aims at.
+    utilization: float = 0.7
+    window_s: float = 60.0
     # One value a second over the stable window, oldest first.
     history: tuple[float, ...] = ()
     # Requests right now: waiting in the activators, and at the pods.
@@ -76,5 +79,7 @@ class Fleet:
     namespace: str = "default"
     now: float = 0.0
     replicas: int = 0
+    # False once no route leads to the revision.
+    reachable: bool = True
     pods: tuple[Pod, ...] = ()
     load: Load = Load()

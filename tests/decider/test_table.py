@@ -139,3 +139,12 @@ def test_the_activator_leaves_the_path_with_enough_spare_capacity(burst, pods, s
     run = Run(pods, min_scale=pods, target=70, total=100, target_burst_capacity=burst)
     run.seconds(10, load=5)
     assert run.decision.serve == serve
+
+
+def test_a_row_that_has_stood_spare_starts_afresh():
+    table = Table()
+    table.remove(table.add(Spec(), 0))
+    table.settle(table.all_rows, 1)
+    row = table.add(Spec(initial_scale=3), 2, replicas=3)
+    table.settle(table.all_rows, 2)
+    assert (table.decision(row).want, table.decision(row).initialized) == (3, False)
