@@ -5,9 +5,11 @@ import typer
 from autoscaler.cli import sandbox
 from autoscaler.cli.controller import controller
 from autoscaler.cli.demo import demo
+from autoscaler.cli.plugins import plugins
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(demo)
+app.command()(plugins)
 app.command()(controller)
 app.add_typer(sandbox.app, name="sandbox")
 

@@ -5,11 +5,14 @@ from dataclasses import replace
 
 from autoscaler.controller.activators import Activators
 from autoscaler.controller.cluster import Cluster, Deployment
+from autoscaler.controller.events import Events
 from autoscaler.controller.marks import is_marked
 from autoscaler.controller.revision import Member, Revision, token_of
+from autoscaler.controller.shadows import report_shadows
 from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S, TIMEOUT_KEY
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
+from autoscaler.plugins.seat import Question
 from decider.counting.table import Table
 from decider.plugins.combine import Hold
 from decider.plugins.snapshot import Fleet, Node, Pod
@@ -21,13 +24,14 @@ QUIET_S = 2.0
 
 
 class Advisor:
-    def __init__(self, cluster: Cluster, table: Table, activators: Activators) -> None:
-        self._cluster, self._table, self._activators = cluster, table, activators
+    def __init__(self, cluster: Cluster, table: Table, activators: Activators, events: Events) -> None:
+        self._cluster, self._table, self._activators, self._events = cluster, table, activators, events
 
     def advise(self, revision: Revision, now: float) -> None:
         """Ask the recommenders that the table does not stand in for."""
         fleet = self._fleet(revision, now)
-        self._table.advise(revision.row, *revision.panel.recommend(fleet, revision.read_at(now)))
+        self._table.advise(revision.row, *revision.panel.recommend(Question(fleet, now, revision.read_at(now))))
+        report_shadows(revision, self._events)
         asleep = not (fleet.pods or fleet.load.waiting or fleet.load.stable)
         revision.advice_due_at = now + revision.panel.advice_lasts_s() if asleep else now
 
@@ -36,13 +40,25 @@ class Advisor:
         want, read_at, panel = self._table.decision(revision.row).want, revision.read_at(now), revision.panel
         holds: dict[str, Hold] = {}
         costs: dict[str, float] = {}
-        if want < len(revision.members):
-            fleet = self._fleet(revision, now)
-            holds = panel.holds(fleet, read_at)
+        if want < len(revision.members) or panel.failed():
+            question = Question(
+                self._fleet(revision, now),
+                now,
+                read_at,
+                revision.plan.read_after or revision.plan.descent.began_at or 0,
+            )
+            holds = panel.holds(question)
             for name, why in revision.unreadable(now).items():
                 holds[name] = Hold(f"it {why}", pinned=name in holds and holds[name].pinned)
-            pods = tuple(replace(pod, held=pod.name in holds) for pod in fleet.pods)
-            costs = panel.costs(replace(fleet, pods=pods), read_at)
+            pods = tuple(replace(pod, held=pod.name in holds) for pod in question.fleet.pods)
+            costs = panel.costs(question._replace(fleet=replace(question.fleet, pods=pods)))
+            read_at = min(read_at, panel.read_at())
+            if not revision.plan.descent.cordons and any(
+                each.running for each in self._activators.demands(revision.key)
+            ):
+                # The choice waits for news of which pods are busy.
+                read_at = min(read_at, revision.reported_at)
+            report_shadows(revision, self._events)
         revision.held = frozenset(holds)
 
         # Knative gives a pod the revision's time-out as its grace period.
@@ -68,14 +84,16 @@ class Advisor:
             pods=candidates,
             settled=deployment.observed and deployment.counted == len(candidates),
             read_at=read_at,
-            plugin_failed=any(panel.failures()),
-            drain_timeout_s=timeout_s,
+            plugin_failed=bool(revision.plugin_failures),
+            drain_timeout_s=0 if revision.abandoned else timeout_s,
             max_hold_s=revision.settings.policy.max_hold_s,
         )
 
     def _drained(self, revision: Revision, member: Member, oldest_request_at: float) -> bool:
         cordoned_at = revision.plan.descent.cordons.get(member.pod.uid)
-        if cordoned_at is None or not self._activators.have_drained(revision.key, token_of(cordoned_at)):
+        if cordoned_at is None or not self._activators.have_drained(
+            revision.key, token_of(member.pod.uid, cordoned_at)
+        ):
             return False
         if member.started and member.pod.has_queue_proxy:
             return member.proxy.began_at - max(member.proxy.quiet_since, member.exposed_at) >= QUIET_S
@@ -106,6 +124,7 @@ class Advisor:
             namespace=revision.key.namespace,
             now=wall_time,
             replicas=int(self._table.facts.replicas[revision.row]),
+            reachable=revision.autoscaler.reachable,
             pods=pods,
             load=self._table.load(
                 revision.row, now, service_time_s=revision.service_time_s, start_time_s=revision.start_time_s

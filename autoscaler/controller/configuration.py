@@ -1,22 +1,40 @@
-"""Follows the ConfigMaps that hold the cluster's defaults and the operator's profiles."""
+"""Follows the ConfigMaps that hold the cluster's defaults and the operator's profiles, and the plugins."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 
 from autoscaler.controller.cluster import Cluster, ConfigMap
 from autoscaler.controller.events import Events, Reference
-from autoscaler.plugins.catalog import Catalog
+from autoscaler.kube.resources import Key
+from autoscaler.plugins.library import Library
 from autoscaler.settings.keys import CONFIG_MAPS, read_config_map
 from autoscaler.settings.profiles import PROFILES_CONFIG_MAP, read_profiles
 from autoscaler.settings.resolve import Defaults
 
+log = logging.getLogger(__name__)
+
+PLUGINS_CONFIG_MAP = "podtide-plugins"
+
 
 class Configuration:
-    def __init__(self, cluster: Cluster, events: Events, catalog: Catalog, on_change: Callable[[], None]) -> None:
-        self._cluster, self._events, self._on_change = cluster, events, on_change
-        self.defaults = Defaults(catalog=catalog)
+    def __init__(self, cluster: Cluster, events: Events, library: Library, on_change: Callable[[], None]) -> None:
+        self._cluster, self._events, self._library, self._on_change = cluster, events, library, on_change
+        self.defaults = Defaults(catalog=library.catalog)
         for cache in cluster.config_maps.values():
             cache.listen(self._changed)
+
+    def plugins_changed(self) -> None:
+        broken = tuple(f"{source} {fault}" for source, fault in self._library.faults.items())
+        for fault in set(broken).difference(self.defaults.broken_sources):
+            if source := self._own(PLUGINS_CONFIG_MAP):
+                self._events.warn(_reference(source), "BadPlugin", fault)
+            else:
+                log.warning("%s", fault)
+        self.defaults = replace(self.defaults, catalog=self._library.catalog, broken_sources=broken)
+        if profiles := self._own(PROFILES_CONFIG_MAP):
+            self._changed(profiles, profiles)
+        self._on_change()
 
     def _changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
         source = new or old
@@ -31,6 +49,12 @@ class Configuration:
         else:
             return
         for fault in faults:
-            subject = Reference("v1", "ConfigMap", source.key, source.uid)
-            self._events.warn(subject, "BadSetting", f"ConfigMap {source.key}: {fault}")
+            self._events.warn(_reference(source), "BadSetting", f"ConfigMap {source.key}: {fault}")
         self._on_change()
+
+    def _own(self, name: str) -> ConfigMap | None:
+        return self._cluster.config_maps[self._cluster.namespace].get(Key(self._cluster.namespace, name))
+
+
+def _reference(source: ConfigMap) -> Reference:
+    return Reference("v1", "ConfigMap", source.key, source.uid)

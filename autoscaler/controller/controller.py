@@ -23,7 +23,7 @@ from autoscaler.kube.client import Api
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
-from autoscaler.plugins.catalog import Catalog
+from autoscaler.plugins.library import Library
 from autoscaler.wire import link_pb2
 from decider.counting.table import TICK_S
 from decider.removal.planner import Step
@@ -39,15 +39,15 @@ LAST_DEMAND_S = 3.0
 
 
 class Controller:
-    def __init__(self, api: Api, session: aiohttp.ClientSession, cluster: Cluster, catalog: Catalog) -> None:
-        self._api, self._cluster = api, cluster
+    def __init__(self, api: Api, session: aiohttp.ClientSession, cluster: Cluster, library: Library) -> None:
+        self._api, self._cluster, self._library = api, cluster, library
         self._events = Events(api)
         self._activators = Activators(cluster.namespace)
-        configuration = Configuration(cluster, self._events, catalog, self._touch_all)
-        self._registry = Registry(cluster, configuration, self._activators, self._events)
+        configuration = self._configuration = Configuration(cluster, self._events, library, self._touch_all)
+        self._registry = Registry(cluster, configuration, self._activators, self._events, self._touch)
         self._table = self._registry.table
         self._intake = Intake(self._table)
-        self._advisor = Advisor(cluster, self._table, self._activators)
+        self._advisor = Advisor(cluster, self._table, self._activators, self._events)
         self._scraper = Scraper(session, self._touch)
         self._link = Link(self)
         publisher = Publisher(api, cluster, configuration, self._registry, self._activators, self._events)
@@ -71,6 +71,8 @@ class Controller:
                 tasks.create_task(cache.run())
             for cache in self._cluster.caches():
                 await cache.synced.wait()
+            self._configuration.plugins_changed()
+            tasks.create_task(self._library.follow(self._configuration.plugins_changed))
             # The link's first frame replaces every cordon, so half-finished scale-downs are found before it opens.
             for autoscaler in self._cluster.autoscalers.all():
                 if found := self._registry.refresh(autoscaler.key, clock.now()):
@@ -115,6 +117,7 @@ class Controller:
             if revision is None:
                 continue
             self._registry.note_demand(revision, now)
+            revision.reported_at, urgent = now, urgent or revision.plan.step is Step.READING
             for uid in message.demand.running_by_pod:
                 if member := revision.members.get(uid):
                     member.was_ready = True
@@ -150,7 +153,7 @@ class Controller:
             if direct is not None or only_proxied:
                 self._intake.add(revision, direct or 0)
             registry.note_demand(revision, now)
-            if revision.plan.step is not Step.STEADY:
+            if revision.plan.step is not Step.STEADY or not revision.autoscaler.reachable:
                 self._touch(revision.key)
         self._intake.record_all(registry.by_row, now)
         if tick:
@@ -159,7 +162,10 @@ class Controller:
         if tick:
             for revision in registry.advised:
                 if revision.advice_due_at <= now:
+                    before = revision.panel.doubts(), revision.plugin_failures
                     self._advisor.advise(revision, now)
+                    if before != (revision.panel.doubts(), revision.plugin_failures):
+                        self._touch(revision.key)
         for row in table.settle(table.all_rows, now).tolist():
             if changed := registry.by_row.get(row):
                 self._touch(changed.key)

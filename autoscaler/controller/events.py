@@ -43,7 +43,7 @@ class Events:
         self._api = api
         self._queue: asyncio.Queue[Event] = asyncio.Queue(MOST_QUEUED)
         self._written: OrderedDict[Event, tuple[str, int]] = OrderedDict()
-        # When each object's allowance is whole again. Warnings have their own, so that chatter cannot hide one.
+        # When each object's allowance is whole again. Each reason has its own, so that chatter hides nothing.
         self._whole_at: OrderedDict[tuple[str, str], float] = OrderedDict()
 
     def note(self, subject: Reference, reason: str, message: str) -> None:
@@ -63,7 +63,7 @@ class Events:
 
     def _add(self, event: Event, level: int) -> None:
         log.log(level, "%s %s: %s: %s", event.about.kind, event.about.key, event.reason, event.message)
-        now, allowance = clock.now(), (event.about.uid, event.type)
+        now, allowance = clock.now(), (event.about.uid, event.reason)
         whole_at = max(self._whole_at.pop(allowance, now), now)
         if whole_at - now < BURST * REFILL_S and not self._queue.full():
             whole_at += REFILL_S

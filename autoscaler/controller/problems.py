@@ -22,14 +22,19 @@ def problems_of(revision: Revision, activators: Activators, config: Values, now:
     if not activators.live():
         message = "No activator is ready and linked, so this revision cannot go to zero or wake from it."
         found["ActivatorAvailable"] = Problem("NoActivator", message)
-    if failures := [f"{name} {failure}" for name, failure in revision.panel.failures()]:
+    if failures := revision.plugin_failures:
         found["PluginsHealthy"] = Problem("PluginFailed", listed(failures))
     if unreadable := [f"{name} {why}" for name, why in revision.unreadable(now).items() if why != NOT_READ_YET]:
         found["MetricsReadable"] = Problem("ScrapeFailed", listed(unreadable))
+    elif not revision.unreadable(now) and (doubts := revision.panel.doubts()):
+        found["MetricsReadable"] = Problem("MetricMissing", listed(doubts))
     plan = revision.plan
     if plan.held:
         holds = (f"{pod.name} ({pod.hold.reason})" for pod in plan.held if pod.hold)
         found["ScaleDownAllowed"] = Problem(Step.HELD.value, listed(holds))
+    elif revision.lingering_since is not None and not revision.abandoned:
+        message = "No route leads here, but requests are still open. max-hold limits the wait for them."
+        found["ScaleDownAllowed"] = Problem("RequestsOpen", message)
     elif plan.step is Step.ROLLOUT:
         found["ScaleDownAllowed"] = Problem(
             plan.step.value, "Costs cannot steer two ReplicaSets, so the rollout must end first."

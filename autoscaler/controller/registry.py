@@ -1,8 +1,9 @@
 """Keeps a `Revision` and a row of the decider's table for each PodAutoscaler, in step with the caches."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 
 from autoscaler.controller.activators import Activators
 from autoscaler.controller.cluster import Cluster, Deployment
@@ -13,6 +14,7 @@ from autoscaler.controller.revision import NO_PLAN, Revision
 from autoscaler.controller.status import Problem, resumed_phase
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.resources import Key
+from autoscaler.plugins.panel import Panel
 from autoscaler.settings.resolve import Settings, Subject, resolve
 from decider.counting.table import Table
 from decider.removal.planner import Descent
@@ -21,8 +23,16 @@ MOST_FAULT_EVENTS = 10
 
 
 class Registry:
-    def __init__(self, cluster: Cluster, configuration: Configuration, activators: Activators, events: Events) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        configuration: Configuration,
+        activators: Activators,
+        events: Events,
+        touch: Callable[[Key], None],
+    ) -> None:
         self._cluster, self._configuration, self._activators, self._events = cluster, configuration, activators, events
+        self._touch = touch
         self.table = Table()
         self._by_key: dict[Key, Revision] = {}
         self.by_row: dict[int, Revision] = {}
@@ -81,7 +91,9 @@ class Registry:
                 self.table.resume(
                     row, resumed.phase, resumed.since, initialized=resumed.initialized, timed_out=resumed.timed_out
                 )
-            revision = self._by_key[key] = self.by_row[row] = Revision(autoscaler, row, settings, source, now)
+            revision = self._by_key[key] = self.by_row[row] = Revision(
+                autoscaler, row, settings, source, now, Panel(partial(self._touch, key))
+            )
             revision.follow(pods, now, first_look=True)
             # Marks mean that a scale-down was under way, and those pods get no requests until it is settled.
             if cordons := {pod.uid: now for pod in pods if is_marked(pod)}:
@@ -99,12 +111,26 @@ class Registry:
         self.table.facts.ready[revision.row] = len(revision.serving())
         self._note_route(revision, now)
         self.note_demand(revision, now)
+        self._note_lingering(revision, now)
         return revision, deployment
 
     def note_demand(self, revision: Revision, now: float) -> None:
         demands, facts = self._activators.demands(revision.key), self.table.facts
         facts.waiting[revision.row] = sum(demand.waiting for demand in demands)
         facts.running[revision.row] = sum(demand.running for demand in demands) + (revision.direct_load(now) or 0)
+
+    def _note_lingering(self, revision: Revision, now: float) -> None:
+        facts, row = self.table.facts, revision.row
+        if revision.autoscaler.reachable or facts.waiting[row]:
+            revision.lingering_since = None
+        elif not revision.abandoned:
+            revision.lingering_since = (revision.lingering_since or now) if facts.running[row] else None
+        abandoned = now >= (revision.abandon_at or math.inf)
+        if abandoned and not revision.abandoned:
+            message = "No route leads here, and max-hold has ended the wait for the requests that are still open"
+            self._events.warn(about(revision.autoscaler), "MaxHoldReached", message)
+        revision.abandoned = abandoned
+        self.table.specs.max_scale[row] = 0 if abandoned else revision.settings.spec.max_scale
 
     def _note_route(self, revision: Revision, now: float) -> None:
         endpoints = self._cluster.endpoints.get(revision.key)

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from statistics import fmean
 
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
 from autoscaler.plugins.panel import Panel
+from autoscaler.plugins.seat import Seat
 from autoscaler.scraping.pod_metrics import Reading
 from autoscaler.scraping.queue_proxy import ProxyReading, direct_load
 from autoscaler.settings.resolve import Defaults, Settings, Subject
@@ -49,13 +51,18 @@ class Revision:
     settings: Settings
     resolved_from: tuple[Subject, Defaults]
     adopted_at: float
-    panel: Panel = field(default_factory=Panel)
+    panel: Panel
     members: dict[str, Member] = field(default_factory=dict)
     plan: Plan = NO_PLAN
     # Cordons of pods that have just gone, kept until every activator's own watch must have seen that.
     departed: dict[str, tuple[int, float]] = field(default_factory=dict)
     held: frozenset[str] = frozenset()
     advice_due_at: float = 0.0
+    reported_at: float = 0.0
+    shadow_verdicts: dict[Seat, str | None] = field(default_factory=dict)
+    # Since when open requests have kept pods that no route leads to, and whether `max-hold` has ended that.
+    lingering_since: float | None = None
+    abandoned: bool = False
     service_time_s: float | None = None
     start_time_s: float | None = None
 
@@ -66,6 +73,17 @@ class Revision:
     @property
     def rows(self) -> slice:
         return slice(self.row, self.row + 1)
+
+    @property
+    def plugin_failures(self) -> list[str]:
+        failures = [f"{seat.entry.plugin.name} {seat.failure}" for seat in self.panel.failed()]
+        # A policy that cannot be read while a plugin is missing may well name a guard, so it must not act as `default`.
+        return failures if self.settings.good_policy else [*failures, *self.resolved_from[1].broken_sources]
+
+    @property
+    def abandon_at(self) -> float | None:
+        limit_s = self.settings.policy.max_hold_s
+        return None if self.lingering_since is None or limit_s is None else self.lingering_since + limit_s
 
     def serving(self) -> list[PodRecord]:
         cordons = self.plan.descent.cordons
@@ -84,13 +102,13 @@ class Revision:
 
     def unreadable(self, now: float) -> dict[str, str]:
         """Why the metrics of a pod that may be working are not known, by pod name."""
-        if not self.settings.policy.scraped:
+        if not self.settings.policy.acts_on_metrics:
             return {}
         return {m.pod.key.name: why for m in self.members.values() if m.started and (why := m.reading.problem(now))}
 
     def read_at(self, now: float) -> float:
         """When the oldest of the readings in use began."""
-        if not self.settings.policy.scraped:
+        if not self.settings.policy.acts_on_metrics:
             return now
         return min((member.reading.began_at for member in self.members.values() if member.started), default=now)
 
@@ -109,5 +127,6 @@ def smoothed(estimate: float | None, measured: float) -> float:
     return measured if estimate is None else estimate + SMOOTHING * (measured - estimate)
 
 
-def token_of(cordoned_at: float) -> int:
-    return int(cordoned_at * 1e6)
+def token_of(uid: str, cordoned_at: float) -> int:
+    """Pods that are cordoned at the same moment drain at different ones, so each needs its own."""
+    return int.from_bytes(blake2b(f"{uid} {cordoned_at}".encode(), digest_size=8).digest())

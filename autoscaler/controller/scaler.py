@@ -48,7 +48,7 @@ class Scaler:
             self._publish(key)
 
     def announce_cordons(self, revision: Revision) -> None:
-        cordons = {uid: token_of(since) for uid, since in revision.plan.descent.cordons.items()}
+        cordons = {uid: token_of(uid, since) for uid, since in revision.plan.descent.cordons.items()}
         self._link.cordon(revision.key, cordons | {uid: token for uid, (token, _) in revision.departed.items()})
 
     async def _scale(self, key: Key, now: float) -> float | None:
@@ -66,6 +66,7 @@ class Scaler:
         if plan.fence:
             deployment = await self._fence(deployment)
         cordons_changed = plan.descent.cordons.keys() != revision.plan.descent.cordons.keys()
+        asked_for = revision.plan.read_after
         self._take_up(revision, plan, now)
         if plan.replicas is not None and plan.replicas > deployment.replicas:
             await self._raise(revision, deployment, plan.replicas)
@@ -76,10 +77,15 @@ class Scaler:
 
         # Cordons change the pods that count as ready, and with them the decision.
         times = [now if cordons_changed else plan.recheck_at, *(until for _, until in revision.departed.values())]
+        times += [
+            at for at in (revision.abandon_at, *(seat.retry_at for seat in revision.panel.failed())) if at and at > now
+        ]
         if plan.read_after is not None and plan.read_after > now:
             times.append(plan.read_after)
         elif plan.read_after is not None:
             self._scraper.read_metrics(revision, older_than=plan.read_after)
+            if plan.read_after != asked_for:
+                times.append(now)
         return min((at - clock.now() for at in times if at is not None), default=None)
 
     def _take_up(self, revision: Revision, plan: Plan, now: float) -> None:
@@ -87,7 +93,7 @@ class Scaler:
         revision.departed = {uid: cordon for uid, cordon in revision.departed.items() if cordon[1] > now}
         for uid, since in before.descent.cordons.items():
             if uid not in revision.members:
-                revision.departed.setdefault(uid, (token_of(since), now + DEPARTED_CORDON_S))
+                revision.departed.setdefault(uid, (token_of(uid, since), now + DEPARTED_CORDON_S))
         self.announce_cordons(revision)
 
         subject = about(revision.autoscaler)
@@ -112,7 +118,8 @@ class Scaler:
             {"op": "add", "path": "/spec/replicas", "value": replicas},
         ]
         await self._write_count(deployment, replicas, change)
-        self._events.note(about(revision.autoscaler), "ScaledUp", f"From {deployment.replicas} to {replicas} pods")
+        why = "".join(f"; {reason}" for reason in revision.panel.reasons_for(replicas))
+        self._events.note(about(revision.autoscaler), "ScaledUp", f"From {deployment.replicas} to {replicas} pods{why}")
 
     async def _lower(self, revision: Revision, deployment: Deployment, replicas: int) -> None:
         plan = revision.plan

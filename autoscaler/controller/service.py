@@ -15,7 +15,7 @@ from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.controller import Controller
 from autoscaler.kube.client import Api
 from autoscaler.kube.credentials import load_credentials
-from autoscaler.plugins.catalog import built_in_plugins
+from autoscaler.plugins.library import Library
 from autoscaler.scraping.fetch import scrape_session
 from autoscaler.wire.ports import ADMIN_PORT, LINK_PORT
 
@@ -31,8 +31,8 @@ async def _serve(namespace: str, config_namespace: str, plugin_folder: Path) -> 
     main = asyncio.current_task()
     assert main
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
-    async with Api(await load_credentials()) as api, scrape_session() as session:
-        controller = Controller(api, session, Cluster(api, namespace, config_namespace), built_in_plugins())
+    async with Api(await load_credentials()) as api, scrape_session() as session, Library(plugin_folder) as library:
+        controller = Controller(api, session, Cluster(api, namespace, config_namespace), library)
         admin = web.AppRunner(_admin(controller), access_log=None, shutdown_timeout=1)
         await admin.setup()
         await web.SockSite(admin, _bound(ADMIN_PORT)).start()

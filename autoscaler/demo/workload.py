@@ -3,6 +3,7 @@
 /?ms=N           reply with the pod's name after N milliseconds
 /?background=S   keep working for S seconds after the reply; 0 ends the work
 /?activity=X     set the base level of the `activity` gauge; background work adds 100 to it
+/?unready=S      fail the readiness probe for S seconds
 /metrics         the gauge, as Prometheus text
 /ready           for a probe
 
@@ -29,6 +30,7 @@ class Server(socketserver.ThreadingTCPServer):
     request_queue_size = 1024
     base_activity = 0.0
     working_until = 0.0
+    unready_until = 0.0
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -54,7 +56,7 @@ class Handler(BaseHTTPRequestHandler):
             level = self.server.base_activity + BACKGROUND_ACTIVITY * working
             self._reply(200, f"# TYPE activity gauge\nactivity {level}")
         elif url.path == "/ready":
-            self._reply(200, "ready")
+            self._reply(*((503, "busy") if time.monotonic() < self.server.unready_until else (200, "ready")))
         else:
             self._work(dict(parse_qsl(url.query)))
 
@@ -65,7 +67,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def _work(self, query: dict[str, str]) -> None:
         options = {}
-        for name in query.keys() & {"ms", "background", "activity"}:
+        for name in query.keys() & {"ms", "background", "activity", "unready"}:
             with suppress(ValueError):
                 options[name] = float(query[name])
             if not 0 <= options.get(name, -1) <= LARGEST_OPTION:
@@ -75,6 +77,8 @@ class Handler(BaseHTTPRequestHandler):
         time.sleep(options.get("ms", 0) / 1000)
         if "background" in options:
             self.server.working_until = time.monotonic() + options["background"]
+        if "unready" in options:
+            self.server.unready_until = time.monotonic() + options["unready"]
         self._reply(200, socket.gethostname())
 
     def _skip_body(self) -> None:

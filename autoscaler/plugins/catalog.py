@@ -3,17 +3,31 @@
 import inspect
 import pkgutil
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import decider.builtins
+from autoscaler.kube.durations import format_duration
+from autoscaler.plugins.options import wording
+from decider.plugins.answers import one_line
 from decider.plugins.kinds import Kind, kind_of
 
 BUILT_IN = "built-in"
+# An entry's own keys.
+RESERVED_OPTIONS = ("use", "weight", "shadow")
+
+
+class PluginError(Exception):
+    """A plugin in a worker gave no usable answer. `fatal` means that it cost the worker."""
+
+    def __init__(self, failure: str, *, fatal: bool = False) -> None:
+        super().__init__(failure)
+        self.fatal = fatal
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +35,8 @@ class Option:
     parameter: str
     annotation: Any
     required: bool
-    default: Any
+    # As text, to show.
+    default: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +48,9 @@ class Plugin:
     stateful: bool
     # By the dashed name that a policy uses.
     options: Mapping[str, Option]
+    # One or the other: the function itself, or the way to call it in a worker.
     function: Callable[..., Any] | None = field(default=None, compare=False)
+    remote: Callable[[object, bool], Awaitable[Any]] | None = field(default=None, compare=False)
 
 
 Catalog = Mapping[str, Plugin]
@@ -46,7 +63,10 @@ def built_in_plugins() -> Catalog:
 
 
 def plugins_in(module: ModuleType, source: str) -> Iterator[Plugin]:
-    return (describe(value, source) for value in vars(module).values() if kind_of(value))
+    """Those that it defines or, for a package, gathers; not those that it imports to build on."""
+    home = module.__name__.partition(".")[0]
+    marked = {id(value): value for value in vars(module).values() if kind_of(value)}
+    return (describe(value, source) for value in marked.values() if value.__module__.partition(".")[0] == home)
 
 
 def describe(function: Callable[..., Any], source: str) -> Plugin:
@@ -62,7 +82,7 @@ def describe(function: Callable[..., Any], source: str) -> Plugin:
     return Plugin(
         name=function.__name__.replace("_", "-"),
         kind=kind,
-        summary=(inspect.getdoc(function) or "").partition("\n")[0],
+        summary=one_line((inspect.getdoc(function) or "").partition("\n")[0]),
         source=source,
         stateful=len(positional) == 2,
         options={p.name.replace("_", "-"): _option(p, hints) for p in parameters if p.kind is p.KEYWORD_ONLY},
@@ -74,4 +94,13 @@ def _option(parameter: inspect.Parameter, hints: Mapping[str, Any]) -> Option:
     required = parameter.default is parameter.empty
     default = None if required else parameter.default
     annotation = hints.get(parameter.name, str if default is None else type(default))
-    return Option(parameter.name, annotation, required, default)
+    if parameter.name in RESERVED_OPTIONS:
+        raise TypeError(f"an option cannot be called {parameter.name!r}, which a policy's entry uses; rename it")
+    wording(annotation)
+    return Option(parameter.name, annotation, required, None if default is None else _as_typed(default))
+
+
+def _as_typed(default: object) -> str:
+    if isinstance(default, timedelta):
+        return format_duration(default.total_seconds())
+    return str(default).lower() if isinstance(default, bool) else one_line(str(default))

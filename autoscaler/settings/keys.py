@@ -1,5 +1,6 @@
 """Every annotation and ConfigMap key that podtide reads, and the reading of them."""
 
+import difflib
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,7 @@ PODTIDE = "podtide.dev/"
 POLICY_KEY = PODTIDE + "policy"
 PROFILE_KEY = PODTIDE + "profile"
 PROGRESS_DEADLINE_KEY = "serving.knative.dev/progress-deadline"
+REQUEST_METRICS = ("concurrency", "rps")
 HOUR_S = 3600
 
 Values = dict[str, Any]
@@ -29,9 +31,13 @@ def _is_enabled(text: str) -> bool:
 
 
 def _metric(text: str) -> str:
-    if text in ("", "concurrency", "rps"):
+    if text in ("", *REQUEST_METRICS):
         return text or "concurrency"
-    raise ValueError("set 'concurrency' or 'rps'")
+    if meant := difflib.get_close_matches(text.lower()[:80], REQUEST_METRICS, n=1, cutoff=0.85):
+        raise ValueError(f"set {meant[0]!r}")
+    if text in ("cpu", "memory") or not re.fullmatch(r"[a-zA-Z_:][a-zA-Z0-9_:]{0,255}", text):
+        raise ValueError("set 'concurrency', 'rps' or the name of a Prometheus metric that the pods serve")
+    return text
 
 
 _window = duration("60s", 6, HOUR_S, whole_seconds=True)

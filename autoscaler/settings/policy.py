@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from autoscaler.plugins.catalog import BUILT_IN, Plugin
+from autoscaler.plugins.catalog import BUILT_IN, Plugin, built_in_plugins
 from decider.counting.spec import Spec
 from decider.plugins.kinds import Kind
 
@@ -16,11 +16,20 @@ class Entry:
     # By parameter name.
     options: Mapping[str, Any] = field(default_factory=dict)
     weight: float = 1.0
+    # Evaluated and reported, but not acted on.
+    shadow: bool = False
+
+    @property
+    def metric(self) -> str | None:
+        """The scraped metric that its option `metric` names."""
+        option = self.plugin.options.get("metric")
+        name = self.options.get("metric", option and option.default)
+        return name if isinstance(name, str) else None
 
     @property
     def in_table(self) -> bool:
         """Whether the decider's table already gives this answer for all revisions at once, which spares the call."""
-        return self.plugin.name in ("window", "backlog") and not self.options
+        return self.plugin.name in ("window", "backlog") and not self.options and not self.shadow
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,17 +53,22 @@ class Policy:
 
     @cached_property
     def entries(self) -> tuple[Entry, ...]:
-        return (*self.recommenders, *self.guards, *self.scorers)
+        return (*self.recommenders, *self.guards, Entry(built_in_plugins()["do-not-remove"]), *self.scorers)
 
     @cached_property
     def named_metrics(self) -> frozenset[str]:
-        return frozenset(name for entry in self.entries if isinstance(name := entry.options.get("metric"), str))
+        return frozenset(filter(None, (entry.metric for entry in self.entries)))
 
     @cached_property
     def scraped(self) -> Scrape | None:
         """What to scrape. Naming a metric is enough to ask for it."""
-        built_in_needs = any("metric" in entry.options for entry in self.entries if entry.plugin.source == BUILT_IN)
-        return self.scrape or (Scrape() if built_in_needs else None)
+        return self.scrape or (Scrape() if self.named_metrics else None)
+
+    @cached_property
+    def acts_on_metrics(self) -> bool:
+        """Whether a pod that cannot be scraped has to be held."""
+        acting = (entry for entry in self.entries if not entry.shadow)
+        return bool(self.scraped) and any(entry.metric or entry.plugin.source != BUILT_IN for entry in acting)
 
     @cached_property
     def metrics_to_keep(self) -> frozenset[str] | None:

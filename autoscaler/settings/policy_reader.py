@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from autoscaler.plugins.catalog import Catalog, Plugin
+from autoscaler.plugins.catalog import BUILT_IN, Catalog, Plugin
 from autoscaler.plugins.options import convert, wording
 from autoscaler.settings.document import DocumentError, Part, Plain, read_document
 from autoscaler.settings.faults import Fault, bad_value, fold, quote, suggestion
@@ -82,7 +82,9 @@ class _Reader:
             return None
 
         before, where = len(self.faults), f"{where} ({plugin.name})"
-        own = {"weight": _text(number("3", 0, 1e6))} if kind is Kind.SCORER else {}
+        own: dict[str, Callable[[Plain], Any]] = {"shadow": partial(convert, annotation=bool)}
+        if kind is Kind.SCORER:
+            own["weight"] = _text(number("3", 0, 1e6))
         fields = self._fields(where, part, ("use", *own, *plugin.options))
         options = {}
         for name, option in plugin.options.items():
@@ -92,7 +94,7 @@ class _Reader:
             elif option.required:
                 self._fault(part, f"{where} lacks {name!r}; set it to {wording(option.annotation)}")
         settings = {name: self._value(f"{where} {name}", fields[name], own[name]) for name in own if name in fields}
-        if plugin.function and len(self.faults) == before:
+        if plugin.source == BUILT_IN and plugin.function and len(self.faults) == before:
             # Built-in plugins check their own options, and are safe to call here.
             try:
                 ask(plugin.function, kind, Fleet(), options, None, stateful=plugin.stateful)

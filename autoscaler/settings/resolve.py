@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from autoscaler.plugins.catalog import Catalog, built_in_plugins
@@ -13,10 +13,11 @@ from autoscaler.settings.keys import (
     POLICY_KEY,
     PROFILE_KEY,
     PROGRESS_DEADLINE_KEY,
+    REQUEST_METRICS,
     Values,
     read_annotations,
 )
-from autoscaler.settings.policy import Policy
+from autoscaler.settings.policy import Entry, Policy
 from autoscaler.settings.policy_reader import read_policy
 from autoscaler.settings.profiles import built_in_profiles
 from decider.counting.spec import Spec
@@ -33,6 +34,8 @@ class Defaults:
     config: Values = field(default_factory=CONFIG_DEFAULTS.copy)
     profiles: Mapping[str, Policy] = field(default_factory=built_in_profiles)
     catalog: Catalog = field(default_factory=built_in_plugins)
+    # What is wrong with the sources of plugins that did not load.
+    broken_sources: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,18 +55,30 @@ class Settings:
     counts_requests: bool
     values: Values
     faults: tuple[Fault, ...]
+    # The policy as written, before the `metric` annotation adds to it; None if it has never been readable.
+    good_policy: Policy | None
 
 
 def resolve(subject: Subject, defaults: Defaults, last_good: Settings | None = None) -> Settings:
     """Never fails: whatever is wrong is listed in `faults`, and stands at its last good value or its default."""
     values, faults = read_annotations(subject.annotations, last_good.values if last_good else {})
     faults += _drop_conflicts(values, subject, defaults.config, last_good.values if last_good else {})
-    policy = _policy(values, defaults, last_good, faults)
-    spec = policy.applied_to(_spec(values, subject, defaults.config))
-    return Settings(spec, policy, values.get(KNATIVE + "metric") == "rps", values, tuple(faults))
+    good_policy, base = _policy(values, defaults, last_good, faults)
+    policy, metric = good_policy or base, values.get(KNATIVE + "metric", "concurrency")
+    for_requests = values
+    if metric not in REQUEST_METRICS:
+        # The target is then the metric's, and requests keep their default one.
+        for_requests = {key: value for key, value in values.items() if key != KNATIVE + "target"}
+        gauge = Entry(defaults.catalog["gauge"], {"metric": metric, "target": values[KNATIVE + "target"]})
+        policy = replace(policy, recommenders=(*policy.recommenders, gauge))
+    spec = policy.applied_to(_spec(for_requests, subject, defaults.config))
+    return Settings(spec, policy, metric == "rps", values, tuple(faults), good_policy)
 
 
-def _policy(values: Values, defaults: Defaults, last_good: Settings | None, faults: list[Fault]) -> Policy:
+def _policy(
+    values: Values, defaults: Defaults, last_good: Settings | None, faults: list[Fault]
+) -> tuple[Policy | None, Policy]:
+    """Return the policy or its last good form, and the best that can be done without either."""
     name, found = values.get(PROFILE_KEY) or "default", []
     base = defaults.profiles.get(name)
     if base is None:
@@ -75,9 +90,9 @@ def _policy(values: Values, defaults: Defaults, last_good: Settings | None, faul
     if POLICY_KEY in values:
         policy, in_policy = read_policy(POLICY_KEY, values[POLICY_KEY], base, defaults.catalog)
     faults += found + in_policy
-    if last_good and (found or in_policy):
-        return last_good.policy
-    return base if in_policy else policy
+    if found or in_policy:
+        return last_good.good_policy if last_good else None, base if in_policy else policy
+    return policy, policy
 
 
 def _drop_conflicts(values: Values, subject: Subject, config: Values, last_good: Values) -> list[Fault]:
@@ -97,6 +112,8 @@ def _conflict(values: Values, subject: Subject, config: Values) -> tuple[str, st
     least, most, initial, activation = (
         values.get(f"{KNATIVE}{name}-scale") for name in ("min", "max", "initial", "activation")
     )
+    if values.get(KNATIVE + "metric", "rps") not in REQUEST_METRICS and KNATIVE + "target" not in values:
+        return "metric", f"a scraped metric has no default target, so set {KNATIVE}target too"
     limit = config["max-scale-limit"]
     if limit and most is not None and not 1 <= most <= limit:
         return "max-scale", f"set it from 1 to the cluster's max-scale-limit, {limit}"

@@ -1,18 +1,49 @@
 """Guards: which pods must stay."""
 
-from podtide import Fleet, guard
+from datetime import timedelta
+from typing import Literal
+
+from podtide import Fleet, HoldAll, Pin, guard
+
+DO_NOT_REMOVE_KEY = "podtide.dev/do-not-remove"
 
 
 @guard
 def metric_above(
-    fleet: Fleet, *, metric: str, threshold: float = 0, labels: dict[str, str] | None = None
-) -> dict[str, str]:
-    """Hold a pod while its metric is above the threshold, or cannot be read."""
-    holds = {}
-    for pod in fleet.pods:
-        value = pod.metric(metric, labels)
-        if value is None:
-            holds[pod.name] = f"{metric} cannot be read"
-        elif value > threshold:
-            holds[pod.name] = f"{metric} is above {threshold:g}"
-    return holds
+    fleet: Fleet,
+    *,
+    metric: str,
+    threshold: float = 0,
+    labels: dict[str, str] | None = None,
+    scope: Literal["pod", "revision"] = "pod",
+) -> dict[str, str] | HoldAll:
+    """Hold a pod while its metric is above the threshold or cannot be read; or all, while the pods' sum is."""
+    values = {pod.name: pod.metric(metric, labels) for pod in fleet.pods if pod.started}
+    unreadable, high = f"{metric} cannot be read", f"{metric} is above {threshold:g}"
+    if scope == "pod":
+        return {
+            pod: unreadable if value is None else high
+            for pod, value in values.items()
+            if value is None or value > threshold
+        }
+    if None in values.values():
+        return HoldAll(f"{unreadable} on every pod")
+    return HoldAll(f"the sum of {high}") if values and sum(filter(None, values.values())) > threshold else {}
+
+
+@guard
+def min_age(fleet: Fleet, *, age: timedelta) -> dict[str, Pin]:
+    """Keep a pod in service until it is this old."""
+    least_s = age.total_seconds()
+    return {pod.name: Pin(f"it is younger than {least_s:g}s") for pod in fleet.pods if pod.age_s < least_s}
+
+
+@guard
+def do_not_remove(fleet: Fleet) -> dict[str, Pin]:
+    """Keep a pod in service while it has the annotation podtide.dev/do-not-remove. Part of every policy."""
+    return {
+        pod.name: Pin(f"it has the annotation {DO_NOT_REMOVE_KEY}")
+        for pod in fleet.pods
+        # Only a clear no lets go: a mistyped yes must not cost anyone their work.
+        if pod.annotations.get(DO_NOT_REMOVE_KEY, "false").strip().lower() not in ("false", "no", "off", "0")
+    }

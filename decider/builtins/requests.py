@@ -1,18 +1,72 @@
 """Recommenders that follow requests."""
 
+import math
+
+from decider.builtins.peaks import Peaks, recent_peak
 from podtide import Fleet, Recommendation, recommender
+
+# Damping lets a queue take this share of a pod's start time to clear. Pods for a quicker end would come too late.
+CLEARING_SHARE = 0.5
 
 
 @recommender
-def window(fleet: Fleet) -> Recommendation:
+def window(
+    fleet: Fleet,
+    state: Peaks | None,
+    *,
+    max_scale_up_rate: float | None = None,
+    max_scale_down_rate: float | None = None,
+    damp: bool = False,
+) -> tuple[Recommendation, Peaks | None]:
     """Knative's stable and panic windows."""
     load = fleet.load
     mode, average = ("panic", load.panic) if load.panicking else ("stable", load.stable)
-    return Recommendation(load.window_pods, f"{mode} load {average:.3g} against {load.target:g} a pod")
+    reason = f"{mode} load {average:.3g} against {load.target:g} a pod"
+    return _calmed(fleet, state, load.window_pods, reason, max_scale_up_rate, max_scale_down_rate, damp)
 
 
 @recommender
-def backlog(fleet: Fleet) -> Recommendation:
+def backlog(
+    fleet: Fleet,
+    state: Peaks | None,
+    *,
+    max_scale_up_rate: float | None = None,
+    max_scale_down_rate: float | None = None,
+    damp: bool = False,
+) -> tuple[Recommendation, Peaks | None]:
     """Room for every request at once, as soon as any waits in the activator; kept for a stable window."""
+    reason = f"room for the longest recent queue at {fleet.load.slots:g} requests a pod"
+    return _calmed(fleet, state, fleet.load.backlog_pods, reason, max_scale_up_rate, max_scale_down_rate, damp)
+
+
+def _calmed(
+    fleet: Fleet, peaks: Peaks | None, pods: int, reason: str, up: float | None, down: float | None, damp: bool
+) -> tuple[Recommendation, Peaks | None]:
+    for name, rate in (("max-scale-up-rate", up), ("max-scale-down-rate", down)):
+        if rate is not None and rate <= 1:
+            raise ValueError(f"{name} is {rate:g}; set a number above 1, such as 2")
+    ready = sum(pod.ready and not pod.cordoned for pod in fleet.pods)
+    if damp:
+        useful, peaks = recent_peak(peaks, _useful_pods(fleet, ready), fleet.now, fleet.load.window_s)
+        if useful < pods:
+            pods, reason = useful, f"{reason}, damped from {pods} pods"
+    if up and pods > (most := max(math.ceil(min(max(ready, 1) * up, pods)), fleet.replicas)):
+        pods, reason = most, f"{reason}, limited by max-scale-up-rate"
+    if down and pods < (fewest := math.floor(ready / down)):
+        pods, reason = fewest, f"{reason}, limited by max-scale-down-rate"
+    # With no pods and no requests the answer cannot change.
+    return Recommendation(pods, reason, valid_for_s=0 if pods else 3600), peaks
+
+
+def _useful_pods(fleet: Fleet, ready: int) -> int:
+    """Enough for what runs now, and to clear the queue soon after they have started."""
     load = fleet.load
-    return Recommendation(load.backlog_pods, f"room for the longest recent queue at {load.slots:g} requests a pod")
+    for_running = load.running / (load.slots * load.utilization)
+    if not load.waiting:
+        return max(math.ceil(for_running), 1)
+    if load.service_time_s is None:
+        # Nothing says yet how much work the queue is: wait for the pods on their way, and then double.
+        return max(fleet.replicas if fleet.replicas > ready else 2 * ready, 1)
+    start_s = max([load.start_time_s or 0, *(pod.age_s for pod in fleet.pods if not pod.started)])
+    requests_a_slot = max(1, start_s * CLEARING_SHARE / max(load.service_time_s, 1e-6))
+    return math.ceil(for_running + load.waiting / (load.slots * requests_a_slot))

@@ -13,3 +13,21 @@ def least_busy(fleet: Fleet) -> list[float]:
 def lowest_metric(fleet: Fleet, *, metric: str, labels: dict[str, str] | None = None) -> list[float | None]:
     """Remove the pods with the lowest value of a scraped metric first."""
     return [pod.metric(metric, labels) for pod in fleet.pods]
+
+
+@scorer
+def highest_metric(fleet: Fleet, *, metric: str, labels: dict[str, str] | None = None) -> list[float | None]:
+    """Remove the pods with the highest value of a scraped metric first."""
+    return [None if value is None else -value for value in lowest_metric(fleet, metric=metric, labels=labels)]
+
+
+@scorer
+def oldest(fleet: Fleet) -> list[float]:
+    """Remove the oldest pods first."""
+    return [-pod.age_s for pod in fleet.pods]
+
+
+@scorer
+def newest(fleet: Fleet) -> list[float]:
+    """Remove the newest pods first."""
+    return [pod.age_s for pod in fleet.pods]

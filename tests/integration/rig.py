@@ -3,14 +3,14 @@
 import asyncio
 import secrets
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 
 from autoscaler.demo.manifests import workload
 from autoscaler.kube import resources
 from autoscaler.kube.cache import Cache
-from autoscaler.kube.client import Api
+from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.credentials import load_credentials
 from autoscaler.kube.pods import parse_pod
 from autoscaler.kube.resources import Key
@@ -73,6 +73,33 @@ class Rig:
         app = await self.create(*self.manifests(*args, **options))
         await app.reachable()
         return app
+
+    async def running(self, pods, name="app", **options):
+        """Deploy it with this many pods as its minimum, and wait for them."""
+        app = await self.deploy(name, {"min-scale": pods}, **options)
+        await until(lambda: len(app.ready) == pods and app.status.get("actualScale") == pods)
+        return app
+
+    @asynccontextmanager
+    async def refusing(self, resource, attempt):
+        """Have the API server refuse updates of one resource here. `attempt` makes one, to see when that holds."""
+        group = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
+        rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [resource]}
+        here = {"matchLabels": {"kubernetes.io/metadata.name": self.namespace}}
+        policy = {
+            "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+            "validations": [{"expression": "false", "reason": "Forbidden"}],
+        }
+        binding = {"policyName": self.namespace, "validationActions": ["Deny"]}
+        for kind, spec in (("ies", policy), ("ybindings", binding)):
+            await self.api.create(group + kind, {"metadata": {"name": self.namespace}, "spec": spec})
+        with suppress(ApiError):
+            while await attempt():
+                await asyncio.sleep(0.1)
+        try:
+            yield
+        finally:
+            await self.api.delete(f"{group}ybindings/{self.namespace}")
 
     def podtide(self, component):
         return [pod for pod in self.system_pods.all() if pod.component == component and pod.active]
@@ -143,6 +170,9 @@ class App:
     def condition(self, kind):
         return next((each for each in self.status.get("conditions", ()) if each["type"] == kind), {})
 
+    def says(self, kind):
+        return self.condition(kind).get("message", "")
+
     def events(self, reason):
         events = self.rig.caches[resources.EVENTS].all()
         return [e for e in events if e["reason"] == reason and e["involvedObject"]["name"] == self.name]
@@ -171,6 +201,9 @@ class App:
     async def annotate(self, changes):
         change = {"metadata": {"annotations": annotations(changes)}}
         await self.rig.api.patch(resources.POD_AUTOSCALERS.path(*self.key), change)
+
+    async def scale_to(self, pods):
+        await self.annotate({"min-scale": pods, "max-scale": pods})
 
     async def call(self, path="/", **query):
         """Returns the pod that answered, or None. A POST, since a client repeats a GET that was cut off."""

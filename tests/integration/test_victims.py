@@ -12,14 +12,8 @@ scorers: [{use: lowest-metric, metric: activity}]
 """
 
 
-async def running(rig, pods, **options):
-    app = await rig.deploy("app", {"min-scale": pods}, **options)
-    await until(lambda: len(app.ready) == pods)
-    return app
-
-
 async def test_costs_are_written_for_the_victims_alone_and_before_the_count(rig):
-    app = await running(rig, 4, policy=GUARDED)
+    app = await rig.running(4, policy=GUARDED)
     pods = app.ready
     for pod, activity in zip(pods, (30, 10, 40, 20), strict=True):
         await app.instruct(pod, activity=activity)
@@ -34,7 +28,7 @@ async def test_costs_are_written_for_the_victims_alone_and_before_the_count(rig)
 
 
 async def test_an_abandoned_scale_down_is_fenced_and_puts_other_costs_back(rig):
-    app = await running(rig, 2, policy=GUARDED)
+    app = await rig.running(2, policy=GUARDED)
     victim, survivor = app.ready
     await app.instruct(survivor, activity=10)
     await rig.api.patch(PODS.path(rig.namespace, victim), {"metadata": {"annotations": {COST_KEY: "7"}}})

@@ -49,3 +49,20 @@ async def test_a_direct_request_finishes_before_its_pod_goes(rig):
     await app.load(0)
     assert not app.failures
     assert len(set(app.answered_by)) == 2
+
+
+async def test_a_working_pod_stays_with_the_activator_out_of_the_path(rig):
+    policy = "guards: [{use: metric-above, metric: activity}]"
+    app = await create_revision(
+        rig, settings={"min-scale": 3, "target-burst-capacity": 0, "podtide.dev/policy": policy}
+    )
+    await until(lambda: len(app.routed) == 3 and app.routed == set(app.ready))
+    await app.load(2)
+    worker = await app.call(background=600)
+    await app.annotate({"min-scale": 0})
+    await until(lambda: app.ready == [worker] and app.routed == {worker})
+    await app.load(0)
+    await until(lambda: worker in app.says("ScaleDownAllowed"))
+    await app.instruct(worker, background=0)
+    await until(lambda: app.replicas == 0)
+    assert not app.failures

@@ -1,7 +1,7 @@
 import pytest
 
 from autoscaler.plugins.catalog import built_in_plugins
-from autoscaler.settings.keys import POLICY_KEY, PROFILE_KEY
+from autoscaler.settings.keys import KNATIVE, POLICY_KEY, PROFILE_KEY
 from autoscaler.settings.policy import Scrape
 from autoscaler.settings.profiles import built_in_profile, read_profiles
 from autoscaler.settings.resolve import Defaults, Subject, resolve
@@ -54,6 +54,14 @@ def test_other_ways_to_type_it(text):
         ("guards: [{use: 'os:system'}]", "not installed"),
         ("scrape: {path: '@elsewhere.example/'}", "starts with a slash"),
         ("scrape: {host: elsewhere.example}", "unknown key 'host'"),
+        ("recommenders: [{use: gauge, metric: a, target: 0}]", "target is 0; set what one pod should carry"),
+        ("recommenders: [{use: window, max-scale-up-rate: 1}]", "set a number above 1"),
+        (
+            "recommenders: [{use: schedule, start: '0 25 * * *', end: 20:00, pods: 1}]",
+            "start is '0 25 * * *' (bad hour)",
+        ),
+        ("recommenders: [{use: schedule, start: 6:00, end: 20:00, pods: 1, timezone: Berlin}]", "set an IANA name"),
+        ("guards: [{use: min-age, age: 5m, shadow: maybe}]", "set true or false"),
         ("max-hold: 60", "with its unit"),
         ("max-hold: 1h\nmax-hold: 2h", "line 2: has 'max-hold' twice"),
         ("guards: [", "not valid YAML"),
@@ -78,3 +86,19 @@ def test_an_operators_profile_is_a_base_and_survives_a_bad_edit():
     assert [fault.key for fault in faults] == ["batch.yaml", "kpa"]
     resolved = resolve(Subject({PROFILE_KEY: "batch", POLICY_KEY: "max-hold: 1m"}), Defaults(profiles=profiles))
     assert (resolved.policy.max_hold_s, resolved.policy.guards) == (60, read(CLEAN).policy.guards)
+
+
+@pytest.mark.parametrize(
+    ("given", "fault"),
+    [
+        ({"metric": "vllm:queue_depth", "target": "5"}, None),
+        ({"metric": "queue_depth"}, "a scraped metric has no default target"),
+        ({"metric": "concurency", "target": "100"}, "set 'concurrency'"),
+        ({"metric": "queue depth", "target": "100"}, "the name of a Prometheus metric"),
+    ],
+)
+def test_the_metric_annotation_may_name_a_scraped_metric(given, fault):
+    resolved = resolve(Subject({KNATIVE + key: value for key, value in given.items()}), Defaults())
+    assert [fault in str(each) for each in resolved.faults] == ([True] if fault else [])
+    assert resolved.spec.total == 100
+    assert resolved.policy.named_metrics == (set() if fault else {given["metric"]})

@@ -1,0 +1,89 @@
+"""The worker processes of one source. Whatever a plugin does there, the caller gets an answer or a PluginError."""
+
+import asyncio
+import os
+import pickle
+import signal
+import sys
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from autoscaler.plugins.catalog import Plugin, PluginError
+from autoscaler.plugins.sources import Source
+from autoscaler.plugins.worker import CALL_DEADLINE_S, LENGTH, LOAD_DEADLINE_S, frame
+
+MOST_WORKERS = 4
+
+
+class Pool:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._idle: list[asyncio.subprocess.Process] = []
+        self._room = asyncio.Semaphore(MOST_WORKERS)
+        # Calls that cost a worker last time take turns at one, which leaves the others to revisions that work.
+        self._room_for_suspects = asyncio.Lock()
+        self._closed = False
+
+    async def open(self) -> list[Plugin]:
+        worker, plugins = await self._start()
+        self._idle.append(worker)
+        return plugins
+
+    async def call(self, request: object, *, suspect: bool) -> Any:
+        async with AsyncExitStack() as turn:
+            if suspect:
+                await turn.enter_async_context(self._room_for_suspects)
+            await turn.enter_async_context(self._room)
+            self._idle = [worker for worker in self._idle if worker.returncode is None]
+            worker = self._idle.pop() if self._idle else (await self._start())[0]
+            reply = await _exchange(worker, request, CALL_DEADLINE_S)
+            self._idle.append(worker)
+        if self._closed:
+            await self.close()
+        if isinstance(reply, str):
+            raise PluginError(reply)
+        return reply
+
+    async def close(self) -> None:
+        self._closed, idle, self._idle = True, self._idle, []
+        await asyncio.gather(*map(_end, idle))
+
+    async def _start(self) -> tuple[asyncio.subprocess.Process, list[Plugin]]:
+        try:
+            worker = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-Pum", "autoscaler.plugins.worker"),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise PluginError(f"could not be started: {error.strerror}", fatal=True) from None
+        reply = await _exchange(worker, self.source, LOAD_DEADLINE_S)
+        if isinstance(reply, str):
+            await _end(worker)
+            raise PluginError(reply, fatal=True)
+        return worker, reply
+
+
+async def _exchange(worker: asyncio.subprocess.Process, request: object, deadline_s: float) -> Any:
+    assert worker.stdin
+    assert worker.stdout
+    try:
+        async with asyncio.timeout(deadline_s):
+            worker.stdin.write(frame(request))
+            (length,) = LENGTH.unpack(await worker.stdout.readexactly(LENGTH.size))
+            return pickle.loads(await worker.stdout.readexactly(length))
+    except BaseException as error:
+        await _end(worker)
+        if not isinstance(error, Exception):
+            raise
+        late = isinstance(error, TimeoutError)
+        raise PluginError(f"did not answer within {deadline_s}s" if late else "ended its process", fatal=True) from None
+
+
+async def _end(worker: asyncio.subprocess.Process) -> None:
+    # The whole group, since a plugin may have started programs.
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(worker.pid, signal.SIGKILL)
+    await worker.wait()

@@ -1,0 +1,37 @@
+"""The recommender that follows a metric of the pods' own."""
+
+import math
+from datetime import timedelta
+from typing import Literal
+
+from decider.builtins.peaks import Peaks, recent_peak
+from decider.plugins.answers import MOST_PODS
+from podtide import Fleet, Recommendation, recommender
+
+
+@recommender
+def gauge(
+    fleet: Fleet,
+    state: Peaks | None,
+    *,
+    metric: str,
+    target: float,
+    labels: dict[str, str] | None = None,
+    across: Literal["sum", "max"] = "sum",
+    idle: float = 0,
+    window: timedelta | None = None,
+) -> tuple[Recommendation, Peaks | None]:
+    """One pod for each `target` of a scraped metric, added up over the pods."""
+    if target <= 0:
+        raise ValueError(f"target is {target:g}; set what one pod should carry, above 0")
+    read = [pod.metric(metric, labels) for pod in fleet.pods if pod.started]
+    values = [value for value in read if value is not None]
+    total = sum(values) if across == "sum" else max(values, default=0)
+    needed = math.ceil(min(total / target, MOST_PODS)) if total > max(idle, 0) else 0
+    pods, state = recent_peak(
+        state, needed, fleet.now, fleet.load.window_s if window is None else window.total_seconds()
+    )
+    if len(values) < len(read):
+        return Recommendation(pods, f"{metric} cannot be read on every pod", hold=True), state
+    reason = f"{metric} is {total:.4g} against {target:g} a pod{', and was higher lately' * (pods > needed)}"
+    return Recommendation(pods, reason, valid_for_s=0 if pods else 3600), state

@@ -1,0 +1,39 @@
+"""Scorers that look at where a pod runs."""
+
+from collections import Counter
+
+from podtide import Fleet, Pod, scorer
+
+# Small beside the step between two values of a label.
+NODE_ORDER_SHARE = 0.01
+
+
+@scorer
+def node_label(fleet: Fleet, *, label: str, values: list[str] | None = None) -> list[float]:
+    """Remove first the pods whose node has a label, or one of its values in the order given; a node at a time."""
+    nodes = sorted({pod.node.name for pod in fleet.pods if pod.node})
+    offsets = {name: NODE_ORDER_SHARE * place / len(nodes) for place, name in enumerate(nodes)}
+
+    def cost(pod: Pod) -> float:
+        value = _label(pod, label)
+        if pod.node is None or value is None or (values and value not in values):
+            return len(values or [label])
+        return (values.index(value) if values else 0) + offsets[pod.node.name]
+
+    return [cost(pod) for pod in fleet.pods]
+
+
+@scorer
+def zone_spread(fleet: Fleet, *, label: str = "topology.kubernetes.io/zone") -> list[float]:
+    """Remove pods from the fullest zones first, so that the rest are balanced however many go."""
+    # A pod's cost is minus the pods that its zone has left when its turn comes, so the last to go are counted first.
+    staying: Counter[str | None] = Counter()
+    costs = {}
+    for pod in sorted(fleet.pods, key=lambda p: (not p.ready, not p.held, p.cordoned, -p.requests, -p.age_s)):
+        staying[zone := _label(pod, label)] += 1
+        costs[pod.name] = -staying[zone]
+    return [costs[pod.name] for pod in fleet.pods]
+
+
+def _label(pod: Pod, label: str) -> str | None:
+    return pod.node.labels.get(label) if pod.node else None

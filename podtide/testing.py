@@ -1,0 +1,40 @@
+"""Builders for snapshots, to test a plugin with no cluster. Public, like `podtide`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from decider.plugins.answers import ask
+from decider.plugins.combine import combine_costs
+from decider.plugins.kinds import Kind
+from podtide import Fleet, Load, Node, Pod, Sample
+
+__all__ = ["fleet", "pod", "removal_order"]
+
+
+def pod(
+    name: str,
+    *,
+    metrics: Mapping[str, float | Sequence[Sample]] | None = None,
+    node: str | Node = "node",
+    node_labels: Mapping[str, str] | None = None,
+    **fields: Any,
+) -> Pod:
+    """A ready pod. A metric is a number, or samples with labels; `fields` are any others of `Pod`."""
+    samples = {
+        metric: tuple(value) if isinstance(value, Sequence) else (Sample(value),)
+        for metric, value in (metrics or {}).items()
+    }
+    place = node if isinstance(node, Node) else Node(name=node, labels=node_labels or {})
+    return Pod(name=name, metrics=samples, node=place, **fields)
+
+
+def fleet(*pods: Pod, load: Load | None = None, **fields: Any) -> Fleet:
+    """A revision with these pods and as many replicas; `fields` are any others of `Fleet`."""
+    return Fleet(pods=pods, load=load or Load(), **{"replicas": len(pods), **fields})
+
+
+def removal_order(scorer: Callable[..., Any], snapshot: Fleet, /, **options: Any) -> list[str]:
+    """The pods' names as a stateless scorer ranks them, the first to go first. An unusable answer raises."""
+    costs: Any = ask(scorer, Kind.SCORER, snapshot, options, None, stateful=False)[0]
+    totals = combine_costs([(1, costs)], snapshot.pods)
+    return [each.name for each in sorted(snapshot.pods, key=lambda each: (totals[each.name], each.age_s))]

@@ -1,0 +1,17 @@
+"""The code in docs/plugins.md."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+TEXT = (ROOT / "docs/plugins.md").read_text()
+
+
+def block(language, containing):
+    return next(code for code in re.findall(rf"```{language}\n(.*?)```", TEXT, re.DOTALL) if containing in code)
+
+
+def write_files(folder):
+    (folder / "plugins").mkdir()
+    for name, code in re.findall(r"Save this as `(.*?)`.*?```python\n(.*?)```", TEXT, re.DOTALL):
+        (folder / name).write_text(code)
