@@ -17,6 +17,8 @@ class Limits:
     unrouted_bytes: int = 16 * MIB
     unrouted_wait_s: float = 2.0
     connections: int = 50_000
+    streams: int = 250
+    stream_resets_a_sweep: int = 2_000
     head_bytes: int = 64 * KIB
     head_timeout_s: float = 30.0
     # Longer than Envoy's hour, so that the ingress closes first and never sends into a closing connection.

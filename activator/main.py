@@ -81,7 +81,7 @@ async def _serve(own_pod: Key) -> None:
 
         for port in (ACTIVATOR_HTTP1_PORT, ACTIVATOR_H2C_PORT):
             await activator.server.listen(None, port)
-        health = web.AppRunner(activator.health_app(), access_log=None)
+        health = web.AppRunner(activator.admin_app(), access_log=None)
         await health.setup()
         await web.TCPSite(health, port=ADMIN_PORT).start()
 

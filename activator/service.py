@@ -4,13 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 
+import msgspec
 from aiohttp import web
 
-from activator.http1.server import Server
+from activator.admission.lead import Peers
 from activator.limits import Limits
 from activator.link.controllers import Controllers
 from activator.link.reporter import Reporter
 from activator.routing.router import Router
+from activator.server import Server
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
@@ -21,7 +23,8 @@ class Activator:
         self, own_pod: Key, pods_of: Callable[[Key], Collection[PodRecord]], link_port: int, limits: Limits
     ) -> None:
         self.reporter = Reporter(own_pod.name)
-        self.router = Router(pods_of, self.reporter, limits)
+        self.peers = Peers(own_pod)
+        self.router = Router(pods_of, self.reporter, self.peers, limits)
         self.server = Server(self.router, limits)
         self._controllers = Controllers(own_pod.namespace, link_port, self.router, self.reporter)
 
@@ -43,9 +46,11 @@ class Activator:
                 for timer in timers:
                     timer.cancel()
                 self.server.close()
+                self.router.close()
+                await self.peers.close()
                 await self._controllers.close()
 
-    def health_app(self) -> web.Application:
+    def admin_app(self) -> web.Application:
         """Neither check depends on the link: warm traffic must outlive the controller."""
 
         async def healthz(_: web.Request) -> web.Response:
@@ -58,6 +63,13 @@ class Activator:
                 return web.Response(status=503, text="still reading PodAutoscalers and pods\n")
             return web.Response(text="ok\n")
 
+        async def admission(request: web.Request) -> web.Response:
+            if request.remote not in {pod.ip for pod in self.peers.others()}:
+                return web.Response(status=403, text="only other activators may ask this\n")
+            stance = self.router.stance(Key(**request.match_info), nominated=request.method == "POST")
+            return web.Response(body=msgspec.json.encode(stance), content_type="application/json")
+
         app = web.Application()
+        app.router.add_route("*", "/admission/{namespace}/{name}", admission)
         app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
         return app

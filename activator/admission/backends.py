@@ -16,14 +16,21 @@ LONGEST_PAUSE_S = 0.2
 # A pause may also be this share of the time that the pod has already taken.
 PATIENCE = 0.002
 
+Fields = tuple[tuple[bytes, bytes], ...]
+
 
 class Backend:
     """A pod as a place to send requests."""
 
-    __slots__ = ("address", "authority", "gone", "limited", "load", "pod", "probe", "running", "usable", "vouched")
+    __slots__ = (
+        "address", "authority", "elsewhere", "gone", "limited", "load", "pod", "probe", "relay_fields", "running",
+        "usable", "vouched",
+    )  # fmt: skip
 
-    def __init__(self, pod: PodRecord) -> None:
+    def __init__(self, pod: PodRecord, relay_fields: Fields) -> None:
         self.pod = pod
+        # Set when this is another activator: the headers that name the revision to it.
+        self.relay_fields = relay_fields
         self.address = ("", 0)
         self.authority = b""
         # Whether containerConcurrency applies.
@@ -35,6 +42,8 @@ class Backend:
         # Every request in flight, and those of them that count as load.
         self.running = 0
         self.load = 0
+        # Those that an activator which led before still has in flight.
+        self.elsewhere = 0
         # Set while the pod is out of use until it answers a probe.
         self.probe: asyncio.Task[None] | None = None
 
@@ -43,11 +52,17 @@ class Backends:
     """Hands out the least busy pod with room, in turn among equals, in a time that does not grow with the pods."""
 
     def __init__(
-        self, connect_timeout_s: float, on_recovery: Callable[[], None], is_awaited: Callable[[], bool]
+        self,
+        connect_timeout_s: float,
+        on_recovery: Callable[[], None],
+        is_awaited: Callable[[], bool],
+        relay_fields: Fields = (),
     ) -> None:
         self._connect_timeout_s = connect_timeout_s
         self._on_recovery = on_recovery
         self._is_awaited = is_awaited
+        self._relay_fields = relay_fields
+        self._elsewhere: Mapping[str, int] = {}
         self._probing = 0
         self._by_uid: dict[str, Backend] = {}
         # The usable pods, by their number of requests in flight.
@@ -60,11 +75,16 @@ class Backends:
     def any_usable(self) -> bool:
         return bool(self._levels)
 
-    def take(self) -> Backend | None:
+    @property
+    def any_starting(self) -> bool:
+        return any(each.pod.active and not (each.pod.was_ready or each.usable) for each in self._by_uid.values())
+
+    def take(self, pace: int = 0) -> Backend | None:
+        """`pace` stands in for containerConcurrency where there is none."""
         if not self._levels:
             return None
         lowest = min(self._levels)
-        if 0 < self._concurrency <= lowest:
+        if 0 < (self._concurrency or pace) <= lowest:
             return None
         backend = next(iter(self._levels[lowest]))
         self._unlist(backend)
@@ -90,7 +110,9 @@ class Backends:
             self.observe(pod)
 
     def observe(self, pod: PodRecord) -> None:
-        backend = self._by_uid.get(pod.uid) or self._by_uid.setdefault(pod.uid, Backend(pod))
+        if (backend := self._by_uid.get(pod.uid)) is None:
+            backend = self._by_uid[pod.uid] = Backend(pod, self._relay_fields)
+            backend.elsewhere = self._elsewhere.get(pod.uid, 0)
         address = (pod.ip or "", pod.serving_port(h2c=self._h2c))
         if address != backend.address or pod.ready != backend.pod.ready:
             _stop_probing(backend)
@@ -109,6 +131,18 @@ class Backends:
         self.cordons = cordons
         for uid in changed & self._by_uid.keys():
             self._review(self._by_uid[uid])
+
+    def count_elsewhere(self, running: Mapping[str, int]) -> None:
+        changed, self._elsewhere = self._elsewhere.keys() | running.keys(), running
+        for backend in filter(None, map(self._by_uid.get, changed)):
+            if backend.usable:
+                self._unlist(backend)
+            backend.elsewhere = running.get(backend.pod.uid, 0)
+            if backend.usable:
+                self._list(backend)
+
+    def running_by_pod(self) -> dict[str, int]:
+        return {uid: backend.running for uid, backend in self._by_uid.items() if backend.running}
 
     def suspend(self, backend: Backend) -> None:
         """Take a pod that could not be reached out of use until it passes a probe."""
@@ -165,13 +199,13 @@ class Backends:
             del self._by_uid[pod.uid]
 
     def _list(self, backend: Backend) -> None:
-        self._levels.setdefault(backend.running, {})[backend] = None
+        self._levels.setdefault(backend.running + backend.elsewhere, {})[backend] = None
 
     def _unlist(self, backend: Backend) -> None:
-        level = self._levels[backend.running]
+        level = self._levels[number := backend.running + backend.elsewhere]
         del level[backend]
         if not level:
-            del self._levels[backend.running]
+            del self._levels[number]
 
 
 def _stop_probing(backend: Backend) -> None:

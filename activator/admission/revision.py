@@ -3,11 +3,14 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from time import monotonic
 from typing import Protocol
 
 from activator.admission.backends import Backend, Backends
+from activator.admission.lead import Election, Peers, Stance
 from activator.admission.meter import Meter
 from activator.admission.route import Route, Timeouts
 from activator.admission.ticket import Allowance, Refusal, Ticket
@@ -19,6 +22,11 @@ from autoscaler.kube.resources import Key
 # A backlog leaves in batches, so that it neither stalls the loop nor reaches a pod's accept queue all at once.
 RELEASE_BATCH = 50
 RELEASE_PAUSE_S = 0.01
+# With no containerConcurrency, a backlog first puts this many requests on a pod. That doubles for as long as requests
+# wait, and more slowly while other pods are starting, so that those get their share.
+FIRST_PACE = 50
+PACE_STEP_S = 0.25
+PACE_STEP_WHILE_STARTING_S = 2.0
 # Knative's words, which clients may match on.
 TIMED_OUT = Refusal(504, "activator request timeout")
 
@@ -34,9 +42,18 @@ class Observer(Protocol):
 class Revision:
     """Admits requests first come, first served. It may exist before its PodAutoscaler is seen, and after."""
 
-    def __init__(self, key: Key, limits: Limits, total: Allowance, observer: Observer) -> None:
+    def __init__(self, key: Key, limits: Limits, total: Allowance, observer: Observer, peers: Peers) -> None:
         self.key = key
-        self.backends = Backends(limits.connect_timeout_s, self._release_backlog, lambda: bool(self._queue))
+        backends = partial(Backends, limits.connect_timeout_s, self._release_backlog, lambda: bool(self._queue))
+        self.backends = backends()
+        self._relay = backends(
+            ((b"knative-serving-namespace", key.namespace.encode()), (b"knative-serving-revision", key.name.encode()))
+        )
+        # Where requests go: the pods, or the leading activator, which is none while that is being settled.
+        self._outlet = self.backends
+        self._peers = peers
+        self.election: Election | None = None
+        self._pace, self._paced_at = FIRST_PACE, 0.0
         self.meter: Meter | None = None
         # Waiting requests that count as load.
         self.waiting = 0
@@ -54,23 +71,19 @@ class Revision:
         self._next_batch: asyncio.TimerHandle | None = None
 
     def admit(self, ticket: Ticket) -> None:
-        ticket.is_load = ticket.path not in self._ignored_paths
-        backend = None if self._queue else self.backends.take()
+        backend = None if self._queue else self._outlet.take()
         if backend is None and (refusal := self._objection(ticket)):
             ticket.refuse(refusal)
             return
         now = ticket.arrived_at = self._used_at = monotonic()
         ticket.place = self
         self._tickets[ticket] = None
-        if ticket.is_load:
-            if self.meter is None:
-                self.meter = Meter(now)
-                self._observer.traffic_began(self)
-            self.meter.arrive(now)
-        if backend:
-            self._start(ticket, backend, now)
-        else:
-            self._enqueue(ticket)
+        if backend is None:
+            self._enqueue(ticket, now)
+            return
+        if not backend.relay_fields:
+            self._count(ticket, now)
+        self._start(ticket, backend, now)
 
     def remove(self, ticket: Ticket, *, served: bool) -> None:
         now = monotonic()
@@ -87,15 +100,17 @@ class Revision:
     def requeue(self, ticket: Ticket, *, unreachable: bool = False) -> None:
         """Take back a request that its pod did not get. It keeps its turn, ahead of all that came later."""
         assert ticket.backend
+        now = monotonic()
         if unreachable:
-            self.backends.suspend(ticket.backend)
+            self._owner_of(ticket.backend).suspend(ticket.backend)
         self._free_slot(ticket, ticket.backend)
-        if not self._queue and (backend := self.backends.take()):
-            self._start(ticket, backend, monotonic())
+        if not self._queue and (backend := self._outlet.take()):
+            self._count(ticket, now)
+            self._start(ticket, backend, now)
         else:
-            self._enqueue(ticket)
+            self._enqueue(ticket, now)
             self._queue_in_order = False
-            self._release(1, monotonic())
+            self._release(1, now)
 
     def follow(self, route: Route | None, pods: Collection[PodRecord], timeouts: Timeouts | None = None) -> None:
         """Take new settings and pods; no route means that the PodAutoscaler was deleted."""
@@ -106,7 +121,27 @@ class Revision:
         else:
             self._deleted_at = monotonic()
             self.backends.reset(())
+        if route and route.container_concurrency:
+            self.election = self.election or Election(self, self._peers)
+            self._outlet = self.backends if self.election.leading else self._relay
+        elif self.election:
+            self.election.stop()
+            self.election = None
+            self.take_role(leading=True, leader=None, elsewhere={})
         self._release_backlog()
+
+    def take_role(self, *, leading: bool, leader: PodRecord | None, elsewhere: Mapping[str, int]) -> None:
+        self._outlet = self.backends if leading else self._relay
+        self.backends.count_elsewhere(elsewhere)
+        # It has just answered, whatever its pod's status says.
+        self._relay.reset([replace(leader, ready=True, terminating=False)] if leader else ())
+        self._release_backlog()
+
+    def stance(self) -> Stance:
+        election = self.election
+        return Stance(
+            bool(election and election.leading), bool(election and election.claiming), self.backends.running_by_pod()
+        )
 
     def pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
         if old and (new is None or new.uid != old.uid):
@@ -125,6 +160,7 @@ class Revision:
         """Answer the requests that cannot wait any longer."""
         if not self._tickets:
             return
+        self._quicken(now)
         total_s, *others = self._timeouts
         soonest_s = min(filter(None, self._timeouts))
         old = takewhile(lambda ticket: now - ticket.arrived_at >= soonest_s, self._tickets)
@@ -146,7 +182,7 @@ class Revision:
         return not in_use and now - self._used_at >= self._limits.revision_idle_s
 
     def _objection(self, ticket: Ticket) -> Refusal | None:
-        if not ticket.is_load and not self.backends.any_usable:
+        if ticket.path in self._ignored_paths and not self.backends.any_usable:
             return self._asleep()
         return self._allowance.objection(1, ticket.size)
 
@@ -158,7 +194,32 @@ class Revision:
             if ticket.place is self:
                 ticket.refuse(refusal)
 
+    def _quicken(self, now: float) -> None:
+        if not self._queue or not self.backends.any_usable:
+            self._pace, self._paced_at = FIRST_PACE, now
+        elif not self.election and now - self._paced_at >= (
+            PACE_STEP_WHILE_STARTING_S if self.backends.any_starting else PACE_STEP_S
+        ):
+            self._pace, self._paced_at = 2 * self._pace, now
+            self._release_backlog()
+
+    def _count(self, ticket: Ticket, now: float) -> None:
+        if ticket.is_load or ticket.path in self._ignored_paths:
+            return
+        ticket.is_load = True
+        if self.meter is None:
+            self.meter = Meter(now)
+            self._observer.traffic_began(self)
+        self.meter.arrive(now)
+
+    def _owner_of(self, backend: Backend) -> Backends:
+        return self._relay if backend.relay_fields else self.backends
+
     def _start(self, ticket: Ticket, backend: Backend, now: float) -> None:
+        if backend.relay_fields and ticket.is_load and self.meter:
+            # From here on the leading activator counts it.
+            ticket.is_load = False
+            self.meter.depart(now, None)
         ticket.backend, ticket.started_at = backend, now
         backend.load += ticket.is_load
         ticket.start(backend)
@@ -166,11 +227,14 @@ class Revision:
     def _free_slot(self, ticket: Ticket, backend: Backend) -> None:
         ticket.backend = None
         backend.load -= ticket.is_load
-        self.backends.give_back(backend)
+        self._owner_of(backend).give_back(backend)
         if not backend.running and backend.pod.uid in self.backends.cordons:
             self._observer.demand_changed(self)
 
-    def _enqueue(self, ticket: Ticket) -> None:
+    def _enqueue(self, ticket: Ticket, now: float) -> None:
+        self._count(ticket, now)
+        if not self._queue:
+            self._pace, self._paced_at = FIRST_PACE, now
         self._queue[ticket] = None
         ticket.hold(self._allowance)
         if ticket.is_load:
@@ -188,7 +252,7 @@ class Revision:
     def _release(self, most: int, now: float) -> bool:
         """Start up to `most` waiting requests, and return whether that many were started."""
         for _ in range(most):
-            if not self._queue or (backend := self.backends.take()) is None:
+            if not self._queue or (backend := self._outlet.take(0 if self.election else self._pace)) is None:
                 return False
             if not self._queue_in_order:
                 self._queue = OrderedDict.fromkeys(sorted(self._queue, key=lambda ticket: ticket.arrived_at))

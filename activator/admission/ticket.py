@@ -66,7 +66,7 @@ class Ticket:
     def __init__(self, path: bytes, size: int) -> None:
         self.path = path
         self.size = size
-        self.is_load = True
+        self.is_load = False
         self.arrived_at = self.started_at = self.written_at = 0.0
         # Set on each write to the client, and turned into `written_at` by the time-outs' sweep.
         self.wrote = False

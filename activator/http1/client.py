@@ -12,13 +12,13 @@ from activator.http1.reader import MessageError, Reader
 from activator.http1.reply import render_refusal
 from activator.http1.request import Request
 from activator.limits import KIB
-from activator.routing.probes import answer_probe
 
 if TYPE_CHECKING:
-    from activator.http1.server import Server
+    from activator.server import Server
 
 # Reading goes on until this much is unused, which is also how a client that leaves while it waits is noticed.
 READ_AHEAD_BYTES = 64 * KIB
+_HTTP2_OPENING = b"PRI * HTTP/2.0\r\n\r\n"
 _TCP_ESTABLISHED = b"\x01"
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
@@ -153,16 +153,13 @@ class ClientConnection(asyncio.Protocol):
         limit = server.limits.head_bytes
         try:
             while reader.buffer and not self._exchange and not self._blocked and (raw := reader.take_head(limit)):
+                if not self._used and raw == _HTTP2_OPENING:
+                    server.switch_to_http2(self, self._peer, raw + reader.take(len(reader.buffer)))
+                    return
                 request = Request(raw, self._peer, limit)
                 self._used = True
                 self._exchange = Exchange(self, request, len(raw))
-                if request.probe:
-                    self._exchange.answer(
-                        answer_probe(request.probe, healthy=server.router.synced and not server.draining)
-                    )
-                else:
-                    server.requests += 1
-                    server.router.admit(self._exchange, request.target)
+                server.receive(self._exchange, request.target, request.probe)
         except MessageError as error:
             self._reject(error.refusal)
         finally:

@@ -39,7 +39,7 @@ class Request:
         self.method = parser.get_method()
         self.http11 = version == "1.1"
         if not self.http11 and version != "1.0":
-            raise MessageError(505, "only HTTP/1.0 and HTTP/1.1 are supported")
+            raise MessageError(505, "only HTTP/1.0, HTTP/1.1 and HTTP/2 are supported")
         url, host = self._locate(fields)
         self.path = url.partition(b"?")[0]
         self.target = Target(
@@ -74,7 +74,11 @@ class Request:
             # The queue-proxy restores the Host, and leaves the request out of the load that it reports as its own.
             template = b"%bHost: %b\r\nK-Original-Host: %b\r\nK-Proxy-Request: activator\r\n\r\n"
             return template % (self._head, backend.authority, self._original_host)
-        return b"%bHost: %b\r\n\r\n" % (self._head, self.target.host or backend.authority)
+        head = self._head
+        if backend.relay_fields:
+            fields = (*backend.relay_fields, (b"k-original-host", self._original_host))
+            head += b"".join(b"%b: %b\r\n" % field for field in fields)
+        return b"%bHost: %b\r\n\r\n" % (head, self.target.host or backend.authority)
 
     def _locate(self, fields: Fields) -> tuple[bytes, bytes]:
         """Return the URL from its path on, and the host."""

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Mapping
 from time import monotonic
 
+from activator.admission.lead import Peers, Stance
 from activator.admission.revision import Observer, Revision
 from activator.admission.route import Timeouts, read_route
 from activator.admission.ticket import Allowance, Ticket
@@ -19,7 +20,10 @@ EXPIRY_INTERVAL_S = 0.1
 
 
 class Router:
-    def __init__(self, pods_of: Callable[[Key], Collection[PodRecord]], observer: Observer, limits: Limits) -> None:
+    def __init__(
+        self, pods_of: Callable[[Key], Collection[PodRecord]], observer: Observer, peers: Peers, limits: Limits
+    ) -> None:
+        self._peers = peers
         self.revisions: dict[Key, Revision] = {}
         self.held = Allowance("this activator", limits.held_requests, limits.held_bytes)
         # Until the first list has come, an unknown name is no proof that the revision does not exist.
@@ -73,9 +77,23 @@ class Router:
             old = None
         pod = new or old
         assert pod
+        if self._peers.observe(old, new):
+            for each in self.revisions.values():
+                if each.election:
+                    each.election.review()
         for key in self._by_deployment.get(str(pod.deployment), ()):
             if revision := self.revisions.get(key):
                 revision.pod_changed(old, new)
+
+    def stance(self, key: Key, *, nominated: bool) -> Stance:
+        """The answer to a peer. One that has requests to relay asks this activator to lead."""
+        if nominated and key in self._directory.routes:
+            self._revision(key)
+        return self.revisions[key].stance() if key in self.revisions else Stance()
+
+    def close(self) -> None:
+        for revision in self.revisions.values():
+            revision.follow(None, ())
 
     def cordon(self, cordons: Mapping[Key, Mapping[str, int]], *, complete: bool) -> None:
         """Replace the cordons of the listed revisions or, if `complete`, of all."""
@@ -104,7 +122,7 @@ class Router:
     def _revision(self, key: Key) -> Revision:
         revision = self.revisions.get(key)
         if revision is None:
-            revision = self.revisions[key] = Revision(key, self._limits, self.held, self._observer)
+            revision = self.revisions[key] = Revision(key, self._limits, self.held, self._observer, self._peers)
             self._refresh(revision)
         return revision
 

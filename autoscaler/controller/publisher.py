@@ -84,6 +84,9 @@ class Publisher:
             return pods
         carried = len(pods) * spec.total + max(spec.target_burst_capacity, 0) if spec.target_burst_capacity else 0
         needed = max(FEWEST_ACTIVATORS, math.ceil(carried / self._configuration.defaults.config["activator-capacity"]))
+        if revision.autoscaler.container_concurrency:
+            # Only one activator admits its requests, and any other would have to relay them.
+            needed = 1
         # An ingress drops a route that has no address, so even an activator that is shutting down beats none.
         return ranked(revision.key, self._activators.ready())[:needed] or pods or self._activators.running()
 

@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from autoscaler.sandbox.errors import KIND_ADVICE, SandboxError
@@ -20,28 +21,33 @@ def programs_folder() -> Path:
 
 
 def ensure_programs() -> None:
-    prefix = programs_folder().parent
+    download_once(programs_folder().parent.name, PACKAGES)
+
+
+def download_once(name: str, packages: Sequence[str]) -> Path:
+    """Return the folder in the cache that holds these packages."""
+    prefix = cache_home() / name
     complete = prefix / "complete"
     if complete.exists():
-        return
+        return prefix
     with exclusively("download"):
-        if complete.exists():
-            return
-        print(f"Downloading Kubernetes {KUBERNETES_VERSION} and etcd to {prefix}; this happens once.", file=sys.stderr)
-        shutil.rmtree(prefix, ignore_errors=True)
-        prefix.mkdir()
-        with tempfile.TemporaryDirectory(dir=prefix) as scratch:
-            asyncio.run(_download(prefix, Path(scratch)))
-        complete.touch()
+        if not complete.exists():
+            print(f"Downloading {', '.join(packages)} to {prefix}; this happens once.", file=sys.stderr)
+            shutil.rmtree(prefix, ignore_errors=True)
+            prefix.mkdir()
+            with tempfile.TemporaryDirectory(dir=prefix) as scratch:
+                asyncio.run(_download(packages, prefix, Path(scratch)))
+            complete.touch()
+    return prefix
 
 
-async def _download(prefix: Path, scratch: Path) -> None:
+async def _download(packages: Sequence[str], prefix: Path, scratch: Path) -> None:
     import rattler
 
     try:
         records = await rattler.solve(
             ["conda-forge"],
-            PACKAGES,
+            packages,
             gateway=rattler.Gateway(cache_dir=scratch / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
@@ -49,6 +55,6 @@ async def _download(prefix: Path, scratch: Path) -> None:
         await rattler.install(needed, prefix, cache_dir=scratch / "packages", show_progress=True)
     except Exception as error:  # The library's errors share no base class.
         raise SandboxError(
-            f"Cannot download Kubernetes from conda-forge: {str(error).strip()}\n"
+            f"Cannot download from conda-forge: {str(error).strip()}\n"
             f"Check the connection and try again. If there is no build for this processor: {KIND_ADVICE}"
         ) from error

@@ -262,3 +262,31 @@ async def test_draining_serves_on_and_ends_after_the_last_reply(start):
         reply = await client.message()
         assert (reply.status, reply["connection"]) == (200, ["close"])
     await asyncio.wait_for(drain, 10)
+
+
+async def test_a_backlog_is_paced_so_that_a_later_pod_shares_it(rig):
+    for _ in range(300):
+        await rig.send(request())
+    await until(lambda: rig.router.held.requests == 300)
+    later, first = await rig.pod(ready=False, was_ready=False), await rig.pod()
+    await until(lambda: len(first.requests) >= 50)
+    assert len(first.requests) == 50
+    rig.show(later.record, ready=True)
+    await until(lambda: len(first.requests) + len(later.requests) == 300)
+    assert abs(len(first.requests) - len(later.requests)) <= 1
+
+
+async def test_a_flood_of_clients_that_give_up_stays_bounded_and_starves_nobody(start):
+    rig = await start(held_requests_per_revision=20)
+    rig.show(autoscaler(container_concurrency=2))
+    rig.show(autoscaler(other := Key("ns", "other")))
+    await rig.pod()
+    await rig.pod(OK, deployment=other)
+    for _ in range(3):
+        clients = [await rig.send(request(method="POST", body=bytes(5000))) for _ in range(60)]
+        assert (await clients[-1].message()).status == 503
+        assert rig.router.held.requests == 20
+        assert (await rig.ask(request(host="other.ns"))).status == 200
+        for client in clients:
+            client.close()
+        await until(lambda: not rig.router.held.bytes)

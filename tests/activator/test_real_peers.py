@@ -106,7 +106,7 @@ async def test_a_websocket_counts_while_it_is_open(rig, app):
 
 
 async def test_readiness_follows_the_caches_and_the_drain(rig):
-    async with TestClient(TestServer(rig.activator.health_app(), host=LOOPBACK)) as client:
+    async with TestClient(TestServer(rig.activator.admin_app(), host=LOOPBACK)) as client:
         for synced, draining, status in ((False, False, 503), (True, False, 200), (True, True, 503)):
             rig.router.synced, rig.server.draining = synced, draining
             assert [(await client.get(path)).status for path in ("/healthz", "/readyz")] == [200, status]

@@ -2,11 +2,17 @@
 
 import asyncio
 import math
+from collections.abc import Mapping
 from time import monotonic
 
+from activator.admission.ticket import Ticket
+from activator.http1 import pods as http1_pods
 from activator.http1.client import ClientConnection
-from activator.http1.pods import Pool
+from activator.http2 import client as http2_client
+from activator.http2 import pods as http2_pods
 from activator.limits import Limits
+from activator.routing.directory import Target
+from activator.routing.probes import answer_probe
 from activator.routing.router import Router
 
 ACCEPT_BACKLOG = 4096
@@ -17,8 +23,9 @@ class Server:
     def __init__(self, router: Router, limits: Limits) -> None:
         self.router = router
         self.limits = limits
-        self.pool = Pool(limits)
-        self.connections: set[ClientConnection] = set()
+        self.pool = http1_pods.Pool(limits)
+        self.http2_pool = http2_pods.Pool(limits)
+        self.connections: set[ClientConnection | http2_client.ClientConnection] = set()
         self.requests = 0
         self.draining = False
         self._listeners: list[asyncio.Server] = []
@@ -30,12 +37,28 @@ class Server:
         self._listeners.append(listener)
         return int(listener.sockets[0].getsockname()[1])
 
+    def receive(self, ticket: Ticket, target: Target, probe: Mapping[bytes, bytes] | None) -> None:
+        if probe:
+            ticket.answer(answer_probe(probe, healthy=self.router.synced and not self.draining))
+        else:
+            self.requests += 1
+            self.router.admit(ticket, target)
+
+    def switch_to_http2(self, connection: ClientConnection, peer: bytes, received: bytes) -> None:
+        successor = http2_client.ClientConnection(self, peer)
+        self.connections.remove(connection)
+        self.connections.add(successor)
+        connection.transport.set_protocol(successor)
+        successor.connection_made(connection.transport)
+        successor.data_received(received)
+
     async def run(self) -> None:
         """Apply the connections' time limits until cancelled."""
         while True:
             await asyncio.sleep(self.limits.sweep_s)
             now = monotonic()
             self.pool.sweep(now)
+            self.http2_pool.sweep(now)
             for connection in list(self.connections):
                 connection.sweep(now)
 
@@ -54,3 +77,4 @@ class Server:
         for connection in list(self.connections):
             connection.transport.abort()
         self.pool.sweep(math.inf)
+        self.http2_pool.close()

@@ -1,0 +1,124 @@
+"""Which activator admits the requests of a revision with containerConcurrency. The others relay theirs to it.
+
+One queue is the only way to keep the limit, use every pod and serve in order at once. An activator leads only after
+every peer that answers has said that it does not, and counts their requests at the pods until those have ended.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import aiohttp
+import msgspec
+
+from autoscaler.kube.pods import PodRecord, host_port
+from autoscaler.kube.resources import Key
+from autoscaler.wire.placement import ranked
+from autoscaler.wire.ports import ADMIN_PORT
+
+ANSWER_TIMEOUT_S = 0.5
+HANDOVER_POLL_S = 0.025
+FOLLOWER_POLL_S = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Stance:
+    """An activator's answer to a peer, about one revision."""
+
+    leading: bool = False
+    claiming: bool = False
+    # Its own requests in flight, by pod UID.
+    running: dict[str, int] = field(default_factory=dict)
+
+
+class Seat(Protocol):
+    """The revision, as its election sees it."""
+
+    key: Key
+
+    def take_role(self, *, leading: bool, leader: PodRecord | None, elsewhere: Mapping[str, int]) -> None: ...
+
+
+class Peers:
+    """The running activators, this one included."""
+
+    def __init__(self, own_pod: Key, admin_port: Callable[[PodRecord], int] = lambda _: ADMIN_PORT) -> None:
+        self.own_pod = own_pod
+        self.admin_port = admin_port
+        self.pods: dict[Key, PodRecord] = {}
+        self._session: aiohttp.ClientSession | None = None
+
+    def observe(self, old: PodRecord | None, new: PodRecord | None) -> bool:
+        """Follow a pod's change; returns whether it is an activator."""
+        pod = new or old
+        if pod is None or pod.key.namespace != self.own_pod.namespace or pod.component != "activator":
+            return False
+        if new and new.ip and new.app_running:
+            self.pods[pod.key] = new
+        else:
+            self.pods.pop(pod.key, None)
+        return True
+
+    def others(self) -> list[PodRecord]:
+        return [pod for key, pod in self.pods.items() if key != self.own_pod]
+
+    async def ask(self, peer: PodRecord, revision: Key, *, nominate: bool) -> Stance | None:
+        self._session = self._session or aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(ANSWER_TIMEOUT_S))
+        url = f"http://{host_port(peer.ip or '', self.admin_port(peer))}/admission/{revision}"
+        with suppress(aiohttp.ClientError, TimeoutError, msgspec.DecodeError):
+            async with self._session.request("POST" if nominate else "GET", url, raise_for_status=True) as reply:
+                return msgspec.json.decode(await reply.read(), type=Stance)
+        return None
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+
+class Election:
+    def __init__(self, seat: Seat, peers: Peers) -> None:
+        self._seat, self._peers = seat, peers
+        self.leading, self.claiming = not peers.others(), False
+        self._changed = asyncio.Event()
+        self._task = asyncio.create_task(self._run())
+
+    def review(self) -> None:
+        self._changed.set()
+
+    def stop(self) -> None:
+        self._task.cancel()
+
+    async def _run(self) -> None:
+        key, own = self._seat.key, self._peers.own_pod
+        silent: set[Key] = set()
+        yielding = False
+        while True:
+            self._changed.clear()
+            order = ranked(key, self._peers.pods.values())
+            ready = [pod for pod in order if pod.ready and pod.active] or order
+            nominee = next((pod.key for pod in ready if pod.key not in silent), own)
+            self.claiming = nominee == own and not yielding
+            if self.leading and nominee != own:
+                self.leading = False
+                self._seat.take_role(leading=False, leader=None, elsewhere={})
+
+            others = self._peers.others()
+            answers = await asyncio.gather(*(self._peers.ask(pod, key, nominate=pod.key == nominee) for pod in others))
+            stances = {pod.key: stance for pod, stance in zip(others, answers, strict=True) if stance}
+            was_silent, silent = silent, {pod.key for pod in others} - stances.keys()
+            leader = next((pod for pod in others if pod.key in stances and stances[pod.key].leading), None)
+            rivals = {peer for peer, stance in stances.items() if stance.claiming}
+            # Two that claim at once would both wait, so the one that ranks lower steps back.
+            yielding = next((pod.key for pod in order if pod.key in rivals or pod.key == own), own) != own
+            self.leading = self.leading or (self.claiming and not rivals and not leader)
+            elsewhere = sum((Counter(stance.running) for stance in stances.values()), Counter[str]())
+            self._seat.take_role(leading=self.leading, leader=None if self.leading else leader, elsewhere=elsewhere)
+
+            settled = not (elsewhere or leader) if self.leading else leader is not None and leader.key == nominee
+            pause_s = FOLLOWER_POLL_S if settled and silent == was_silent else HANDOVER_POLL_S
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if settled and self.leading and not silent else pause_s):
+                    await self._changed.wait()

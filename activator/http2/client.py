@@ -1,0 +1,72 @@
+"""A client's HTTP/2 connection: new streams, and its limits."""
+
+import struct
+from typing import TYPE_CHECKING
+
+from h2 import events
+from h2.errors import ErrorCodes
+
+from activator.admission.ticket import Refusal
+from activator.http2.connection import Connection
+from activator.http2.heads import Head
+from activator.http2.pipe import Leg
+from activator.http2.stream import Stream
+from activator.routing.probes import is_probe
+
+if TYPE_CHECKING:
+    from activator.server import Server
+
+# A GOAWAY with no error and the highest stream number: open no more, but whatever is on its way will be served.
+SHUTDOWN_NOTICE = struct.pack("!HBBBIII", 0, 8, 7, 0, 0, 2**31 - 1, 0)
+
+
+class ClientConnection(Connection):
+    def __init__(self, server: "Server", peer: bytes) -> None:
+        super().__init__(server.limits, client_side=False)
+        self._server, self._peer = server, peer
+        self._resets = 0
+        self._quiet_since: float | None = None
+        self._warned = False
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.streams or self.transport.get_write_buffer_size())
+
+    def handle(self, event: events.Event) -> None:
+        if isinstance(event, events.RequestReceived):
+            self._begin(event)
+            return
+        if isinstance(event, events.StreamReset):
+            self._resets += 1
+            if self._resets > self.limits.stream_resets_a_sweep:
+                self.close(ErrorCodes.ENHANCE_YOUR_CALM)
+        super().handle(event)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._server.connections.discard(self)
+        super().connection_lost(error)
+
+    def sweep(self, now: float) -> None:
+        self._resets = 0
+        if self._server.draining and not self._warned and not self.transport.is_closing():
+            self._warned = True
+            # Written by hand, since h2 would refuse to send anything after it.
+            self.transport.write(SHUTDOWN_NOTICE)
+        self._quiet_since = None if self.streams else self._quiet_since or now
+        limit_s = self.limits.client_idle_s if self.framer.highest_inbound_stream_id else self.limits.head_timeout_s
+        if now - (self._quiet_since or now) >= limit_s:
+            self.close(ErrorCodes.NO_ERROR)
+
+    def _begin(self, event: events.RequestReceived) -> None:
+        if not self.is_open(event.stream_id):
+            return
+        self._quiet_since, server = None, self._server
+        head = Head(event.headers, self._peer)
+        stream = Stream(Leg(self, event.stream_id), head, server.http2_pool, ended=event.stream_ended is not None)
+        self.streams[event.stream_id] = stream
+        if head.size > self.limits.head_bytes:
+            stream.answer(Refusal(431, f"the headers are longer than {self.limits.head_bytes} bytes"))
+        elif head.fields[b":method"] == b"CONNECT":
+            stream.answer(Refusal(501, "CONNECT is not supported"))
+        else:
+            server.receive(stream, head.target, head.fields if is_probe(head.fields) else None)

@@ -1,0 +1,53 @@
+"""Header lists: a request's, rewritten for the pod, and those that only need cleaning."""
+
+from http import HTTPStatus
+
+from activator.admission.backends import Backend
+from activator.admission.ticket import Refusal
+from activator.http1.fields import HOP_BY_HOP, INTERNAL
+from activator.http2.connection import Headers
+from activator.routing.directory import Target
+
+# h2 checks a length against the body, and that TE is only `trailers`.
+_NOT_PASSED = HOP_BY_HOP - {b"content-length", b"te"}
+_REWRITTEN = INTERNAL | {b":authority", b"host", b"x-forwarded-for"}
+# As HTTP/2 counts a header list.
+_FIELD_OVERHEAD = 32
+
+
+class Head:
+    __slots__ = ("_passed", "fields", "size", "target")
+
+    def __init__(self, headers: Headers, peer: bytes) -> None:
+        fields = self.fields = dict(headers)
+        self.size = sum(len(name) + len(value) + _FIELD_OVERHEAD for name, value in headers)
+        self.target = Target(
+            fields.get(b"knative-serving-namespace", b""),
+            fields.get(b"knative-serving-revision", b""),
+            fields.get(b":authority") or fields.get(b"host", b""),
+        )
+        hops = [value for name, value in headers if name == b"x-forwarded-for"]
+        self._passed = [*cleaned(headers, request=True), (b"x-forwarded-for", b", ".join([*hops, peer]))]
+
+    def for_pod(self, backend: Backend) -> Headers:
+        host = self.target.host
+        original = (b"k-original-host", self.fields.get(b"k-original-host") or host)
+        if backend.relay_fields:
+            return [(b":authority", host), *self._passed, original, *backend.relay_fields]
+        if backend.pod.has_queue_proxy:
+            return [(b":authority", backend.authority), *self._passed, original, (b"k-proxy-request", b"activator")]
+        return [(b":authority", host or backend.authority), *self._passed]
+
+
+def cleaned(headers: Headers, *, request: bool = False) -> Headers:
+    return [field for field in headers if field[0] not in _NOT_PASSED and not (request and field[0] in _REWRITTEN)]
+
+
+def refusal_head(refusal: Refusal) -> Headers:
+    headers = [
+        (b":status", b"%d" % refusal.status),
+        (b"content-type", b"text/plain; charset=utf-8"),
+        (b"x-content-type-options", b"nosniff"),
+        *((name.lower(), value) for name, value in refusal.fields),
+    ]
+    return [*headers, (b"retry-after", b"1")] if refusal.status == HTTPStatus.SERVICE_UNAVAILABLE else headers

@@ -1,0 +1,117 @@
+"""Starts the proxies that are compared, each in front of nginx as the app."""
+
+import asyncio
+import socket
+import sys
+import tempfile
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from autoscaler.kube.pods import QUEUE_PROXY_HTTP1_PORT
+from autoscaler.kube.resources import ENDPOINTS
+from autoscaler.sandbox.programs import download_once
+from autoscaler.wire.ports import ACTIVATOR_HTTP1_PORT
+from benchmarks.processes import pid_of_pod
+from tests.e2e.knative import ClusterError, open_knative
+from tests.e2e.service import STOCK, until
+
+LOOPBACK = "127.0.0.1"
+BODY = "hello, world"
+NGINX = """
+daemon off; master_process off; pid {folder}/pid; error_log stderr; worker_rlimit_nofile 32768;
+events {{ worker_connections 32000; }}
+http {{
+  access_log off; keepalive_requests 100000000; proxy_http_version 1.1; proxy_set_header Connection "";
+  client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
+  uwsgi_temp_path {folder}; scgi_temp_path {folder};
+  {servers}
+}}
+"""
+APP = f'server {{{{ listen {{}}; location / {{{{ return 200 "{BODY}"; }}}} }}}}'
+RELAY = """
+upstream served {{ server {served}; keepalive 64; keepalive_requests 100000000; }}
+upstream held {{ server {held}; }}
+server {{ listen {listen} backlog=4096; location / {{ proxy_pass http://$http_knative_serving_revision; }} }}
+"""
+
+
+class Proxy(NamedTuple):
+    name: str
+    pid: int
+    address: tuple[str, int]
+    # The headers that lead to a revision which answers at once, and to one whose requests wait.
+    served: dict[str, str]
+    held: dict[str, str]
+
+
+def program(name: str) -> str:
+    return str(next(download_once("benchmark-tools", ("nginx", "wrk")).glob(f"*bin/{name}")))
+
+
+async def on_loopback(stack: AsyncExitStack) -> list[Proxy]:
+    app_port = free_port()
+    await start(stack, _nginx(stack, APP.format(f"{LOOPBACK}:{app_port}")), app_port)
+    return [await lone_activator(stack, app_port), await _nginx_relay(stack, f"{LOOPBACK}:{app_port}")]
+
+
+async def lone_activator(stack: AsyncExitStack, app_port: int) -> Proxy:
+    port = free_port()
+    pid = await start(stack, [sys.executable, "-m", "tests.activator.alone", str(port), str(app_port)], port)
+    return Proxy("podtide", pid, (LOOPBACK, port), _naming("ns", "app"), _naming("ns", "asleep"))
+
+
+async def beside_knative(stack: AsyncExitStack) -> list[Proxy]:
+    knative, proxies = await stack.enter_async_context(open_knative({})), []
+    for name, class_name, limit in (("podtide", "podtide", 100), ("Knative", STOCK, 0)):
+        settings = {"class": class_name, "target-burst-capacity": -1, "min-scale": 1, "max-scale": 1}
+        services = (
+            knative.service(
+                f"{name.lower()}-served", settings, concurrency=limit, command=_nginx(stack, APP.format(8080))
+            ),
+            knative.service(f"{name.lower()}-held", settings, concurrency=1),
+        )
+        served, held = [(await stack.enter_async_context(each)).first for each in services]
+        await until(lambda: served.pods and held.pods and served.backends)  # noqa: B023
+        activator = served.find(ENDPOINTS)["subsets"][0]["addresses"][0]
+        if served.backends != held.backends or not (pid := pid_of_pod(activator["targetRef"]["name"])):
+            raise ClusterError(f"Run one activator of {name}'s, as a process that this host can see.")
+        fields = (_naming(*each.key) for each in (served, held))
+        proxies.append(Proxy(name, pid, (activator["ip"], ACTIVATOR_HTTP1_PORT), *fields))
+    (pod,) = knative.pods.group(served.deployment)
+    return [*proxies, await _nginx_relay(stack, f"{pod.ip}:{QUEUE_PROXY_HTTP1_PORT}")]
+
+
+async def _nginx_relay(stack: AsyncExitStack, served: str) -> Proxy:
+    port, silent = free_port(), stack.enter_context(socket.create_server((LOOPBACK, 0), backlog=1))
+    servers = RELAY.format(served=served, held=f"{LOOPBACK}:{silent.getsockname()[1]}", listen=f"{LOOPBACK}:{port}")
+    pid = await start(stack, _nginx(stack, servers), port)
+    return Proxy("nginx", pid, (LOOPBACK, port), _naming("ns", "served"), _naming("ns", "held"))
+
+
+def _naming(namespace: str, revision: str) -> dict[str, str]:
+    return {"Host": "app.example", "Knative-Serving-Namespace": namespace, "Knative-Serving-Revision": revision}
+
+
+def _nginx(stack: AsyncExitStack, servers: str) -> list[str]:
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    (folder / "nginx.conf").write_text(NGINX.format(folder=folder, servers=servers))
+    return [program("nginx"), "-e", "stderr", "-c", str(folder / "nginx.conf")]
+
+
+async def start(stack: AsyncExitStack, command: list[str], port: int) -> int:
+    def listening() -> bool:
+        with suppress(OSError), socket.create_connection((LOOPBACK, port)):
+            return True
+        return False
+
+    process = await asyncio.create_subprocess_exec(*command)
+    stack.push_async_callback(process.wait)
+    stack.callback(process.kill)
+    await until(listening)
+    return process.pid
+
+
+def free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        return int(listener.getsockname()[1])

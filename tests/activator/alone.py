@@ -1,0 +1,27 @@
+"""An activator as a process of its own, linked to a controller that only listens: `alone.py PORT APP_PORT`.
+
+ns/app has one pod, on loopback, and ns/asleep has none.
+"""
+
+import asyncio
+import gc
+import sys
+
+import uvloop
+
+from autoscaler.kube.resources import Key
+from tests.activator.rig import LOOPBACK, autoscaler, open_rig, pod_record
+
+
+async def main(port, app_port):
+    async with open_rig(sweep_s=1.0) as rig:
+        rig.show(autoscaler(container_concurrency=100))
+        rig.show(autoscaler(Key("ns", "asleep")))
+        rig.show(pod_record(app_port))
+        await rig.controller()
+        await rig.server.listen(LOOPBACK, port)
+        await asyncio.Event().wait()
+
+
+gc.freeze()
+uvloop.run(main(*map(int, sys.argv[1:])))

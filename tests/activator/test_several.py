@@ -1,0 +1,129 @@
+"""Several activators in front of the same pods."""
+
+import asyncio
+import random
+from dataclasses import replace
+
+import pytest
+from aiohttp.test_utils import TestServer
+
+from autoscaler.kube.pods import COMPONENT_LABEL
+from autoscaler.kube.resources import Key
+from autoscaler.wire.placement import ranked
+from tests.activator.frames import asked, client_of, pod_of
+from tests.activator.rig import APP, LOOPBACK, OK, autoscaler, pod_record, request, until
+
+
+class Group:
+    """`rigs` are in the order in which they would lead."""
+
+    def __init__(self):
+        self.rigs, self._admin_ports = [], {}
+
+    async def add(self, start, name):
+        rig = await start()
+        own = rig.activator.peers.own_pod = Key("podtide-system", name)
+        rig.record = replace(pod_record(rig.port, own, labels={COMPONENT_LABEL: "activator"}), key=own)
+        rig.admin = await rig.stack.enter_async_context(TestServer(rig.activator.admin_app(), host=LOOPBACK))
+        self._admin_ports[own] = rig.admin.port
+        rig.activator.peers.admin_port = lambda pod: self._admin_ports[pod.key]
+        rig.show(autoscaler(container_concurrency=1))
+        by_record = {each.record.key: each for each in (*self.rigs, rig)}
+        self.rigs = [by_record[pod.key] for pod in ranked(APP, (each.record for each in by_record.values()))]
+
+    def show(self, record, **changes):
+        for rig in self.rigs:
+            rig.show(record, **changes)
+
+    async def pod(self):
+        pod = await self.rigs[0].pod()
+        self.show(pod.record)
+        return pod
+
+
+@pytest.fixture
+async def group(start):
+    group = Group()
+    for name in "abc":
+        await group.add(start, name)
+    for rig in group.rigs:
+        group.show(rig.record)
+    return group
+
+
+async def test_every_pod_is_used_whichever_activator_is_asked_and_load_counts_once(group):
+    pods = [await group.pod() for _ in range(5)]
+    clients = [await group.rigs[1 + number % 2].send(request()) for number in range(6)]
+    await until(lambda: [len(pod.requests) for pod in pods] == [1] * 5 and group.rigs[0].router.held.requests == 1)
+    meters = [rig.router.revisions[APP].meter for rig in group.rigs]
+    assert [meter.in_flight if meter else 0 for meter in meters] == [6, 0, 0]
+    assert pods[0].requests[0]["host"] == ["app.ns"]
+    assert not pods[0].requests[0]["knative-serving-revision"]
+    for pod in pods:
+        pod.reply = OK
+        pod.requests[0].peer.send(OK)
+    assert [(await client.message()).status for client in clients] == [200] * 6
+
+
+async def test_http2_is_relayed_too(group):
+    lead, other, _ = group.rigs
+    pods, client = await pod_of(lead), await client_of(other)
+    stream = client.request()
+    await (await asked(pods)).reply(1, b"ok")
+    assert (await client.whole(stream)).body == b"ok"
+
+
+async def test_a_new_lead_waits_for_the_old_ones_request(group):
+    old, new, _ = group.rigs
+    pod = await group.pod()
+    first, running = await old.send(request("/first")), await pod.next()
+    second = await old.hold(request("/second"))
+    group.show(old.record, terminating=True)
+    await until(lambda: new.router.held.requests == 1 and new.router.revisions[APP].election.leading)
+    assert pod.paths == ["/first"]
+    pod.reply = OK
+    running.peer.send(OK)
+    assert [(await client.message()).status for client in (first, second)] == [200, 200]
+
+
+async def test_a_lead_that_dies_is_replaced_before_the_api_says_so(group):
+    dead, _, last = group.rigs
+    (await group.pod()).reply = OK
+    assert (await last.ask(request())).status == 200
+    dead.server.close()
+    await dead.admin.close()
+    await until(lambda: not dead.server.connections)
+    assert (await last.ask(request())).status == 200
+
+
+@pytest.mark.parametrize("seed", range(5))
+async def test_the_limit_holds_while_the_activators_disagree(group, seed):
+    chance, pod, most = random.Random(seed), await group.pod(), 0
+
+    async def serve():
+        nonlocal most
+        for answered in range(90):
+            message = await pod.next()
+            await asyncio.sleep(0.003)
+            most = max(most, len(pod.requests) - answered)
+            message.peer.send(OK)
+
+    async def ask(rig):
+        return [(await rig.ask(request(method="POST"))).status for _ in range(15)]
+
+    async def confuse():
+        for _ in range(25):
+            chance.choice(group.rigs).show(chance.choice(group.rigs).record, ready=chance.random() < 0.5)
+            await asyncio.sleep(0.015)
+        for rig in group.rigs:
+            group.show(rig.record)
+
+    *statuses, _, _ = await asyncio.gather(*map(ask, group.rigs * 2), serve(), confuse())
+    assert statuses == [[200] * 15] * 6
+    assert most == 1
+
+
+async def test_only_activators_may_ask(rig):
+    async with TestServer(rig.activator.admin_app(), host=LOOPBACK) as admin:
+        rig.port = admin.port
+        assert (await rig.ask(request("/admission/ns/app"))).status == 403
