@@ -19,8 +19,8 @@ from tests.e2e.service import STOCK, until
 LOOPBACK = "127.0.0.1"
 BODY = "hello, world"
 NGINX = """
-daemon off; master_process off; pid {folder}/pid; error_log stderr; worker_rlimit_nofile 32768;
-events {{ worker_connections 32000; }}
+user root root; daemon off; master_process off; pid {folder}/pid; error_log stderr;
+events {{ worker_connections 12000; }}
 http {{
   access_log off; keepalive_requests 100000000; proxy_http_version 1.1; proxy_set_header Connection "";
   client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
@@ -31,8 +31,10 @@ http {{
 APP = f'server {{{{ listen {{}}; location / {{{{ return 200 "{BODY}"; }}}} }}}}'
 RELAY = """
 upstream served {{ server {served}; keepalive 64; keepalive_requests 100000000; }}
-upstream held {{ server {held}; }}
-server {{ listen {listen} backlog=4096; location / {{ proxy_pass http://$http_knative_serving_revision; }} }}
+limit_req_zone $server_port zone=held:1m rate=1r/m;
+server {{ listen {listen} backlog=4096; location / {{ proxy_pass http://served; }} }}
+server {{ listen {listen}; server_name held; limit_req zone=held burst=20000;
+  location / {{ proxy_pass http://served; }} }}
 """
 
 
@@ -46,7 +48,7 @@ class Proxy(NamedTuple):
 
 
 def program(name: str) -> str:
-    return str(next(download_once("benchmark-tools", ("nginx", "wrk")).glob(f"*bin/{name}")))
+    return str(download_once("benchmark-tools", ("nginx", "wrk")) / "bin" / name)
 
 
 async def on_loopback(stack: AsyncExitStack) -> list[Proxy]:
@@ -83,10 +85,10 @@ async def beside_knative(stack: AsyncExitStack) -> list[Proxy]:
 
 
 async def _nginx_relay(stack: AsyncExitStack, served: str) -> Proxy:
-    port, silent = free_port(), stack.enter_context(socket.create_server((LOOPBACK, 0), backlog=1))
-    servers = RELAY.format(served=served, held=f"{LOOPBACK}:{silent.getsockname()[1]}", listen=f"{LOOPBACK}:{port}")
+    port = free_port()
+    servers = RELAY.format(served=served, listen=f"{LOOPBACK}:{port}")
     pid = await start(stack, _nginx(stack, servers), port)
-    return Proxy("nginx", pid, (LOOPBACK, port), _naming("ns", "served"), _naming("ns", "held"))
+    return Proxy("nginx", pid, (LOOPBACK, port), _naming("ns", "served"), {"Host": "held"})
 
 
 def _naming(namespace: str, revision: str) -> dict[str, str]:
@@ -107,7 +109,7 @@ async def start(stack: AsyncExitStack, command: list[str], port: int) -> int:
 
     process = await asyncio.create_subprocess_exec(*command)
     stack.push_async_callback(process.wait)
-    stack.callback(process.kill)
+    stack.callback(lambda: process.returncode is None and process.kill())
     await until(listening)
     return process.pid
 
