@@ -8,6 +8,7 @@ from time import monotonic
 from activator.admission.ticket import Ticket
 from activator.http1 import pods as http1_pods
 from activator.http1.client import ClientConnection
+from activator.http1.outbox import Outbox
 from activator.http2 import client as http2_client
 from activator.http2 import pods as http2_pods
 from activator.limits import Limits
@@ -24,6 +25,7 @@ class Server:
         self.router = router
         self.limits = limits
         self.pool = http1_pods.Pool(limits)
+        self.outbox = Outbox()
         self.http2_pool = http2_pods.Pool(limits)
         self.connections: set[ClientConnection | http2_client.ClientConnection] = set()
         self.requests = 0

@@ -57,6 +57,7 @@ class ClientConnection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self._closing:
             return
+        self.server.outbox.hasten(self.transport)
         if not self.reader.buffer and self._used:
             self._quiet_since = None
         self.reader.buffer += data
@@ -68,6 +69,7 @@ class ClientConnection(asyncio.Protocol):
 
     def eof_received(self) -> bool:
         self._saw_eof = True
+        self.server.outbox.hasten(self.transport)
         if self._exchange and self._exchange.pass_eof():
             return True
         # Outside a tunnel a half-close cannot be told from leaving, and Knative takes it as leaving too.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from activator.admission.backends import Backend
 from activator.admission.revision import Revision
 from activator.admission.ticket import Refusal, Ticket
-from activator.http1.bodies import Body
+from activator.http1.bodies import NO_BODY, Body
 from activator.http1.pods import PodConnection
 from activator.http1.reader import MessageError
 from activator.http1.reply import Reply, head_ending, render_refusal
@@ -109,7 +109,11 @@ class Exchange(Ticket):
             return
         if not self._abandoned:
             self.wrote = True
-            self._client.transport.write(output if self._reply else self._begin(reply) + output)
+            client, output = self._client, output if self._reply else self._begin(reply) + output
+            if reply.body.done and self._keep_alive and not client.reader.buffer:
+                client.server.outbox.add(client.transport, output)
+            else:
+                client.transport.write(output)
         if reply.body.done:
             self._finish(pod, reply)
         elif self._abandoned:
@@ -154,6 +158,9 @@ class Exchange(Ticket):
 
     def _send_head(self, pod: PodConnection, backend: Backend) -> None:
         self._pod, pod.exchange = pod, self
+        if self._request.body is NO_BODY:
+            self._client.server.outbox.add(pod.transport, self._request.head_for(backend))
+            return
         pod.transport.write(self._request.head_for(backend))
         if self._request.chunked:
             # A bad chunk ends the exchange, which must not happen inside admission's call to `start`.

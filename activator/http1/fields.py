@@ -4,6 +4,8 @@ httptools gets whole heads only. Given a stream, it could neither pause between 
 reply to HEAD has no body.
 """
 
+import re
+
 import httptools
 
 from activator.http1.reader import MessageError
@@ -32,40 +34,55 @@ INTERNAL = frozenset(
         b"knative-serving-revision",
     }
 )
-REQUEST_FIELDS = HOP_BY_HOP | INTERNAL | PROBE_FIELDS | {b"host", b"x-forwarded-for"}
-_USUAL_OPTIONS = frozenset({b"close", b"keep-alive"})
+_USUAL_OPTIONS = {name: frozenset({name}) for name in (b"close", b"keep-alive")}
+_NO_OPTIONS = frozenset[bytes]()
+
+
+def _lines_named(names: frozenset[bytes]) -> re.Pattern[bytes]:
+    return re.compile(rb"\r\n(%b):[ \t]*([^\r]*)" % b"|".join(sorted(names)), re.IGNORECASE)
+
+
+REQUEST_FIELDS = _lines_named(HOP_BY_HOP | INTERNAL | PROBE_FIELDS | {b"host", b"x-forwarded-for"})
+REPLY_FIELDS = _lines_named(HOP_BY_HOP)
 
 
 class Fields:
     """`lines` pass through as they came. `own` holds the named ones in lower case, with repeats joined by commas."""
 
-    __slots__ = ("_own_names", "lines", "own", "url")
+    __slots__ = ("first_line", "lines", "own")
 
-    def __init__(self, own_names: frozenset[bytes]) -> None:
-        self._own_names = own_names
-        self.lines: list[bytes] = []
-        self.own: dict[bytes, bytes] = {}
-        self.url = b""
-
-    def on_url(self, url: bytes) -> None:
-        self.url += url
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        lowered = name.lower()
-        if lowered not in self._own_names:
-            self.lines.append(b"%b: %b\r\n" % (name, value))
-        elif lowered in self.own:
-            self.own[lowered] += b", " + value.rstrip()
-        else:
-            self.own[lowered] = value.rstrip()
+    def __init__(
+        self,
+        parser: httptools.HttpRequestParser | httptools.HttpResponseParser,
+        head: bytes,
+        own_lines: re.Pattern[bytes],
+    ) -> None:
+        """The parser only checks the head. A call into Python for each field would cost several times as much."""
+        if head[0] in b"\r\n":
+            raise MessageError(400, "lines must end in CR LF")
+        try:
+            parser.feed_data(head)
+        except httptools.HttpParserUpgrade:
+            pass
+        except httptools.HttpParserError as error:
+            raise MessageError(400, f"malformed HTTP: {error}") from None
+        parts = own_lines.split(head[:-2])
+        self.first_line, _, passing = b"".join(parts[::3]).partition(b"\r\n")
+        self.lines = [passing]
+        own: dict[bytes, bytes] = {}
+        for place in range(1, len(parts), 3):
+            name, value = parts[place].lower(), parts[place + 1].rstrip()
+            own[name] = own[name] + b", " + value if name in own else value
+        self.own = own
 
     def apply_connection(self) -> frozenset[bytes]:
         """Drop the fields that Connection names, and return its options."""
         if (connection := self.own.get(b"connection")) is None:
-            return frozenset()
-        options = tokens(connection)
-        if not options <= _USUAL_OPTIONS:
-            self.lines = [line for line in self.lines if line[: line.index(b":")].lower() not in options]
+            return _NO_OPTIONS
+        if usual := _USUAL_OPTIONS.get(connection):
+            return usual
+        options, lines = tokens(connection), b"".join(self.lines).splitlines(keepends=True)
+        self.lines = [line for line in lines if line.partition(b":")[0].lower() not in options]
         return options
 
     def framing(self) -> tuple[int | None, bool]:
@@ -86,17 +103,6 @@ def tokens(value: bytes) -> frozenset[bytes]:
     return frozenset(value.lower().replace(b",", b" ").split())
 
 
-def parse(parser: httptools.HttpRequestParser | httptools.HttpResponseParser, head: bytes) -> None:
-    try:
-        parser.feed_data(head)
-    except httptools.HttpParserUpgrade:
-        pass
-    except httptools.HttpParserError as error:
-        raise MessageError(400, f"malformed HTTP: {error}") from None
-
-
 def clean_trailers(block: bytes) -> bytes:
     """Check a trailer section, and drop what could not have passed as a header either."""
-    fields = Fields(REQUEST_FIELDS)
-    parse(httptools.HttpResponseParser(fields), b"HTTP/1.1 200 OK\r\n" + block)
-    return b"".join(fields.lines)
+    return Fields(httptools.HttpResponseParser(None), b"HTTP/1.1 200 OK\r\n" + block, REQUEST_FIELDS).lines[0]

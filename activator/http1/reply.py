@@ -6,7 +6,7 @@ import httptools
 
 from activator.admission.ticket import Refusal
 from activator.http1.bodies import CHUNKED_FIELD, NO_BODY, Body, ChunkedBody, SizedBody
-from activator.http1.fields import HOP_BY_HOP, Fields, parse
+from activator.http1.fields import REPLY_FIELDS, Fields
 from activator.http1.reader import MessageError
 from activator.http1.request import Request
 
@@ -21,9 +21,8 @@ class Reply:
 
     def __init__(self, raw: bytes, request: Request, trailer_limit: int) -> None:
         """Raises MessageError."""
-        fields = Fields(HOP_BY_HOP)
-        parser = httptools.HttpResponseParser(fields)
-        parse(parser, raw)
+        parser = httptools.HttpResponseParser(None)
+        fields = Fields(parser, raw, REPLY_FIELDS)
         status = self.status = parser.get_status_code()
         if status < 100 or not raw.startswith(b"HTTP/1."):
             raise MessageError(502, "not an HTTP/1 status line")
@@ -52,7 +51,7 @@ class Reply:
 
         persistent = b"close" not in options and (raw.startswith(b"HTTP/1.1") or b"keep-alive" in options)
         self.reusable = persistent and not self.ends_by_close
-        self.head = b"HTTP/1.1%b%b" % (raw[8 : raw.index(b"\n") + 1], b"".join(fields.lines))
+        self.head = b"HTTP/1.1%b\r\n%b" % (fields.first_line[8:], b"".join(fields.lines))
 
 
 def head_ending(request: Request | None, *, keep_alive: bool) -> bytes:

@@ -6,7 +6,7 @@ import httptools
 
 from activator.admission.backends import Backend
 from activator.http1.bodies import CHUNKED_FIELD, NO_BODY, Body, ChunkedBody, SizedBody
-from activator.http1.fields import REQUEST_FIELDS, Fields, parse, tokens
+from activator.http1.fields import REQUEST_FIELDS, Fields, tokens
 from activator.http1.reader import MessageError
 from activator.routing.directory import Target
 from activator.routing.probes import is_probe
@@ -32,9 +32,8 @@ class Request:
 
     def __init__(self, raw: bytes, peer: bytes, trailer_limit: int) -> None:
         """Raises MessageError."""
-        fields = Fields(REQUEST_FIELDS)
-        parser = httptools.HttpRequestParser(fields)
-        parse(parser, raw)
+        parser = httptools.HttpRequestParser(None)
+        fields = Fields(parser, raw, REQUEST_FIELDS)
         own, version = fields.own, parser.get_http_version()
         self.method = parser.get_method()
         self.http11 = version == "1.1"
@@ -82,7 +81,7 @@ class Request:
 
     def _locate(self, fields: Fields) -> tuple[bytes, bytes]:
         """Return the URL from its path on, and the host."""
-        url, host = fields.url, fields.own.get(b"host")
+        url, host = fields.first_line.split()[1], fields.own.get(b"host")
         if self.method == b"CONNECT":
             raise MessageError(501, "CONNECT is not supported")
         if self.http11 if host is None else b"," in host:

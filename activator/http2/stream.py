@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 # What is kept of a request, to send again if a pod says that it did not act on it.
 REPLAY_BYTES = 64 * KIB
-MOST_REPLAYS = 3
+MOST_REPLAYS = 20
+# After this many, the pod is left alone until it passes a probe.
+HASTY_REPLAYS = 2
 NO_REPLY = Refusal(502, "the pod ended the stream without a reply; it may have acted on the request")
 NOT_HTTP2 = Refusal(502, "the request is HTTP/2, and the pod does not speak it; send HTTP/1.1, or serve h2c")
 
@@ -97,7 +99,7 @@ class Stream(Ticket):
         if code == ErrorCodes.REFUSED_STREAM and self._sent is not None and self._replays < MOST_REPLAYS:
             self._up.rewind(bytes(self._sent))
             self._sent, self._replays = bytearray(), self._replays + 1
-            self._requeue(unreachable=False)
+            self._requeue(unreachable=self._replays > HASTY_REPLAYS)
         elif self._answered:
             self.pump()
             self._end(ErrorCodes.INTERNAL_ERROR if code in (ErrorCodes.NO_ERROR, ErrorCodes.REFUSED_STREAM) else code)

@@ -297,3 +297,14 @@ async def test_connections_are_bounded(start):
     rig = await start(connections=1)
     await rig.hold(request())
     assert (await rig.ask(request())).status == 503
+
+
+@pytest.mark.parametrize(
+    "field", [b"A: b\r\n Transfer-Encoding: chunked", b"A: b\nContent-Length: 1", b"A: b\rC: d", b"Content-Length : 1"]
+)
+async def test_no_field_can_hide_in_another(rig, field):
+    assert (await rig.ask(b"GET / HTTP/1.1\r\nHost: app.ns\r\n%b\r\n\r\n" % field)).status == 400
+
+
+async def test_a_stray_line_feed_before_a_request_is_refused(rig):
+    assert (await rig.ask(b"\n\r\n" + request())).status == 400
