@@ -87,16 +87,12 @@ class Backends:
         if 0 < (self._concurrency or pace) <= lowest:
             return None
         backend = next(iter(self._levels[lowest]))
-        self._unlist(backend)
-        backend.running += 1
-        self._list(backend)
+        self._move(backend, 1)
         return backend
 
     def give_back(self, backend: Backend) -> None:
         if backend.usable:
-            self._unlist(backend)
-            backend.running -= 1
-            self._list(backend)
+            self._move(backend, -1)
         else:
             backend.running -= 1
             self._review(backend)
@@ -197,6 +193,17 @@ class Backends:
             (self._list if usable else self._unlist)(backend)
         if backend.gone and not backend.running:
             del self._by_uid[pod.uid]
+
+    def _move(self, backend: Backend, change: int) -> None:
+        levels, number = self._levels, backend.running + backend.elsewhere
+        backend.running += change
+        if len(levels[number]) == 1 and number + change not in levels:
+            levels[number + change] = levels.pop(number)
+            return
+        del levels[number][backend]
+        if not levels[number]:
+            del levels[number]
+        levels.setdefault(number + change, {})[backend] = None
 
     def _list(self, backend: Backend) -> None:
         self._levels.setdefault(backend.running + backend.elsewhere, {})[backend] = None

@@ -57,7 +57,8 @@ class ClientConnection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self._closing:
             return
-        self.server.outbox.hasten(self.transport)
+        if self.server.outbox.pending:
+            self.server.outbox.hasten(self.transport)
         if not self.reader.buffer and self._used:
             self._quiet_since = None
         self.reader.buffer += data
@@ -166,7 +167,8 @@ class ClientConnection(asyncio.Protocol):
             self._reject(error.refusal)
         finally:
             self._advancing = False
-        self.regulate()
+        if reader.buffer or self._paused:
+            self.regulate()
 
     def _reject(self, refusal: Refusal) -> None:
         self.transport.write(render_refusal(refusal))

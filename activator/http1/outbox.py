@@ -8,23 +8,25 @@ import asyncio
 
 
 class Outbox:
-    __slots__ = ("_pending",)
+    __slots__ = ("_call_soon", "pending")
 
     def __init__(self) -> None:
-        self._pending: dict[asyncio.Transport, bytes] = {}
+        # Looking the loop up costs a system call each time.
+        self._call_soon = asyncio.get_running_loop().call_soon
+        self.pending: dict[asyncio.Transport, bytes] = {}
 
     def add(self, transport: asyncio.Transport, data: bytes) -> None:
         """Call `hasten` before anything else is done with this transport."""
-        if not self._pending:
-            asyncio.get_running_loop().call_soon(self._flush)
-        self._pending[transport] = data
+        if not self.pending:
+            self._call_soon(self._flush)
+        self.pending[transport] = data
 
     def hasten(self, transport: asyncio.Transport) -> None:
-        if transport in self._pending and not transport.is_closing():
-            transport.write(self._pending.pop(transport))
+        if transport in self.pending and not transport.is_closing():
+            transport.write(self.pending.pop(transport))
 
     def _flush(self) -> None:
-        pending, self._pending = self._pending, {}
+        pending, self.pending = self.pending, {}
         for transport, data in pending.items():
             if not transport.is_closing():
                 transport.write(data)

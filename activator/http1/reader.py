@@ -2,6 +2,8 @@
 
 from activator.admission.ticket import Refusal
 
+_CR = ord("\r")
+
 
 class MessageError(Exception):
     """A message cannot be relayed. The status is the one for a request; a pod's bad reply is always a 502."""
@@ -44,6 +46,12 @@ class Reader:
         return None
 
     def take_head(self, limit: int) -> bytes | None:
+        buffer = self.buffer
+        if not self._searched and (end := buffer.find(b"\r\n\r\n", 0, limit) + 4) > 3 and buffer[0] != _CR:
+            # Nearly every head arrives whole.
+            head = bytes(buffer[:end])
+            del buffer[:end]
+            return head
         # Some peers send an empty line after a body.
         while self.buffer.startswith(b"\r\n"):
             self.take(2)

@@ -38,8 +38,8 @@ class Router:
         self._by_deployment: dict[str, set[Key]] = {}
 
     def admit(self, ticket: Ticket, target: Target) -> None:
-        if revision := self._find(target):
-            revision.admit(ticket)
+        if route := self._directory.find(target):
+            (self.revisions.get(route.key) or self._revision(route.key)).admit(ticket)
         else:
             self._lobby.admit(ticket, target)
 
