@@ -27,5 +27,5 @@ proto: .venv/.installed
 .venv/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "podtide needs Python 3.11 or later: run make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[sandbox,dev]'
+	$(BIN)/pip install --quiet --editable '.[sandbox,report,dev]'
 	touch $@

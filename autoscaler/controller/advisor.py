@@ -33,7 +33,7 @@ class Advisor:
         self._table.advise(revision.row, *revision.panel.recommend(Question(fleet, now, revision.read_at(now))))
         report_shadows(revision, self._events)
         asleep = not (fleet.pods or fleet.load.waiting or fleet.load.stable)
-        revision.advice_due_at = now + revision.panel.advice_lasts_s() if asleep else now
+        revision.advice_due_at = now + revision.panel.advice_lasts_s()[0] if asleep else now
 
     def situation(self, revision: Revision, deployment: Deployment, now: float) -> Situation:
         """Ask the guards and scorers, if there are pods to remove."""

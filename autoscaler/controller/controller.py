@@ -145,13 +145,12 @@ class Controller:
     def _decide_all(self, now: float, *, tick: bool) -> None:
         registry, table, all_heard = self._registry, self._table, self._activators.all_heard()
         for revision in registry.with_pods:
-            direct = revision.direct_load(now, counts_requests=revision.settings.counts_requests)
             # While every request passes an activator, their silence is a report of no load.
             only_proxied = (
                 all_heard and table.facts.ready[revision.row] and table.facts.proxied_since[revision.row] <= now
             )
-            if direct is not None or only_proxied:
-                self._intake.add(revision, direct or 0)
+            if not self._intake.add_direct(revision, now) and only_proxied:
+                self._intake.add(revision, 0)
             registry.note_demand(revision, now)
             if revision.plan.step is not Step.STEADY or not revision.autoscaler.reachable:
                 self._touch(revision.key)

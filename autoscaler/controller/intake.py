@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from autoscaler.controller.revision import Revision, smoothed
+from autoscaler.controller.revision import Revision
 from autoscaler.scraping.queue_proxy import direct_load, is_plausible
 from autoscaler.wire import link_pb2
 from decider.counting.table import Table
+from decider.counting.windows import smoothed
 
 
 class Intake:
@@ -18,11 +19,23 @@ class Intake:
         self._loads: dict[Revision, float] = {}
 
     def add_report(self, revision: Revision, message: link_pb2.WireStatMessage) -> None:
-        if is_plausible(message.stat):
-            self.add(revision, direct_load(message.stat, counts_requests=revision.settings.counts_requests))
+        if not is_plausible(message.stat):
+            return
+        self.add(revision, direct_load(message.stat, counts_requests=revision.settings.counts_requests))
         demand = message.demand
-        if demand.finished and 0 < demand.service_seconds < math.inf:
-            revision.service_time_s = smoothed(revision.service_time_s, demand.service_seconds / demand.finished)
+        finished = demand.finished if 0 < demand.service_seconds < math.inf else 0
+        revision.ledger.add(message.stat.request_count, finished, demand.service_seconds if finished else 0)
+        if finished:
+            revision.service_time_s = smoothed(revision.service_time_s, demand.service_seconds / finished)
+
+    def add_direct(self, revision: Revision, now: float) -> bool:
+        """Add a second of the load that passes no activator; returns whether any queue-proxy told of it."""
+        if (in_flight := revision.direct_load(now)) is None:
+            return False
+        arrived = revision.direct_load(now, counts_requests=True) or 0
+        revision.ledger.add(arrived, arrived, in_flight)
+        self.add(revision, arrived if revision.settings.counts_requests else in_flight)
+        return True
 
     def add(self, revision: Revision, load: float) -> None:
         self._loads[revision] = self._loads.get(revision, 0) + load

@@ -4,10 +4,11 @@ It has its own queue, so that a slow webhook never stands between a request and 
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from autoscaler import clock
 from autoscaler.controller.activators import Activators
+from autoscaler.controller.answers import new_answers
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.events import Events, about
@@ -70,7 +71,7 @@ class Publisher:
             return BLOCKED_RETRY_S
         if self._registry.get(key) is not revision:
             return None
-        await self._write(revision.autoscaler, self._status(revision))
+        await self._write(revision.autoscaler, self._status(revision), new_answers(revision))
         if self._handover.leftovers(key):
             starting = self._registry.table.decision(revision.row).want > 0 and not revision.serving()
             if starting or clock.now() < revision.adopted_at + max(revision.settings.spec.grace_s, LEFTOVERS_S):
@@ -112,10 +113,12 @@ class Publisher:
         written = conditions(autoscaler, active, initialized=initialized, serves=False, problems={}, stamp=stamp)
         return {"serviceName": "", "conditions": written}
 
-    async def _write(self, autoscaler: PodAutoscaler, status: Json) -> None:
+    async def _write(
+        self, autoscaler: PodAutoscaler, status: Json, notes: Mapping[str, str | None] | None = None
+    ) -> None:
         status = {**status, "metricsServiceName": "", "observedGeneration": autoscaler.generation}
-        if any(autoscaler.status.get(name) != value for name, value in status.items()):
-            change = {"metadata": {"uid": autoscaler.uid}, "status": status}
+        if notes or any(autoscaler.status.get(name) != value for name, value in status.items()):
+            change = {"metadata": {"uid": autoscaler.uid}, "status": {**status, "annotations": notes or {}}}
             self._cluster.autoscalers.accept(
                 await self._api.patch(POD_AUTOSCALERS.path(*autoscaler.key, "status"), change)
             )

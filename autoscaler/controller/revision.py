@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from statistics import fmean
 
+from autoscaler.controller.ledger import Ledger
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
@@ -13,10 +14,9 @@ from autoscaler.plugins.seat import Seat
 from autoscaler.scraping.pod_metrics import Reading
 from autoscaler.scraping.queue_proxy import ProxyReading, direct_load
 from autoscaler.settings.resolve import Defaults, Settings, Subject
+from decider.counting.windows import smoothed
 from decider.removal.planner import Descent, Plan, Step
 
-# The weight of the newest measurement in a running estimate.
-SMOOTHING = 0.3
 FRESH_STAT_S = 2.5
 NO_PLAN = Plan(Step.STEADY, Descent())
 
@@ -54,6 +54,7 @@ class Revision:
     panel: Panel
     members: dict[str, Member] = field(default_factory=dict)
     plan: Plan = NO_PLAN
+    ledger: Ledger = field(default_factory=Ledger)
     # Cordons of pods that have just gone, kept until every activator's own watch must have seen that.
     departed: dict[str, tuple[int, float]] = field(default_factory=dict)
     held: frozenset[str] = frozenset()
@@ -121,10 +122,6 @@ class Revision:
                 self.start_time_s = smoothed(self.start_time_s, now - member.starting_since)
                 member.starting_since = None
             self.members[pod.uid] = member
-
-
-def smoothed(estimate: float | None, measured: float) -> float:
-    return measured if estimate is None else estimate + SMOOTHING * (measured - estimate)
 
 
 def token_of(uid: str, cordoned_at: float) -> int:

@@ -22,6 +22,8 @@ class Credentials:
     # Gives the current Authorization header; it is called again as tokens rotate.
     authorization: Callable[[], Awaitable[str | None]]
     server_name: str | None = None
+    # The one that commands use when none is given.
+    namespace: str = "default"
 
 
 async def load_credentials(kubeconfig: str | None = None, context: str | None = None) -> Credentials:
@@ -49,18 +51,18 @@ async def _from_kubeconfig(path: str | None, context: str | None) -> Credentials
     import yaml
     from kubernetes_asyncio import client, config
 
-    async def load() -> client.Configuration:
+    async def load() -> tuple[client.Configuration, str]:
         loaded = client.Configuration()
-        await config.load_kube_config(path, context, loaded, persist_config=False)
-        return loaded
+        loader = await config.load_kube_config(path, context, loaded, persist_config=False)
+        return loaded, loader.current_context["context"].get("namespace") or "default"
 
     async def authorization() -> str | None:
         # The library runs exec and OIDC helpers only while loading, so a fresh token takes a fresh load.
-        token: str | None = (await load()).api_key.get("BearerToken")
+        token: str | None = (await load())[0].api_key.get("BearerToken")
         return token
 
     try:
-        loaded = await load()
+        loaded, namespace = await load()
         tls = ssl.create_default_context(cafile=loaded.ssl_ca_cert)
         if loaded.cert_file:
             tls.load_cert_chain(loaded.cert_file, loaded.key_file)
@@ -70,4 +72,4 @@ async def _from_kubeconfig(path: str | None, context: str | None) -> Credentials
         ) from error
     if not loaded.verify_ssl:
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    return Credentials(loaded.host, tls, authorization, server_name=loaded.tls_server_name)
+    return Credentials(loaded.host, tls, authorization, loaded.tls_server_name, namespace)

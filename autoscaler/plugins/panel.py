@@ -8,13 +8,16 @@ from autoscaler.settings.policy import Policy
 from decider.plugins.combine import Advice, Hold, combine_costs, combine_holds, combine_recommendations
 from decider.plugins.kinds import Kind, Recommendation
 
+_UNSURE = Recommendation(0, "no answer", hold=True)
+
 
 class Panel:
-    __slots__ = ("_on_answer", "advises", "seats")
+    __slots__ = ("_by_kind", "_on_answer", "advises", "seats")
 
     def __init__(self, on_answer: Callable[[], None]) -> None:
         self._on_answer = on_answer
         self.seats: list[Seat] = []
+        self._by_kind: dict[Kind, list[Seat]] = {}
         # Whether any recommender has to be called.
         self.advises = False
 
@@ -25,12 +28,14 @@ class Panel:
             if not entry.in_table:
                 kept = next((seat for seat in spare if seat.entry == entry), None)
                 self.seats.append(spare.pop(spare.index(kept)) if kept else Seat(entry, self._on_answer))
-        self.advises = any(self._of(Kind.RECOMMENDER))
+        self._by_kind = {kind: [seat for seat in self.seats if seat.entry.plugin.kind is kind] for kind in Kind}
+        self.advises = bool(self._by_kind[Kind.RECOMMENDER])
 
     def recommend(self, question: Question) -> Advice:
         seats = self._consulted(Kind.RECOMMENDER, question)
-        advice = combine_recommendations(seat.answer for seat in seats)
-        return advice._replace(hold=advice.hold or any(seat.is_unsure(question.now) for seat in seats))
+        return combine_recommendations(
+            [_UNSURE if seat.is_unsure(question.now) else None for seat in seats] + [seat.answer for seat in seats]
+        )
 
     def holds(self, question: Question) -> dict[str, Hold]:
         seats = self._consulted(Kind.GUARD, question)
@@ -44,11 +49,14 @@ class Panel:
         """When the oldest of the readings behind the holds and costs began."""
         return min(seat.read_at for seat in self._acting() if seat.entry.plugin.kind is not Kind.RECOMMENDER)
 
-    def advice_lasts_s(self) -> float:
-        """How long the recommenders' answers stand while the revision has no pods and no requests."""
-        return min(
-            (seat.answer.valid_for_s if seat.answer else 0 for seat in self._of(Kind.RECOMMENDER)), default=math.inf
-        )
+    def advice_lasts_s(self) -> tuple[float, float]:
+        """How long the recommenders' answers stand with no requests, and with some."""
+        idle_s = loaded_s = math.inf
+        for seat in self._by_kind[Kind.RECOMMENDER]:
+            if seat.answer is None:
+                return 0, 0
+            idle_s, loaded_s = min(idle_s, seat.answer.valid_for_s), min(loaded_s, seat.answer.valid_under_load_s)
+        return idle_s, loaded_s
 
     def failed(self) -> list[Seat]:
         return [seat for seat in self._acting() if seat.failure]
@@ -66,12 +74,9 @@ class Panel:
 
     def _consulted(self, kind: Kind, question: Question) -> list[Seat]:
         """Ask all of one kind, and return those whose answers count."""
-        for seat in self._of(kind):
+        for seat in self._by_kind[kind]:
             seat.consult(question)
-        return [seat for seat in self._of(kind) if not seat.entry.shadow]
+        return [seat for seat in self._by_kind[kind] if not seat.entry.shadow]
 
     def _acting(self) -> Iterator[Seat]:
         return (seat for seat in self.seats if not seat.entry.shadow)
-
-    def _of(self, kind: Kind) -> Iterator[Seat]:
-        return (seat for seat in self.seats if seat.entry.plugin.kind is kind)

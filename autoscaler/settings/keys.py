@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from autoscaler.kube import podautoscalers
+from autoscaler.kube.questions import QUESTION_KEYS
 from autoscaler.settings.faults import Fault, bad_value, quote, suggestion
 from autoscaler.settings.values import Parser, boolean, burst_capacity, duration, number, percentage, whole
 
@@ -65,6 +66,7 @@ ANNOTATIONS: dict[str, Parser] = {
     podautoscalers.IGNORE_PATHS_KEY: podautoscalers.parse_ignored_paths,
     PROFILE_KEY: str,
     POLICY_KEY: str,
+    **dict.fromkeys(QUESTION_KEYS, str),
 }
 _LEGACY = {
     KNATIVE + re.sub(r"-(.)", lambda dash: dash[1].upper(), key.removeprefix(KNATIVE)): key

@@ -12,6 +12,7 @@ PROFILES_CONFIG_MAP = "podtide-profiles"
 _BUILT_IN = {
     "kpa": (["window"], []),
     "default": (["window", "backlog"], ["least-busy"]),
+    "predictive": (["window", "backlog", "forecast"], ["least-busy"]),
 }
 
 

@@ -55,7 +55,7 @@ def _calmed(
     if down and pods < (fewest := math.floor(ready / down)):
         pods, reason = fewest, f"{reason}, limited by max-scale-down-rate"
     # With no pods and no requests the answer cannot change.
-    return Recommendation(pods, reason, valid_for_s=0 if pods else 3600), peaks
+    return Recommendation(pods, reason, valid_for_s=0 if pods or fleet.pods else 3600), peaks
 
 
 def _useful_pods(fleet: Fleet, ready: int) -> int:

@@ -30,8 +30,12 @@ def schedule(fleet: Fleet, *, start: str, end: str, pods: int, timezone: str = "
     valid_for_s = min(next_start - fleet.now, next_end - fleet.now, LONGEST_VALID_S)
     # Like min-scale, it does not keep a revision alive that no route leads to.
     if started > ended and fleet.reachable:
-        return Recommendation(pods, f"from {start} to {end} in {timezone}", valid_for_s=valid_for_s)
-    return Recommendation(0, f"no floor until {start} in {timezone}", valid_for_s=valid_for_s)
+        return Recommendation(
+            pods, f"from {start} to {end} in {timezone}", valid_for_s=valid_for_s, valid_under_load_s=valid_for_s
+        )
+    return Recommendation(
+        0, f"no floor until {start} in {timezone}", valid_for_s=valid_for_s, valid_under_load_s=valid_for_s
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -14,6 +14,12 @@ UNIT = 2.0**30
 # Keeps an hour's total within 63 bits.
 LARGEST_LOAD = 2e6
 NEVER = -(2**40)
+# The weight of the newest measurement in a running estimate.
+SMOOTHING = 0.3
+
+
+def smoothed(estimate: float | None, measured: float) -> float:
+    return measured if estimate is None else estimate + SMOOTHING * (measured - estimate)
 
 
 class Windows(Columns):
@@ -71,6 +77,17 @@ class Windows(Columns):
         if (restarted := gap >= self.panic_s[rows]).any():
             self.panic_first[chosen(rows, restarted)] = seconds[restarted]
 
+    def record_stretch(self, rows: Array, loads: Array, second: Array, lengths: Array) -> None:
+        """As a report in each of the `lengths` seconds up to `second`. `loads` has the last window and one."""
+        first = second - lengths + 1
+        self.record(rows, np.zeros(len(rows)), first)
+        seconds = second[:, None] + np.arange(1 - loads.shape[1], 1)
+        kept = seconds >= np.maximum(first, second - self.stable_s[rows])[:, None]
+        amounts = np.rint(np.minimum(loads, LARGEST_LOAD) * UNIT).astype(np.int64) * kept
+        totals = self.total[rows][:, None] + amounts.cumsum(axis=1)
+        self._totals[self._places(rows[:, None], seconds)[kept]] = totals[kept]
+        self.total[rows], self.latest[rows], self.last_second[rows] = totals[:, -1], amounts[:, -1] / UNIT, second
+
     def averages(self, rows: Rows, second: int | Array) -> tuple[Array, Array, Array]:
         """Return (stable average, panic average, whether the stable window holds any report)."""
         last = self.last_second[rows]
@@ -81,11 +98,12 @@ class Windows(Columns):
 
     def history(self, row: int, second: int) -> tuple[float, ...]:
         """The load in each second of the stable window that has been reported, oldest first."""
-        before = max(
-            second - self.stable_s[row], self.last_second[row] - self.stable_s[row], self.stable_first[row] - 1
-        )
-        totals = self._totals[self._places(row, np.arange(before, self.last_second[row] + 1))]
-        return tuple((np.diff(totals) / UNIT).tolist()) if self.last_second[row] != NEVER else ()
+        last, length, start = self.last_second.item(row), self.stable_s.item(row), self.ring_start.item(row)
+        count = last - max(second - length, last - length, self.stable_first.item(row) - 1)
+        if last == NEVER or count <= 0:
+            return ()
+        totals = self._totals[start : start + length + 1].take(np.arange(last - count, last + 1) % (length + 1))
+        return tuple(((totals[1:] - totals[:-1]) / UNIT).tolist())
 
     def _average(self, rows: Rows, now: Array, length: Array, first: Array) -> Array:
         last = self.last_second[rows]

@@ -43,14 +43,16 @@ def _recommendation(value: object, fleet: Fleet) -> Recommendation | None:
         raise NonsenseError(value, "return Recommendation(pods, reason) or None")
     if not (_is_number(value.pods) and 0 <= value.pods <= MOST_PODS):
         raise NonsenseError(value.pods, f"pods is a number from 0 to {MOST_PODS}")
-    if not (_is_number(value.valid_for_s) and value.valid_for_s >= 0):
-        raise NonsenseError(value.valid_for_s, "valid_for_s is a finite number of seconds, 0 or more")
+    for seconds in (value.valid_for_s, value.valid_under_load_s):
+        if not (_is_number(seconds) and seconds >= 0):
+            raise NonsenseError(seconds, "a time for which an answer is valid is a finite number, 0 or more")
     return Recommendation(
         math.ceil(value.pods),
         _reason(value.reason),
         hold=bool(value.hold),
         release=bool(value.release),
         valid_for_s=float(value.valid_for_s),
+        valid_under_load_s=float(value.valid_under_load_s),
     )
 
 
@@ -79,11 +81,13 @@ def _reason(text: object) -> str:
 
 def one_line(text: str) -> str:
     """Make text safe to show in an event or a terminal."""
+    if type(text) is str and text.isprintable():
+        return text[:LONGEST_REASON]
     return "".join(letter if letter.isprintable() else " " for letter in text[:LONGEST_REASON])
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and math.isfinite(value)
+    return isinstance(value, (int, float, Real)) and math.isfinite(value)
 
 
 _READERS: dict[Kind, Callable[[object, Fleet], Answer]] = {

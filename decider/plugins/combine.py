@@ -22,12 +22,11 @@ class Hold(NamedTuple):
 
 
 def combine_recommendations(answers: Iterable[Recommendation | None]) -> Advice:
-    given = [answer for answer in answers if answer]
-    return Advice(
-        pods=max((answer.pods for answer in given), default=0),
-        hold=any(answer.hold for answer in given),
-        release=any(answer.release for answer in given),
-    )
+    pods, hold, release = 0, False, False
+    for answer in answers:
+        if answer:
+            pods, hold, release = max(pods, answer.pods), hold or answer.hold, release or answer.release
+    return Advice(pods, hold, release)
 
 
 def combine_holds(answers: Iterable[tuple[str, Holds]], pods: Sequence[Pod]) -> dict[str, Hold]:

@@ -24,8 +24,9 @@ class Recommendation:
     hold: bool = False
     # With no requests, holds or floors, go to zero without waiting for the stable window or the retention period.
     release: bool = False
-    # While the revision has no pods and no requests, the answer stands this long and the plugin is not called.
+    # The plugin need not be asked again for this long while there are no requests, and for that long even with some.
     valid_for_s: float = 0.0
+    valid_under_load_s: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,8 +2,11 @@
 
 import asyncio
 import secrets
+import subprocess
+import sys
 import time
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import aiohttp
 
@@ -100,6 +103,12 @@ class Rig:
             yield
         finally:
             await self.api.delete(f"{group}ybindings/{self.namespace}")
+
+    async def command(self, *words, kubeconfig=None):
+        """Run `podtide` on this namespace."""
+        where = ("-n", self.namespace, "--kubeconfig", kubeconfig or self.sandbox.kubeconfig)
+        program = Path(sys.executable).with_name("podtide")
+        return await asyncio.to_thread(subprocess.run, [program, *words, *where], capture_output=True, text=True)
 
     def podtide(self, component):
         return [pod for pod in self.system_pods.all() if pod.component == component and pod.active]

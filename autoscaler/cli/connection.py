@@ -1,0 +1,50 @@
+"""kubectl's options for choosing a cluster, and errors as messages."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from autoscaler.kube.client import Api
+
+T = TypeVar("T")
+Name = Annotated[str, typer.Argument(help="A Knative Service, a revision or a PodAutoscaler.", show_default=False)]
+Namespace = Annotated[str | None, typer.Option("--namespace", "-n", show_default="the context's")]
+Kubeconfig = Annotated[
+    str | None, typer.Option(help="The kubeconfig file.", show_default="$KUBECONFIG, or ~/.kube/config")
+]
+Context = Annotated[str | None, typer.Option(help="The kubeconfig's context.", show_default="the current one")]
+
+
+def fail(message: object) -> NoReturn:
+    typer.echo(
+        "\n".join("".join(c if c.isprintable() else " " for c in line) for line in str(message).splitlines()), err=True
+    )
+    raise typer.Exit(1)
+
+
+def with_cluster(
+    kubeconfig: str | None, context: str | None, namespace: str | None, work: Callable[["Api", str], Awaitable[T]]
+) -> T:
+    import asyncio
+    import re
+
+    from autoscaler.client.revisions import ClientError
+    from autoscaler.kube.client import Api, ApiError
+    from autoscaler.kube.credentials import CredentialsError, load_credentials
+
+    if namespace and not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,62}", namespace):
+        fail(f"--namespace is {namespace!r}; a namespace has only lower-case letters, digits and dashes")
+
+    async def run() -> T:
+        credentials = await load_credentials(kubeconfig, context)
+        async with Api(credentials) as api:
+            return await work(api, namespace or credentials.namespace)
+
+    try:
+        return asyncio.run(run())
+    except (ClientError, CredentialsError) as error:
+        fail(error)
+    except ApiError as error:
+        fail(error if error.status else f"Cannot reach the cluster ({error}). Check --kubeconfig and --context.")

@@ -1,0 +1,21 @@
+"""Readers for options that several commands have."""
+
+import typer
+
+from autoscaler.kube.durations import parse_duration
+
+YEAR_S = 365 * 24 * 3600
+
+
+def seconds(option: str, text: str) -> float:
+    """A Go duration, with `d` for whole days too."""
+    days, has_days, rest = text.strip().rpartition("d")
+    try:
+        value = (int(days) * 24 * 3600 if has_days else 0) + parse_duration(rest or "0" * bool(has_days))
+    except ValueError:
+        value = -1
+    if not 0 <= value <= YEAR_S:
+        raise typer.BadParameter(
+            f"{text!r}; give up to a year, with its unit, such as 500ms, 90s, 48h or 2d", param_hint=option
+        )
+    return value

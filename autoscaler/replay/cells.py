@@ -1,0 +1,98 @@
+"""Numbers and times as spreadsheets write them. Each reader raises ValueError with the remedy."""
+
+import math
+import re
+from datetime import UTC, datetime, timedelta
+
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_SPACES = re.compile(r"[\s'\u2019]")
+_NUMERIC_DATE = re.compile(r"([0-9]{1,4})[./-]([0-9]{1,2})[./-]([0-9]{1,4}),?(?:[ T]+(.*))?")
+_CLOCK = re.compile(r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))? ?([ap]m)?", re.IGNORECASE)
+_ISO = "write seconds, or ISO 8601 such as 2024-03-31T14:05:00Z"
+
+
+class Numbers:
+    """One column's. `1,234` may be one or a thousand, so such cells are read last, once others have told."""
+
+    def __init__(self, separator: str, *, whole: bool) -> None:
+        self._whole = whole
+        # A file separated by commas comes from a place that writes a decimal point.
+        self._decimal: str | None = "." if separator == "," else None
+        self._settled = False
+
+    def read(self, text: str, *, last: bool = False) -> float | None:
+        """None means: ask again when the rest has been read."""
+        plain = text if text.isdecimal() else self._plain(_SPACES.sub("", text), last=last)
+        if plain is None:
+            return None
+        try:
+            value = float(plain)
+        except ValueError:
+            value = math.nan
+        if not 0 <= value < math.inf or (self._whole and value % 1):
+            raise ValueError(f"write a {'whole ' * self._whole}number, 0 or more")
+        return value
+
+    def _plain(self, text: str, *, last: bool) -> str | None:
+        marks = [letter for letter in text if letter in ".,"]
+        if not marks:
+            return text
+        if _GROUPED.fullmatch(text):
+            if self._whole:
+                return text.replace(marks[0], "")
+            if not (self._settled or last):
+                return None
+            if self._decimal is None and marks[0] == ",":
+                raise ValueError(
+                    "the comma may be a decimal mark or group thousands; write a decimal point, and no groups"
+                )
+            decimal = self._decimal or "."
+        else:
+            decimal = marks[-1] if marks.count(marks[-1]) == 1 else ",."[marks[-1] == ","]
+            self._decimal, self._settled = decimal, True
+        whole, _, fraction = text.partition(decimal)
+        group = ",."[decimal == ","]
+        if group in whole and not re.fullmatch(r"[0-9]{1,3}([.,][0-9]{2,3})*[.,][0-9]{3}", whole):
+            return ""
+        return f"{whole.replace(group, '')}.{fraction}" if fraction else whole.replace(group, "")
+
+
+class Dates:
+    """One column's, as Unix seconds. With no zone they are UTC."""
+
+    def __init__(self) -> None:
+        self._day_first: bool | None = None
+
+    def read(self, text: str, *, last: bool = False) -> float | None:
+        """None means: ask again when the rest has been read."""
+        text = re.sub(r" ?(UTC|GMT|z)$", "Z", " ".join(text.split()))
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            if (local := self._local(text, last=last)) is None:
+                return None
+            moment = local
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+    def _local(self, text: str, *, last: bool) -> datetime | None:
+        date = _NUMERIC_DATE.fullmatch(text)
+        clock = date and _CLOCK.fullmatch(date[4] or "0:00")
+        if not date or not clock:
+            raise ValueError(_ISO)
+        year, month, day = int(date[1]), int(date[2]), int(date[3])
+        if len(date[1]) < 4:
+            first, second, year = year, month, day + 2000 * (day < 100)
+            if self._day_first is None and (max(first, second) > 12 or "." in text[:3]):
+                self._day_first = second <= 12
+            if self._day_first is None and first != second:
+                if last:
+                    raise ValueError(f"the day and the month could be either way round; {_ISO}")
+                return None
+            day, month = (first, second) if self._day_first else (second, first)
+        hour = int(clock[1]) % 12 + 12 * (clock[4].lower() == "pm") if clock[4] else int(clock[1])
+        try:
+            return datetime(year, month, day, hour, int(clock[2])) + timedelta(
+                seconds=float((clock[3] or "0").replace(",", "."))
+            )
+        except ValueError:
+            raise ValueError(f"there is no such day or time; {_ISO}") from None

@@ -1,0 +1,73 @@
+"""A policy to replay, by a profile's name or from a file, read by the controller's own parser."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from autoscaler.plugins.catalog import Catalog, Plugin, built_in_plugins
+from autoscaler.plugins.sources import file_sources, installed_sources, load
+from autoscaler.replay.revision import ReplayError
+from autoscaler.settings.faults import suggestion
+from autoscaler.settings.keys import CONFIG_DEFAULTS, KNATIVE, POLICY_KEY, PROFILE_KEY, Values
+from autoscaler.settings.policy import LISTS
+from autoscaler.settings.profiles import built_in_profiles
+from autoscaler.settings.resolve import Defaults, Settings, Subject, resolve
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Plain data, so that it can be sent to another process."""
+
+    name: str
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    concurrency: int = 0
+    plugins: Path | None = None
+    # Parsed values for config-autoscaler.
+    config: Values = field(default_factory=dict)
+
+    def settings(self) -> Settings:
+        """Entries that read a scraped metric are left out, since a trace has none."""
+        settings = self._resolved()
+        kept = {name: tuple(entry for entry in getattr(settings.policy, name) if not entry.metric) for name in LISTS}
+        return replace(settings, policy=replace(settings.policy, **kept))  # type: ignore[arg-type]
+
+    def left_out(self) -> list[str]:
+        return [entry.plugin.name for entry in self._resolved().policy.entries if entry.metric]
+
+    def _resolved(self) -> Settings:
+        settings = resolve(
+            Subject(self.annotations, self.concurrency),
+            Defaults(CONFIG_DEFAULTS | self.config, catalog=_catalog(self.plugins)),
+        )
+        if settings.faults:
+            faults = (replace(each, key=self.name) if each.key == POLICY_KEY else each for each in settings.faults)
+            raise ReplayError("\n".join(map(str, faults)))
+        return settings
+
+
+def read_recipe(name: str, annotations: Mapping[str, str], concurrency: int = 0, plugins: Path | None = None) -> Recipe:
+    """Annotations with no prefix are Knative's."""
+    given = {key if "/" in key else KNATIVE + key: value for key, value in annotations.items()}
+    if name in built_in_profiles():
+        return Recipe(name, {**given, PROFILE_KEY: name}, concurrency, plugins)
+    try:
+        return Recipe(name, {**given, POLICY_KEY: Path(name).read_text("utf-8-sig")}, concurrency, plugins)
+    except UnicodeDecodeError:
+        raise ReplayError(f"{name} is not UTF-8 text; save it as UTF-8") from None
+    except OSError:
+        raise ReplayError(
+            f"--policy is {name!r}, which is no profile and no readable file; {suggestion(name, built_in_profiles())}"
+        ) from None
+
+
+@cache
+def _catalog(folder: Path | None) -> Catalog:
+    """Plugins run in this process: there is no other tenant to protect, and they are called millions of times."""
+    plugins: dict[str, Plugin] = {}
+    for source in (*installed_sources(), *(file_sources(folder) if folder else ())):
+        try:
+            plugins |= {plugin.name: plugin for plugin in load(source)}
+        except Exception as error:
+            raise ReplayError(f"{source.name} did not load: {error!r}") from error
+    return plugins | dict(built_in_plugins())

@@ -1,0 +1,93 @@
+"""One bursty trace, run in the sandbox and then replayed. docs/benchmarks.md has the method."""
+
+import argparse
+import asyncio
+import random
+import sys
+from statistics import median
+from time import monotonic
+
+import numpy as np
+
+from autoscaler.demo.manifests import autoscaler_config
+from autoscaler.kube.pods import PodRecord
+from autoscaler.replay.engine import simulate
+from autoscaler.replay.policies import read_recipe
+from autoscaler.replay.scenario import Scenario
+from autoscaler.replay.trace import Function, Trace
+from autoscaler.sandbox.handle import Sandbox
+from tests.integration.rig import Rig, open_rig, until
+
+SETTINGS = {"window": "12s", "target-utilization-percentage": "70"}
+CONCURRENCY = 4
+TOLERANCE = 0.1
+
+
+def bursts(seed: int, count: int) -> list[tuple[float, float]]:
+    """(start, duration) of each request. Some pauses are long enough to reach zero, and some are not."""
+    chance, requests, start = random.Random(seed), [], 0.0
+    for number in range(count):
+        length_s, size = chance.uniform(5, 12), chance.choice((3, 25, 70))
+        requests += [(start + chance.random() * length_s, chance.uniform(0.3, 1.5)) for _ in range(size)]
+        start += length_s + (32 if number % 2 else 7)
+    return sorted(requests)
+
+
+async def run_for_real(rig: Rig, requests: list[tuple[float, float]]) -> tuple[float, int, float]:
+    """Return pod-seconds, cold starts and the median start time."""
+    times: dict[str, dict[str, float]] = {}
+
+    def note(old: PodRecord | None, new: PodRecord | None) -> None:
+        pod = new or old
+        assert pod
+        state = "removed" if not (new and new.active) else "ready" if new.ready else "created"
+        times.setdefault(pod.uid, {}).setdefault(state, monotonic())
+
+    async def send(start_s: float, duration_s: float) -> bool:
+        await asyncio.sleep(began + start_s - monotonic())
+        cold = not app.ready
+        await app.call(ms=int(duration_s * 1000))
+        return cold
+
+    rig.pods.listen(note)
+    app = await rig.deploy("app", SETTINGS, container_concurrency=CONCURRENCY, env={"START_DELAY_S": "2"})
+    began = monotonic()
+    cold = await asyncio.gather(*(send(*request) for request in requests))
+    await until(lambda: not app.pods, 120)
+    assert not app.failures
+    start_s = median(pod["ready"] - pod["created"] for pod in times.values() if "ready" in pod)
+    return sum(pod["removed"] - pod["created"] for pod in times.values()), sum(cold), start_s
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.fidelity", description=__doc__)
+    parser.add_argument("--bursts", type=int, default=8)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    requests = bursts(options.seed, options.bursts)
+
+    async def run(sandbox: Sandbox) -> tuple[float, int, float]:
+        async with open_rig(sandbox) as rig:
+            return await run_for_real(rig, requests)
+
+    with Sandbox() as sandbox:
+        sandbox.apply(autoscaler_config({"scale-to-zero-grace-period": "2s"}))
+        pod_seconds, cold_starts, start_s = asyncio.run(run(sandbox))
+    trace = Trace((Function("app", *np.array(requests).T),), 0, requests[-1][0])
+    ((tally,),) = simulate(
+        trace, [read_recipe("default", SETTINGS, CONCURRENCY).settings()], Scenario(start_s, CONCURRENCY)
+    )
+    print(f"{len(requests)} requests; pods start in {start_s:.1f} s\n| | Sandbox | Replay | Ratio |\n|---|--:|--:|--:|")
+    for name, real, modelled in (
+        ("Pod-seconds", pod_seconds, tally.pod_seconds),
+        ("Cold starts", cold_starts, tally.cold_starts),
+    ):
+        print(f"| {name} | {real:.0f} | {modelled:.0f} | {modelled / real:.2f} |")
+    sys.exit(
+        abs(tally.pod_seconds / pod_seconds - 1) > TOLERANCE
+        or abs(tally.cold_starts - cold_starts) > max(1, TOLERANCE * cold_starts)
+    )
+
+
+if __name__ == "__main__":
+    main()

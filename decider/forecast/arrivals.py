@@ -1,0 +1,94 @@
+"""The chance that a slot of time will have a request, learned online.
+
+Four tables count how often a slot was active in a situation like this one. Their odds are mixed with weights that are
+learned too, so whichever explains this revision (its gaps, the clock, yesterday, or the last hour) comes to lead.
+"""
+
+from dataclasses import dataclass, field
+from math import exp, log
+
+HOUR, DAY = 60, 1440
+# Slots of history: two days, and the neighbours of the oldest.
+_HISTORY = (1 << (2 * DAY + 3)) - 1
+# A count is scaled down to this many trials, so that a new habit replaces an old one.
+MEMORY = 200.0
+PRIOR_TRIALS = 0.5
+LEARNING_RATE = 0.01
+EXACT_GAPS = 64
+# Where each table's keys begin.
+_GAP, _CLOCK, _REPEATS, _RECENT = 0, 100, 200, 300
+
+
+@dataclass(slots=True)
+class Arrivals:
+    # Bit n is set if the slot n + 1 ago had a request.
+    past: int = 0
+    # Slots since the last active one, and the two gaps before that.
+    gap: int = 1
+    last_gap: int = 0
+    gap_before: int = 0
+    active_slots: int = 0
+    rate: float = 0.0
+    slots_seen: int = 0
+    # [hits, trials] for each situation.
+    counts: dict[int, list[float]] = field(default_factory=dict)
+    weights: list[float] = field(default_factory=lambda: [0.3, 0.3, 0.3, 0.1])
+
+    def chance(self, slot: int, ahead: int = 0, *, active_now: bool = False) -> float:
+        """For `ahead` slots after the open one, `slot`, if those between stay quiet."""
+        if ahead and active_now:
+            keys = _situation((self.past << 1 | 1) << (ahead - 1), ahead, self.gap, self.last_gap, slot + ahead)
+        else:
+            keys = _situation(self.past << ahead, self.gap + ahead, self.last_gap, self.gap_before, slot + ahead)
+        return self._mix(keys)[0]
+
+    def close(self, slot: int, *, active: bool) -> None:
+        keys = _situation(self.past, self.gap, self.last_gap, self.gap_before, slot)
+        if self.active_slots:
+            chance, odds = self._mix(keys)
+            step = LEARNING_RATE * (active - chance)
+            self.weights = [weight + step * each for weight, each in zip(self.weights, odds, strict=True)]
+            for key in keys:
+                if (count := self.counts.get(key)) is None:
+                    count = self.counts[key] = [0.0, 0.0]
+                count[0] += active
+                count[1] += 1
+                # Rare events need long memories, so only hits, or very many trials, age a count.
+                if count[1] > MEMORY and (count[0] > MEMORY / 10 or count[1] > 20 * MEMORY):
+                    count[0], count[1] = count[0] * 0.9, count[1] * 0.9
+        self.slots_seen += 1
+        self.rate += (active - self.rate) / min(self.slots_seen, DAY)
+        self.past = (self.past << 1 | active) & _HISTORY
+        if active:
+            self.gap, self.last_gap, self.gap_before = 1, self.gap, self.last_gap
+            self.active_slots += 1
+        else:
+            self.gap += 1
+
+    def _mix(self, keys: tuple[int, ...]) -> tuple[float, list[float]]:
+        rate = min(max(self.rate, 0.001), 0.999)
+        prior_hits, prior_misses, total, odds = PRIOR_TRIALS * rate, PRIOR_TRIALS * (1 - rate), 0.0, []
+        for key, weight in zip(keys, self.weights, strict=True):
+            hits, trials = self.counts.get(key) or (0.0, 0.0)
+            odds.append(each := log((hits + prior_hits) / (trials - hits + prior_misses)))
+            total += weight * each
+        return 1 / (1 + exp(-total)) if total > -30 else 0.0, odds
+
+
+def _situation(past: int, gap: int, last_gap: int, gap_before: int, slot: int) -> tuple[int, ...]:
+    yesterday, recent = past >> (DAY - 3), past & (2**120 - 1)
+    repeats = (
+        (yesterday >> 2 & 1)
+        | (yesterday & 0b11011 > 0) << 1
+        | (yesterday >> (DAY + 2) & 1) << 2
+        | (recent >> (HOUR - 1) & 1) << 3
+        | (gap == last_gap) << 4
+        | (gap == gap_before) << 5
+    )
+    busyness = (recent & 0x3FF).bit_count().bit_length() * 8 + (recent >> 10).bit_count().bit_length()
+    return (
+        _GAP + (gap if gap <= EXACT_GAPS else EXACT_GAPS + min(gap.bit_length(), 16)),
+        _CLOCK + slot % HOUR,
+        _REPEATS + repeats,
+        _RECENT + busyness,
+    )

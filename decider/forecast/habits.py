@@ -1,0 +1,101 @@
+"""Everything that has been learned about one revision, fed with its load second by second."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from decider.forecast.arrivals import DAY, Arrivals
+from decider.forecast.peaks import Peaks
+
+MOST_COUNTED = 8
+OFFSETS_KEPT = 16
+# Requests are punctual when they keep within this share of a slot.
+PUNCTUAL_SHARE = 0.25
+MARGIN_S = 2.0
+FOLLOW_UP_MEMORY_S = 50_000.0
+
+
+@dataclass(slots=True)
+class Habits:
+    slot_s: int
+    # The open slot, and the second up to which load has been seen.
+    slot: int
+    seen_until: int
+    arrivals: Arrivals = field(default_factory=Arrivals)
+    peaks: Peaks = field(default_factory=Peaks)
+    # Within the open slot: how often the revision turned busy and when it last did, its busy seconds and their load.
+    onsets: int = 0
+    onset_at: int = 0
+    busy_s: int = 0
+    load_sum: float = 0.0
+    busy: bool = False
+    # [further onsets, seconds waited for one], by how many the slot has had.
+    follow_ups: list[list[float]] = field(default_factory=lambda: [[0.0, 0.0] for _ in range(MOST_COUNTED)])
+    # How far into its slot each of the latest first onsets came.
+    offsets: list[int] = field(default_factory=list)
+
+    @property
+    def active(self) -> bool:
+        return self.onsets > 0 or 2 * self.busy_s > self.slot_s
+
+    def observe(self, now: int, history: Sequence[float], one_pod: float) -> None:
+        """`history` has a load for each second up to `now`; earlier seconds that were not seen count as quiet."""
+        unseen = history[max(len(history) - (now - self.seen_until), 0) :]
+        if any(unseen):
+            for second, load in enumerate(unseen, now - len(unseen)):
+                if load:
+                    self.note_request(second, one_pod)
+                    self.busy_s += 1
+                    self.load_sum += load
+                else:
+                    self.busy = False
+        elif now > self.seen_until:
+            self.busy = False
+        self._advance(now, one_pod)
+        self.seen_until = now
+
+    def note_request(self, second: int, one_pod: float) -> None:
+        self._advance(second, one_pod)
+        if self.busy:
+            return
+        if self.onsets:
+            self._count_follow_up(second, 1)
+        else:
+            self.offsets = [*self.offsets[1 - OFFSETS_KEPT :], second % self.slot_s]
+        self.busy, self.onsets, self.onset_at = True, self.onsets + 1, second
+
+    def follow_up_rate(self) -> float:
+        """Requests a second to expect in the rest of a slot that has had some."""
+        more, waited_s = self.follow_ups[min(max(self.onsets, 1), MOST_COUNTED) - 1]
+        return (more + 0.25) / (waited_s + self.slot_s)
+
+    def likely_span(self) -> tuple[float, float]:
+        """The part of a slot in which its first request comes."""
+        if (
+            len(self.offsets) == OFFSETS_KEPT
+            and (last := max(self.offsets)) - (first := min(self.offsets)) < PUNCTUAL_SHARE * self.slot_s
+        ):
+            return first - MARGIN_S, min(last + 1 + MARGIN_S, self.slot_s)
+        return 0, self.slot_s
+
+    def _advance(self, second: int, one_pod: float) -> None:
+        slot = second // self.slot_s
+        if slot <= self.slot:
+            return
+        if self.onsets:
+            self._count_follow_up((self.slot + 1) * self.slot_s, 0)
+        self._close(self.slot, self.active, self.load_sum / max(self.busy_s, 1), one_pod)
+        # After a jump of the clock, two days of quiet teach all that more would.
+        for quiet in range(max(self.slot + 1, slot - 2 * DAY), slot):
+            self._close(quiet, False, 0.0, one_pod)
+        self.slot, self.onsets, self.busy_s, self.load_sum = slot, 0, 0, 0.0
+
+    def _close(self, slot: int, active: bool, level: float, one_pod: float) -> None:
+        self.arrivals.close(slot, active=active)
+        self.peaks.close(slot, level, one_pod)
+
+    def _count_follow_up(self, until: int, came: int) -> None:
+        count = self.follow_ups[min(self.onsets, MOST_COUNTED) - 1]
+        count[0] += came
+        count[1] += until - self.onset_at
+        if count[1] > FOLLOW_UP_MEMORY_S:
+            count[0], count[1] = count[0] / 2, count[1] / 2

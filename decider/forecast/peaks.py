@@ -1,0 +1,43 @@
+"""The load to expect shortly: surges that have come at even intervals, and a rise that is under way."""
+
+from dataclasses import dataclass, field
+
+MOST_SURGES = 48
+# A slot is a surge when its load is this many times the one before.
+SURGE = 1.5
+TREND_SMOOTHING = 0.5
+
+
+@dataclass(slots=True)
+class Peaks:
+    level: float = 0.0
+    # The rise in each slot.
+    trend: float = 0.0
+    # Load by slot.
+    surges: dict[int, float] = field(default_factory=dict)
+    expected: dict[int, float] = field(default_factory=dict)
+
+    def close(self, slot: int, level: float, one_pod: float) -> None:
+        self.expected.pop(slot, None)
+        if level > one_pod and level > SURGE * self.level:
+            self._note_surge(slot, level)
+        # A rise from nothing is a burst, not a trend.
+        self.trend += TREND_SMOOTHING * ((level - self.level) * (self.level > 0) - self.trend)
+        self.level = level
+
+    def recurring(self, first: int, last: int) -> float:
+        return max((level for slot, level in self.expected.items() if first <= slot <= last), default=0.0)
+
+    def rising(self, slots_ahead: float) -> float:
+        return self.level + min(self.trend * slots_ahead, self.level) if self.trend > 0 else 0.0
+
+    def _note_surge(self, slot: int, level: float) -> None:
+        # The shortest interval only: its multiples would fit too.
+        for earlier in reversed(self.surges):
+            if earliest := self.surges.get(2 * earlier - slot):
+                self.expected[2 * slot - earlier] = min(level, self.surges[earlier], earliest)
+                break
+        self.surges[slot] = level
+        for table in (self.surges, self.expected):
+            if len(table) > MOST_SURGES:
+                del table[next(iter(table))]

@@ -1,0 +1,26 @@
+import numpy as np
+
+from autoscaler.replay.engine import simulate
+from autoscaler.replay.policies import Recipe, read_recipe
+from autoscaler.replay.scenario import Scenario
+from autoscaler.replay.trace import Function, Trace
+from autoscaler.settings.keys import POLICY_KEY
+
+
+def requests(times, duration_s=0.5):
+    times = np.sort(np.array(times, float))
+    return Trace((Function("f", times, np.full(len(times), duration_s)),), 0, times[-1])
+
+
+def minutes(counts, duration_s):
+    times = np.arange(len(counts)) * 60.0
+    return Trace((Function("f", times, np.full(len(times), duration_s), np.array(counts)),), 0, times[-1] + 60)
+
+
+def run(trace, policy="default", settings=None, **scenario):
+    """`policy` is a profile's name, or a policy."""
+    scenario = Scenario(**scenario)
+    recipe = read_recipe("default" if ":" in policy else policy, settings or {}, scenario.concurrency)
+    if ":" in policy:
+        recipe = Recipe("inline", {**recipe.annotations, POLICY_KEY: policy}, scenario.concurrency)
+    return simulate(trace, [recipe.settings()], scenario)[0][0]

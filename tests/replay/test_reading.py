@@ -1,0 +1,80 @@
+import gzip
+
+import pytest
+
+from autoscaler.replay.sheet import TraceError
+from autoscaler.replay.trace import read_trace
+
+REQUESTS = "function,start_s,duration_s\na,0.5,1.25\nb,1500.25,2\na,7,0.125\n"
+MINUTES = "minute,count\n0,1200\n3,4\n"
+DATED = "time\n2024-03-13T14:05:01Z\n2024-04-01T09:00:30Z\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        (path := tmp_path / "trace").write_bytes(content if isinstance(content, bytes) else content.encode())
+        trace = read_trace(path, 0.1)
+        return trace.origin, [
+            (each.name, each.times.tolist(), each.durations.tolist(), each.counts is not None and each.counts.tolist())
+            for each in trace.functions
+        ]
+
+    return read
+
+
+def test_the_two_layouts(read):
+    assert read(REQUESTS) == (0, [("a", [0.5, 7], [1.25, 0.125], False), ("b", [1500.25], [2], False)])
+    assert read(MINUTES) == (0, [("(unnamed)", [0, 180], [0.1, 0.1], [1200, 4])])
+    assert read(DATED) == (1710338700, [("(unnamed)", [1, 1623330], [0.1, 0.1], False)])
+
+
+@pytest.mark.parametrize(
+    ("clean", "saved"),
+    [
+        (REQUESTS, gzip.compress(REQUESTS.encode(), mtime=0)),
+        (REQUESTS, "\ufeff" + REQUESTS.replace("\n", "\r\n,,\r\n\r\n")),
+        (REQUESTS, "sep=;\nTime\n\n" + REQUESTS.replace(",", ";").replace(".", ",").replace("1500", "1.500")),
+        (REQUESTS, REQUESTS.replace(",", "\t").replace("start_s", " Start (s)").replace("function", "FUNCTION")),
+        (REQUESTS, 'note,Duration ms,time,Function\nx,"1,250",.5,a\n,2000,"1,500.25",b\n,125,7,a'),
+        (MINUTES, "Minute;Count\n3;4\n0;1.200\n"),
+        (MINUTES, '# podtide record, format 1\nminute,count,mean_duration_s\n0,"1,200",\n3,4.0,\n'),
+        (DATED, "Timestamp\n2024-03-13 15:05:01+01:00\n2024-04-01 09:00:30 UTC\n"),
+        (DATED, "time\n4/1/2024 9:00:30 AM\n3/13/2024 2:05:01 PM\n"),
+        (DATED, "time\n01/04/2024 09:00:30\n13/03/2024 14:05:01\n"),
+        (DATED, "Date;Time\n13.03.2024;14:05:01\n01.04.2024;09:00:30\n"),
+        (DATED, "time\n1710338701\n1711962030\n"),
+    ],
+)
+def test_files_as_people_save_them(read, clean, saved):
+    assert read(saved) == read(clean)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "has no header with a time column"),
+        ("time\n", "no rows"),
+        ("Title\ntime,duration\n\n1,1\nsoon,1\n", "line 5: 'time' is 'soon'; write a number, 0 or more"),
+        ("time,duration\n1,-1\n", "line 2: 'duration' is '-1'"),
+        ("time,duration\n,1\n", "line 2: 'time' is empty"),
+        ("time\nnan\n", "line 2"),
+        ("time,duration\n1,0,5\n", "line 2 has 3 cells"),
+        ('time\n"1\n', "check its quotes"),
+        ("time,Time\n1,2\n", "twice"),
+        ("minute\n1\n", "no count"),
+        ("minute,count\n1,1.5\n", "whole number"),
+        ("time,count\n0,1\n10,1\n", "not whole minutes apart"),
+        ("time\n01/02/2024 10:00\n", "line 2: 'time' is '01/02/2024 10:00'; the day and the month"),
+        ("time;duration\n1;1,250\n", "may be a decimal mark"),
+        ("time\n1710338701000\n", "milliseconds"),
+        ("time\n" + "1" * 70_000, "line 2 is longer"),
+        (REQUESTS.encode("utf-16"), "save it as 'CSV UTF-8'"),
+        (gzip.compress(REQUESTS.encode(), mtime=0)[:-9], "damaged"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_fault_is_named(read, content, message):
+    with pytest.raises(TraceError) as raised:
+        read(content)
+    assert message in str(raised.value)
