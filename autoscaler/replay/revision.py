@@ -67,6 +67,14 @@ class Revision:
         while len(ready) < len(pods) and pods[len(ready)].ready_at <= traffic.now:
             ready.append(pods[len(ready)])
             self._start_time_s = self._scenario.start_s
+            # A pod that a plugin has warmed, with no load to decide on, changes nothing by being ready.
+            if (
+                not watch.high
+                and traffic.loaded_until < self._advised_at < math.inf
+                and traffic.now < watch.until
+                and self._scenario.skips_calm
+            ):
+                return self.advance()
         return True
 
     def advise(self, table: Table) -> None:

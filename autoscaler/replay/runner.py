@@ -1,5 +1,6 @@
 """Splits a replay into batches that fit in memory, and runs them on all cores."""
 
+import gc
 import math
 import multiprocessing
 import os
@@ -75,6 +76,8 @@ def _in_parallel(
 def _share(shares: Any) -> None:
     global _shares
     _shares = shares
+    # A replay makes millions of short-lived objects, and no cycles.
+    gc.set_threshold(100_000)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 

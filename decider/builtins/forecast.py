@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from decider.forecast.habits import Habits
 from decider.plugins.answers import MOST_PODS
-from podtide import Fleet, Recommendation, recommender
+from podtide import Fleet, Load, Recommendation, recommender
 
 # Slots with requests that are needed before it acts.
 EVIDENCE = 4
@@ -19,7 +19,7 @@ MINUTE = timedelta(minutes=1)
 
 @recommender
 def forecast(
-    fleet: Fleet, state: Habits | None, *, cold_start_price: float = 1200, slot: timedelta = MINUTE
+    fleet: Fleet, state: Habits | None, *, cold_start_price: float = 600, slot: timedelta = MINUTE
 ) -> tuple[Recommendation, Habits]:
     """Warm a pod before a likely request, release it when none is likely, and add pods ahead of peaks."""
     slot_s, now, load = int(slot.total_seconds()), fleet.now, fleet.load
@@ -43,11 +43,14 @@ def forecast(
         return Recommendation(0, "no route leads here", valid_for_s=3600), habits
     lead_s = (USUAL_START_S if load.start_time_s is None else load.start_time_s) + MARGIN_S
     pods, reason, valid_s, whatever_comes = _warmth(habits, now, lead_s, cold_start_price)
-    peak_pods, peak_reason, peak_valid_s = _peak(habits, now, lead_s, load.target)
+    peak_pods, peak_reason, peak_valid_s = _peak(habits, now, lead_s, load)
     if peak_pods > 1:
         pods, reason = peak_pods, peak_reason
     valid_s = min(valid_s, peak_valid_s)
-    under_load_s = min(valid_s, slot_ends_s) if whatever_comes or peak_pods > 1 else 0
+    # The end of a request that has been seen begin is no news.
+    under_load_s = (
+        min(valid_s, slot_ends_s) if whatever_comes or peak_pods > 1 else min(valid_s, 2 * MARGIN_S) * habits.busy
+    )
     return Recommendation(pods, reason, release=not pods, valid_for_s=valid_s, valid_under_load_s=under_load_s), habits
 
 
@@ -71,15 +74,21 @@ def _warmth(habits: Habits, now: float, lead_s: float, price: float) -> tuple[in
     return 0, f"no request is likely in the next {LOOKAHEAD_SLOTS} slots", (LOOKAHEAD_SLOTS - 1) * slot_s, False
 
 
-def _peak(habits: Habits, now: float, lead_s: float, target: float) -> tuple[int, str, float]:
+def _peak(habits: Habits, now: float, lead_s: float, load: Load) -> tuple[int, str, float]:
     peaks, slot_s = habits.peaks, habits.slot_s
-    if peaks.level <= target / 2 and not peaks.expected:
+    if max(peaks.level, peaks.earlier[0]) <= load.target / 2 and not peaks.expected:
         return 0, "", math.inf
     reached = int((now + lead_s) // slot_s)
-    # From the middle of the last whole slot to the end of the one that a pod started now would serve.
-    recurring, rising = peaks.recurring(habits.slot, reached), peaks.rising(1.5 + lead_s / slot_s)
-    cause = "a recurring peak" if recurring > rising else "rising load"
-    pods = math.ceil(min(max(recurring, rising) / target, MOST_PODS))
+    # The windows keep headroom for ordinary changes, so a guess asks for pods only when it would use over half of that.
+    stretched = load.target * (1 + 1 / load.utilization) / 2
+    expectations = (
+        (peaks.recurring(habits.slot, reached), load.target, "a recurring peak"),
+        # From the middle of the last whole slot to the end of the one that a pod started now would serve.
+        (peaks.rising(1.5 + lead_s / slot_s), stretched, "rising load"),
+        (peaks.sustained(), stretched, "load after a dip"),
+    )
+    level, each, cause = max(expectations, key=lambda guess: guess[0] / guess[1])
+    pods = math.ceil(min(level / each, MOST_PODS))
     changes: list[float] = [(habits.slot + 1) * slot_s] if pods or peaks.level else []
     changes += (slot * slot_s - lead_s for slot in peaks.expected if slot > reached)
-    return pods, f"{cause} should reach {max(recurring, rising):.3g}", min(changes, default=math.inf) - now
+    return pods, f"{cause} should reach {level:.3g}", min(changes, default=math.inf) - now

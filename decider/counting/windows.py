@@ -102,7 +102,10 @@ class Windows(Columns):
         count = last - max(second - length, last - length, self.stable_first.item(row) - 1)
         if last == NEVER or count <= 0:
             return ()
-        totals = self._totals[start : start + length + 1].take(np.arange(last - count, last + 1) % (length + 1))
+        ring, end = self._totals[start : start + length + 1], last % (length + 1) + 1
+        if ring.item(end - 1) == ring.item(end - 1 - count):
+            return (0.0,) * count
+        totals = ring[end - count - 1 : end] if count < end else np.concatenate((ring[end - count - 1 :], ring[:end]))
         return tuple(((totals[1:] - totals[:-1]) / UNIT).tolist())
 
     def _average(self, rows: Rows, now: Array, length: Array, first: Array) -> Array:

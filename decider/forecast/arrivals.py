@@ -6,6 +6,7 @@ learned too, so whichever explains this revision (its gaps, the clock, yesterday
 
 from dataclasses import dataclass, field
 from math import exp, log
+from operator import mul
 
 HOUR, DAY = 60, 1440
 # Slots of history: two days, and the neighbours of the oldest.
@@ -14,7 +15,9 @@ _HISTORY = (1 << (2 * DAY + 3)) - 1
 MEMORY = 200.0
 PRIOR_TRIALS = 0.5
 LEARNING_RATE = 0.01
+SMALLEST_STEP = 1e-5
 EXACT_GAPS = 64
+_UNSEEN = (0, 0, 0.0)
 # Where each table's keys begin.
 _GAP, _CLOCK, _REPEATS, _RECENT = 0, 100, 200, 300
 
@@ -30,8 +33,8 @@ class Arrivals:
     active_slots: int = 0
     rate: float = 0.0
     slots_seen: int = 0
-    # [hits, trials] for each situation.
-    counts: dict[int, list[float]] = field(default_factory=dict)
+    # Hits, trials and their log odds, for each situation.
+    counts: dict[int, tuple[int, int, float]] = field(default_factory=dict)
     weights: list[float] = field(default_factory=lambda: [0.3, 0.3, 0.3, 0.1])
 
     def chance(self, slot: int, ahead: int = 0, *, active_now: bool = False) -> float:
@@ -43,19 +46,19 @@ class Arrivals:
         return self._mix(keys)[0]
 
     def close(self, slot: int, *, active: bool) -> None:
-        keys = _situation(self.past, self.gap, self.last_gap, self.gap_before, slot)
         if self.active_slots:
+            keys = _situation(self.past, self.gap, self.last_gap, self.gap_before, slot)
             chance, odds = self._mix(keys)
-            step = LEARNING_RATE * (active - chance)
-            self.weights = [weight + step * each for weight, each in zip(self.weights, odds, strict=True)]
+            if abs(step := LEARNING_RATE * (active - chance)) > SMALLEST_STEP:
+                self.weights = [weight + step * each for weight, each in zip(self.weights, odds, strict=True)]
+            prior_hits = PRIOR_TRIALS * self._usual_chance()
             for key in keys:
-                if (count := self.counts.get(key)) is None:
-                    count = self.counts[key] = [0.0, 0.0]
-                count[0] += active
-                count[1] += 1
+                hits, trials, _ = self.counts.get(key, _UNSEEN)
+                hits, trials = hits + active, trials + 1
                 # Rare events need long memories, so only hits, or very many trials, age a count.
-                if count[1] > MEMORY and (count[0] > MEMORY / 10 or count[1] > 20 * MEMORY):
-                    count[0], count[1] = count[0] * 0.9, count[1] * 0.9
+                if trials > MEMORY and (hits > MEMORY / 10 or trials > 20 * MEMORY):
+                    hits, trials = hits * 9 // 10, trials * 9 // 10
+                self.counts[key] = hits, trials, log((hits + prior_hits) / (trials - hits + PRIOR_TRIALS - prior_hits))
         self.slots_seen += 1
         self.rate += (active - self.rate) / min(self.slots_seen, DAY)
         self.past = (self.past << 1 | active) & _HISTORY
@@ -65,22 +68,26 @@ class Arrivals:
         else:
             self.gap += 1
 
+    def _usual_chance(self) -> float:
+        return 0.001 + 0.998 * self.rate
+
     def _mix(self, keys: tuple[int, ...]) -> tuple[float, list[float]]:
-        rate = min(max(self.rate, 0.001), 0.999)
-        prior_hits, prior_misses, total, odds = PRIOR_TRIALS * rate, PRIOR_TRIALS * (1 - rate), 0.0, []
-        for key, weight in zip(keys, self.weights, strict=True):
-            hits, trials = self.counts.get(key) or (0.0, 0.0)
-            odds.append(each := log((hits + prior_hits) / (trials - hits + prior_misses)))
-            total += weight * each
+        counts = self.counts
+        try:
+            odds = [counts[key][2] for key in keys]
+        except KeyError:
+            usual = log(self._usual_chance() / (1 - self._usual_chance()))
+            odds = [counts[key][2] if key in counts else usual for key in keys]
+        total = sum(map(mul, self.weights, odds))
         return 1 / (1 + exp(-total)) if total > -30 else 0.0, odds
 
 
 def _situation(past: int, gap: int, last_gap: int, gap_before: int, slot: int) -> tuple[int, ...]:
-    yesterday, recent = past >> (DAY - 3), past & (2**120 - 1)
+    yesterday, recent = past >> (DAY - 3) & 0b11111, past & (2**120 - 1)
     repeats = (
         (yesterday >> 2 & 1)
         | (yesterday & 0b11011 > 0) << 1
-        | (yesterday >> (DAY + 2) & 1) << 2
+        | (past >> (2 * DAY - 1) & 1) << 2
         | (recent >> (HOUR - 1) & 1) << 3
         | (gap == last_gap) << 4
         | (gap == gap_before) << 5

@@ -1,4 +1,4 @@
-"""The load to expect shortly: surges that have come at even intervals, and a rise that is under way."""
+"""The load to expect shortly: surges that have come at even intervals, a steep rise, and the end of a dip."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,9 @@ TREND_SMOOTHING = 0.5
 
 @dataclass(slots=True)
 class Peaks:
+    # In the last whole slot, and in the two before.
     level: float = 0.0
+    earlier: tuple[float, float] = (0.0, 0.0)
     # The rise in each slot.
     trend: float = 0.0
     # Load by slot.
@@ -23,10 +25,14 @@ class Peaks:
             self._note_surge(slot, level)
         # A rise from nothing is a burst, not a trend.
         self.trend += TREND_SMOOTHING * ((level - self.level) * (self.level > 0) - self.trend)
-        self.level = level
+        self.level, self.earlier = level, (self.level, self.earlier[0])
 
     def recurring(self, first: int, last: int) -> float:
         return max((level for slot, level in self.expected.items() if first <= slot <= last), default=0.0)
+
+    def sustained(self) -> float:
+        """The middle of three slots, which neither a lone dip nor a lone burst moves."""
+        return sorted((self.level, *self.earlier))[1]
 
     def rising(self, slots_ahead: float) -> float:
         return self.level + min(self.trend * slots_ahead, self.level) if self.trend > 0 else 0.0

@@ -41,6 +41,8 @@ def _recommendation(value: object, fleet: Fleet) -> Recommendation | None:
         return None
     if not isinstance(value, Recommendation):
         raise NonsenseError(value, "return Recommendation(pods, reason) or None")
+    if _is_plain(value):
+        return value
     if not (_is_number(value.pods) and 0 <= value.pods <= MOST_PODS):
         raise NonsenseError(value.pods, f"pods is a number from 0 to {MOST_PODS}")
     for seconds in (value.valid_for_s, value.valid_under_load_s):
@@ -53,6 +55,20 @@ def _recommendation(value: object, fleet: Fleet) -> Recommendation | None:
         release=bool(value.release),
         valid_for_s=float(value.valid_for_s),
         valid_under_load_s=float(value.valid_under_load_s),
+    )
+
+
+def _is_plain(answer: Recommendation) -> bool:
+    """Whether it needs neither a complaint nor a copy. Replay checks millions."""
+    pods, reason, idle_s, loaded_s = answer.pods, answer.reason, answer.valid_for_s, answer.valid_under_load_s
+    return (
+        (type(answer), type(pods), type(reason), type(answer.hold), type(answer.release))
+        == (Recommendation, int, str, bool, bool)
+        and {type(idle_s), type(loaded_s)} <= {int, float}
+        and 0 <= pods <= MOST_PODS
+        and 0 <= idle_s < math.inf > loaded_s >= 0
+        and 0 < len(reason) <= LONGEST_REASON
+        and reason.isprintable()
     )
 
 
