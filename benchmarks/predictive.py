@@ -22,7 +22,7 @@ PRICE = float(built_in_plugins()["forecast"].options["cold-start-price"].default
 LONG = "azure2019-12d.minutes.csv.gz"
 WORLD_CUP = "worldcup98-28d.minutes.csv.gz"
 RETENTIONS_S = (900, 3600, 7200, 21_600)
-UTILIZATIONS = (80, 70, 65, 60)
+UTILIZATIONS = (90, 80, 70, 65, 60)
 POISSON_GAPS_S = (10, 60, 300, 1200, 3600, 4 * 3600)
 USUAL = Scenario(warm_up_s=2 * DAY_S)
 

@@ -79,7 +79,6 @@ def _costs(outcomes: Sequence[Outcome]) -> Figure:
         axes.plot(
             each.total.cold_starts,
             each.total.pod_seconds / 3600,
-            "",
             **look,
             linestyle="",
             markersize=11,

@@ -127,8 +127,13 @@ def _rows(
     reader, width = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), len(header)
     try:
         for row in reader:
-            if not "".join(row).strip() or row == header or row[0].startswith("#"):
+            if not "".join(row).strip() or row == header or row[0].startswith(("# ", "```")):
                 continue
+            if row[0].strip(" :").lower() in ("total", "totals", "grand total", "sum"):
+                raise TraceError(
+                    f"{path}, line {above + reader.line_num} looks like a row of totals; remove it, "
+                    "or rename that function"
+                )
             if len(row) > width and "".join(row[width:]).strip():
                 raise TraceError(
                     f"{path}, line {above + reader.line_num} has {len(row)} cells, and the header {width}; "

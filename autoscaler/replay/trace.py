@@ -1,6 +1,7 @@
 """Recorded traffic: one row for each request, or for each minute."""
 
 import re
+import unicodedata
 from array import array
 from collections import defaultdict
 from dataclasses import dataclass
@@ -78,6 +79,7 @@ def _read_cells(path: Path, sheet: Sheet, usual_duration_s: float) -> tuple[dict
     owners, undecided = array("l"), []
     # Most traces repeat a few values very often.
     read = lru_cache(2**16)(cells.read)
+    owner_of = lru_cache(2**16)(lambda name: ids[unicodedata.normalize("NFKC", name).strip().lower()])
     function, day = columns.get("function"), columns.get("day")
     places = [(role, columns[role].place, column) for role, column in values.items()]
     for cells.line, row in sheet.rows:
@@ -87,7 +89,7 @@ def _read_cells(path: Path, sheet: Sheet, usual_duration_s: float) -> tuple[dict
             if (value := read(role, row[place])) is None:
                 undecided.append((cells.line, role, row[place], len(column)))
             column.append(value or 0)
-        owners.append(ids[row[function.place].strip() if function else ""])
+        owners.append(owner_of(row[function.place] if function else ""))
         if len(owners) > MOST_ROWS or len(ids) > MOST_FUNCTIONS:
             raise TraceError(
                 f"{path} has over {MOST_ROWS:,} rows or {MOST_FUNCTIONS:,} functions; split it, or sum it by minute"

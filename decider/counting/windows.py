@@ -104,7 +104,7 @@ class Windows(Columns):
             return ()
         ring, end = self._totals[start : start + length + 1], last % (length + 1) + 1
         if ring.item(end - 1) == ring.item(end - 1 - count):
-            return (0.0,) * count
+            return (0.0,) * int(count)
         totals = ring[end - count - 1 : end] if count < end else np.concatenate((ring[end - count - 1 :], ring[:end]))
         return tuple(((totals[1:] - totals[:-1]) / UNIT).tolist())
 
