@@ -31,7 +31,7 @@ class Revision:
         self._spec, self._max_hold_s = settings.spec, settings.policy.max_hold_s
         # The time that the policy's own timers need, after the last reply, to reach zero.
         self._tail_s = (
-            2 * self._spec.stable_window_s + self._spec.scale_down_delay_s + self._spec.retention_s + self._spec.grace_s
+            self._spec.stable_window_s + self._spec.scale_down_delay_s + self._spec.retention_s + self._spec.grace_s
         )
         self._guarded = bool(settings.policy.guards)
         self.panel = Panel(lambda: None)
