@@ -5,10 +5,10 @@ import asyncio
 import gc
 import logging
 import os
-import resource
 import signal
 import sys
-from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 import uvloop
 from aiohttp import web
@@ -19,13 +19,15 @@ from activator.service import Activator
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
 from autoscaler.kube.credentials import CredentialsError, load_credentials
-from autoscaler.kube.podautoscalers import parse_pod_autoscaler
+from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
 from autoscaler.kube.pods import pod_cache
-from autoscaler.kube.resources import POD_AUTOSCALERS, REVISIONS, Key
+from autoscaler.kube.resources import POD_AUTOSCALERS, REVISIONS, Json, Key
 from autoscaler.wire.ports import ACTIVATOR_H2C_PORT, ACTIVATOR_HTTP1_PORT, ADMIN_PORT, LINK_PORT
+from autoscaler.wire.process import raise_file_limit
 
 log = logging.getLogger(__name__)
 
+LINK_TOKEN = Path("/var/run/secrets/podtide/link-token")
 DESCRIPTION = (
     "podtide's proxy, which holds requests until a pod has room. It runs in a pod, "
     "with POD_NAME and POD_NAMESPACE set from the downward API."
@@ -36,10 +38,7 @@ def main() -> None:
     argparse.ArgumentParser(prog="podtide-activator", description=DESCRIPTION).parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     own_pod = Key(_from_environment("POD_NAMESPACE", "namespace"), _from_environment("POD_NAME", "name"))
-    # Each held request is an open socket, and the soft limit is often 1024.
-    with suppress(ValueError, OSError):
-        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    raise_file_limit()
     # Keeps the imported modules out of every later collection, which shortens its pause.
     gc.freeze()
     try:
@@ -54,13 +53,18 @@ def _from_environment(variable: str, field: str) -> str:
     return value
 
 
+def _without_status(manifest: Json) -> PodAutoscaler:
+    """The status is large and changes often, and routing needs none of it."""
+    return replace(parse_pod_autoscaler(manifest), status={}, labels={}, version="")
+
+
 async def _serve(own_pod: Key) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with Api(await load_credentials()) as api:
-        autoscalers, pods = Cache(api, POD_AUTOSCALERS, parse_pod_autoscaler), pod_cache(api)
-        activator = Activator(own_pod, pods.group, LINK_PORT, Limits())
+        autoscalers, pods = Cache(api, POD_AUTOSCALERS, _without_status), pod_cache(api)
+        activator = Activator(own_pod, pods.group, LINK_PORT, LINK_TOKEN.read_text, Limits())
         autoscalers.listen(activator.autoscaler_changed)
         pods.listen(activator.pod_changed)
         has_knative = asyncio.Event()

@@ -20,13 +20,18 @@ from autoscaler.kube.resources import Key
 
 class Activator:
     def __init__(
-        self, own_pod: Key, pods_of: Callable[[Key], Collection[PodRecord]], link_port: int, limits: Limits
+        self,
+        own_pod: Key,
+        pods_of: Callable[[Key], Collection[PodRecord]],
+        link_port: int,
+        link_token: Callable[[], str],
+        limits: Limits,
     ) -> None:
         self.reporter = Reporter(own_pod.name)
         self.peers = Peers(own_pod)
         self.router = Router(pods_of, self.reporter, self.peers, limits)
         self.server = Server(self.router, limits)
-        self._controllers = Controllers(own_pod.namespace, link_port, self.router, self.reporter)
+        self._controllers = Controllers(own_pod.namespace, link_port, link_token, self.router, self.reporter)
 
     def autoscaler_changed(self, old: PodAutoscaler | None, new: PodAutoscaler | None) -> None:
         self.router.autoscaler_changed(old, new)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+from collections.abc import Callable
 from functools import partial
 
 from google.protobuf.message import DecodeError
@@ -29,9 +30,10 @@ MOST_UNSENT_BYTES = 2 * MAX_FRAME_BYTES
 
 
 class Controllers:
-    def __init__(self, namespace: str, port: int, router: Router, reporter: Reporter) -> None:
+    def __init__(self, namespace: str, port: int, token: Callable[[], str], router: Router, reporter: Reporter) -> None:
         self._namespace = namespace
         self._port = port
+        self._token = token
         self._router = router
         self._reporter = reporter
         self._links: dict[Key, asyncio.Task[None]] = {}
@@ -52,10 +54,11 @@ class Controllers:
         await asyncio.gather(*links, return_exceptions=True)
 
     def _url(self, pod: PodRecord | None) -> str | None:
-        # Readiness does not matter: demand should be there by the time the controller can act on it.
+        # Readiness does not matter: demand should be there by the time the controller can act on it,
+        # and for as long as it may.
         if pod is None or pod.key.namespace != self._namespace or pod.component != "controller":
             return None
-        return f"ws://{host_port(pod.ip, self._port)}/" if pod.ip and pod.active and pod.phase == "Running" else None
+        return f"ws://{host_port(pod.ip, self._port)}/" if pod.ip and pod.phase == "Running" else None
 
     async def _keep_linked(self, url: str) -> None:
         pause_s = FIRST_RETRY_S
@@ -63,6 +66,7 @@ class Controllers:
             try:
                 async with connect(
                     url,
+                    additional_headers={"Authorization": f"Bearer {self._token().strip()}"},
                     compression=None,
                     proxy=None,
                     open_timeout=OPEN_TIMEOUT_S,
@@ -95,7 +99,7 @@ class Controllers:
                 # An unreadable frame ends the connection, and the next one begins with the whole set of cordons.
                 directives = Directives.FromString(await socket.recv(decode=False))
                 cordons = {Key(each.namespace, each.name): dict(each.cordons) for each in directives.revisions}
-                self._router.cordon(cordons, complete=directives.complete)
+                self._router.cordon(cordons, directives.epochs, complete=directives.complete)
         finally:
             self._reporter.receivers.remove(send)
 

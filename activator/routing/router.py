@@ -14,6 +14,7 @@ from activator.routing.lobby import Lobby
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
+from autoscaler.wire.placement import shard_of
 
 # One timer serves every request's time-out, which may therefore come this much late.
 EXPIRY_INTERVAL_S = 0.1
@@ -34,6 +35,7 @@ class Router:
         self._directory = Directory()
         self._lobby = Lobby(limits, self.held)
         self._reroute_due = False
+        self._epochs: dict[int, int] = {}
         self._timeouts: dict[Key, Timeouts] = {}
         self._by_deployment: dict[str, set[Key]] = {}
 
@@ -95,13 +97,15 @@ class Router:
         for revision in self.revisions.values():
             revision.follow(None, ())
 
-    def cordon(self, cordons: Mapping[Key, Mapping[str, int]], *, complete: bool) -> None:
-        """Replace the cordons of the listed revisions or, if `complete`, of all."""
+    def cordon(self, cordons: Mapping[Key, Mapping[str, int]], epochs: Mapping[int, int], *, complete: bool) -> None:
+        """Replace the cordons of the listed revisions or, if `complete`, of all, in the sender's shards."""
+        held = {shard: epoch for shard, epoch in epochs.items() if epoch >= self._epochs.get(shard, 0)}
+        self._epochs |= held
         if complete:
             cordoned = (key for key, revision in self.revisions.items() if revision.backends.cordons)
             cordons = {**{key: {} for key in cordoned}, **cordons}
         for key, tokens in cordons.items():
-            if tokens or key in self.revisions:
+            if shard_of(key) in held and (tokens or key in self.revisions):
                 self._revision(key).cordon(tokens)
 
     async def run(self) -> None:

@@ -40,6 +40,12 @@ class Activators:
     def running(self) -> Collection[PodRecord]:
         return self._pods.values()
 
+    def has_address(self, ip: str) -> bool:
+        return any(pod.ip == ip for pod in self._pods.values())
+
+    def waited_for(self) -> list[Key]:
+        return [key for key, reports in self._demands.items() if any(each.waiting for each in reports.values())]
+
     def ready(self) -> list[PodRecord]:
         return [pod for pod in self._pods.values() if pod.ready and pod.active]
 

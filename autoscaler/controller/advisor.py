@@ -33,6 +33,7 @@ class Advisor:
         self._table.advise(revision.row, *revision.panel.recommend(Question(fleet, now, revision.read_at(now))))
         report_shadows(revision, self._events)
         asleep = not (fleet.pods or fleet.load.waiting or fleet.load.stable)
+        revision.has_learned = revision.has_learned or not asleep
         revision.advice_due_at = now + revision.panel.advice_lasts_s()[0] if asleep else now
 
     def situation(self, revision: Revision, deployment: Deployment, now: float) -> Situation:
@@ -75,6 +76,7 @@ class Advisor:
                 marked=is_marked(member.pod),
                 drained=self._drained(revision, member, now - timeout_s),
                 replica_set=member.pod.replica_set,
+                held_since=revision.earlier_holds.get(uid),
             )
             for uid, member in revision.members.items()
         )
@@ -102,11 +104,10 @@ class Advisor:
 
     def _fleet(self, revision: Revision, now: float) -> Fleet:
         demands, cordons = self._activators.demands(revision.key), revision.plan.descent.cordons
-        wall_time = time.time()
         pods = tuple(
             Pod(
                 name=member.pod.key.name,
-                age_s=max(0, wall_time - member.pod.created_at),
+                age_s=max(0, now - member.pod.created_at),
                 ready=member.pod.ready,
                 started=member.started,
                 cordoned=uid in cordons,
@@ -122,7 +123,7 @@ class Advisor:
         return Fleet(
             name=revision.key.name,
             namespace=revision.key.namespace,
-            now=wall_time,
+            now=time.time(),
             replicas=int(self._table.facts.replicas[revision.row]),
             reachable=revision.autoscaler.reachable,
             pods=pods,

@@ -33,6 +33,7 @@ class Owned:
 
     key: Key
     uid: str
+    version: str
     owner: Json | None
     labels: Mapping[str, str]
     content: Json
@@ -108,7 +109,9 @@ def owner_reference(resource: Resource, kind: str, name: str, uid: str) -> Json:
 
 def _owned(manifest: Json, content: Json) -> Owned:
     meta = manifest["metadata"]
-    return Owned(key_of(manifest), meta["uid"], controller_of(manifest), meta.get("labels", {}), content)
+    return Owned(
+        key_of(manifest), meta["uid"], meta["resourceVersion"], controller_of(manifest), meta.get("labels", {}), content
+    )
 
 
 def _our_autoscaler(manifest: Json) -> PodAutoscaler | None:

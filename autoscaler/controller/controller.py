@@ -1,30 +1,39 @@
 """Wires the parts together: changes become keys on a queue, and each second all revisions are decided."""
 
 import asyncio
+import gc
+import math
 import socket
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
-
-import aiohttp
+from contextvars import ContextVar
+from functools import partial
 
 from autoscaler import clock
+from autoscaler.controller.access import Doorman
 from autoscaler.controller.activators import Activators
 from autoscaler.controller.advisor import Advisor
 from autoscaler.controller.cluster import Cluster, Deployment, Owned
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.events import Events
-from autoscaler.controller.intake import Intake
+from autoscaler.controller.intake import Intake, is_credible
 from autoscaler.controller.link import Link
+from autoscaler.controller.marks import is_marked
+from autoscaler.controller.metrics import LINK_DROPPED
 from autoscaler.controller.publisher import Publisher
 from autoscaler.controller.queue import WorkQueue
 from autoscaler.controller.registry import Registry
 from autoscaler.controller.scaler import Scaler
 from autoscaler.controller.scraper import Scraper
-from autoscaler.kube.client import Api
+from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
 from autoscaler.plugins.library import Library
+from autoscaler.scraping.fetch import Session
+from autoscaler.sharding.shards import Shards
 from autoscaler.wire import link_pb2
+from autoscaler.wire.placement import shard_of
 from decider.counting.table import TICK_S
 from decider.removal.planner import Step
 
@@ -36,10 +45,21 @@ PUBLISHING_WORKERS = 16
 LINK_UP_S = 2.0
 # A lost activator's last demand stands this long, in case it is only reconnecting.
 LAST_DEMAND_S = 3.0
+# A handover waits this long for what has been learned to be written.
+SAVE_S = 0.4
+SAVE_CHECK_S = 10
+
+# The revision that the present task writes for.
+_subject: ContextVar[Key | None] = ContextVar("subject", default=None)
 
 
 class Controller:
-    def __init__(self, api: Api, session: aiohttp.ClientSession, cluster: Cluster, library: Library) -> None:
+    def __init__(
+        self, api: Api, lease_api: Api, session: Session, cluster: Cluster, library: Library, pod_name: str
+    ) -> None:
+        """`lease_api` is a client of its own, so that a renewal never waits behind other writes."""
+        self.shards = Shards(lease_api, cluster.namespace, pod_name, self)
+        api.may_write = self._may_write
         self._api, self._cluster, self._library = api, cluster, library
         self._events = Events(api)
         self._activators = Activators(cluster.namespace)
@@ -49,15 +69,14 @@ class Controller:
         self._intake = Intake(self._table)
         self._advisor = Advisor(cluster, self._table, self._activators, self._events)
         self._scraper = Scraper(session, self._touch)
-        self._link = Link(self)
-        publisher = Publisher(api, cluster, configuration, self._registry, self._activators, self._events)
-        self._publishing = WorkQueue(publisher.publish, PUBLISHING_WORKERS)
+        self._link = Link(self, Doorman(lease_api, cluster.namespace, self._activators.has_address).admit)
+        self._publisher = Publisher(api, cluster, configuration, self._registry, self._activators, self._events)
+        self._publishing = WorkQueue(partial(self._if_owned, self._publisher.publish), PUBLISHING_WORKERS)
         self._scaler = Scaler(
             api, cluster, self._registry, self._advisor, self._scraper, self._link, self._events, self._publishing.add
         )
-        self._scaling = WorkQueue(self._scaler.scale, SCALING_WORKERS)
+        self._scaling = WorkQueue(partial(self._if_owned, self._scaler.scale), SCALING_WORKERS)
         self._all_heard = asyncio.Event()
-        self.ready = False
 
         cluster.autoscalers.listen(self._autoscaler_changed)
         cluster.deployments.listen(self._deployment_changed)
@@ -65,28 +84,89 @@ class Controller:
         cluster.services.listen(self._owned_changed)
         cluster.endpoints.listen(self._owned_changed)
 
-    async def run(self, link_socket: socket.socket) -> None:
+    @property
+    def ready(self) -> bool:
+        """From the first Lease on. An API server that is away is no reason to cut the activators off."""
+        return self.shards.membership.valid_since < math.inf
+
+    async def run(self, link_socket: socket.socket, stop: asyncio.Event) -> None:
+        async with asyncio.TaskGroup() as group:
+            serving = group.create_task(self._serve(link_socket))
+            await stop.wait()
+            await self.shards.leave()
+            serving.cancel()
+
+    async def _serve(self, link_socket: socket.socket) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for cache in self._cluster.caches():
+            caches = [*self._cluster.caches(), self.shards.leases]
+            for cache in caches:
                 tasks.create_task(cache.run())
-            for cache in self._cluster.caches():
+            for cache in caches:
                 await cache.synced.wait()
+            # Keeps what has been read out of later collections, which shortens their pauses.
+            gc.freeze()
             self._configuration.plugins_changed()
             tasks.create_task(self._library.follow(self._configuration.plugins_changed))
-            # The link's first frame replaces every cordon, so half-finished scale-downs are found before it opens.
-            for autoscaler in self._cluster.autoscalers.all():
-                if found := self._registry.refresh(autoscaler.key, clock.now()):
-                    self._scaler.announce_cordons(found[0])
             async with await self._link.listen(link_socket):
                 if self._activators.ready():
                     with suppress(TimeoutError):
                         async with asyncio.timeout(LINK_UP_S):
                             await self._all_heard.wait()
-                for worker in (self._scaling, self._publishing, self._events):
+                for worker in (self._scaling, self._publishing, self._events, self.shards):
                     tasks.create_task(worker.run())
                 tasks.create_task(self._api.keep_warm())
-                self.ready = True
                 await self._beat()
+
+    def shards_gained(self, epochs: Mapping[int, int]) -> None:
+        cluster = self._cluster
+        # A claim replaces the shard's cordons, so half-finished scale-downs are found first.
+        for deployment in {pod.deployment for pod in cluster.pods.all() if is_marked(pod)}:
+            for autoscaler in cluster.autoscalers.group(deployment):
+                if shard_of(autoscaler.key) in epochs and (
+                    found := self._registry.refresh(autoscaler.key, clock.now())
+                ):
+                    self._scaler.announce_cordons(found[0])
+        self._link.claim(epochs)
+        for autoscaler in cluster.autoscalers.all():
+            if shard_of(autoscaler.key) in epochs:
+                self._scaling.add(autoscaler.key, urgent=bool(cluster.pods.group(autoscaler.deployment)))
+        # Those of revisions that have left the class, and are still to be handed over.
+        for service in cluster.services.all():
+            if shard_of(service.owner_key) in epochs:
+                self._scaling.add(service.owner_key)
+        for key in filter(self.shards.owns, self._activators.waited_for()):
+            self._scaling.add(key, urgent=True)
+
+    def shards_lost(self, shards: Collection[int]) -> None:
+        self._link.disclaim(shards)
+        for revision in [each for each in self._registry.all() if shard_of(each.key) in shards]:
+            self._registry.forget(revision)
+
+    async def save(self, shards: Collection[int]) -> None:
+        revisions = [each for each in self._registry.advised | self._registry.with_pods if shard_of(each.key) in shards]
+
+        async def save_some() -> None:
+            while revisions:
+                revision = revisions.pop()
+                try:
+                    await self._publisher.save(revision)
+                    await asyncio.sleep(0)
+                except ApiError:
+                    # Most likely a conflict with a write that the cache has yet to show.
+                    revisions.append(revision)
+                    await asyncio.sleep(SAVE_S / 20)
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SAVE_S):
+                await asyncio.gather(*(save_some() for _ in range(PUBLISHING_WORKERS)))
+
+    async def _if_owned(self, work: Callable[[Key], Awaitable[float | None]], key: Key) -> float | None:
+        _subject.set(key)
+        return await work(key) if self.shards.owns(key) else None
+
+    def _may_write(self) -> bool:
+        key = _subject.get()
+        return self.shards.membership.valid and (key is None or self.shards.owns(key))
 
     def activator_joined(self, name: str) -> None:
         self._forget_demand(name)
@@ -107,6 +187,9 @@ class Controller:
     def reported(self, activator: str, frame: link_pb2.WireStatMessages) -> None:
         now = clock.now()
         for message in frame.messages:
+            if not is_credible(message):
+                LINK_DROPPED.labels("report").inc()
+                continue
             key = Key(message.namespace, message.name)
             urgent = (
                 bool(activator)
@@ -115,6 +198,8 @@ class Controller:
             )
             revision = self._registry.get(key)
             if revision is None:
+                if urgent and self.shards.owns(key):
+                    self._scaling.add(key, urgent=True)
                 continue
             self._registry.note_demand(revision, now)
             revision.reported_at, urgent = now, urgent or revision.plan.step is Step.READING
@@ -154,6 +239,10 @@ class Controller:
             registry.note_demand(revision, now)
             if revision.plan.step is not Step.STEADY or not revision.autoscaler.reachable:
                 self._touch(revision.key)
+            elif (revision.panel.advises or revision.settings.spec.scale_down_delay_s) and (
+                int(now) + revision.row
+            ) % SAVE_CHECK_S == 0:
+                self._publishing.add(revision.key)
         self._intake.record_all(registry.by_row, now)
         if tick:
             table.tick(table.all_rows, now)
@@ -193,7 +282,8 @@ class Controller:
             self._touch(owned.owner_key)
 
     def _touch(self, key: Key) -> None:
-        self._scaling.add(key)
+        if self.shards.owns(key):
+            self._scaling.add(key)
 
     def _touch_users_of(self, deployment: Key) -> None:
         for autoscaler in self._cluster.autoscalers.group(deployment):

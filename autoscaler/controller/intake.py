@@ -1,14 +1,26 @@
 """Gathers a second's reports, and records them in the decider's windows in one step."""
 
-import math
-
 import numpy as np
 
 from autoscaler.controller.revision import Revision
+from autoscaler.kube.podautoscalers import LONGEST_TIMEOUT_S
 from autoscaler.scraping.queue_proxy import direct_load, is_plausible
 from autoscaler.wire import link_pb2
 from decider.counting.table import Table
 from decider.counting.windows import smoothed
+
+# Far above what one activator can hold, or finish in a second.
+MOST_REQUESTS = 10**6
+
+
+def is_credible(message: link_pb2.WireStatMessage) -> bool:
+    demand = message.demand
+    counts = max(demand.waiting, demand.running, demand.finished, *demand.running_by_pod.values())
+    return (
+        is_plausible(message.stat)
+        and counts <= MOST_REQUESTS
+        and 0 <= demand.service_seconds <= MOST_REQUESTS * LONGEST_TIMEOUT_S
+    )
 
 
 class Intake:
@@ -19,11 +31,9 @@ class Intake:
         self._loads: dict[Revision, float] = {}
 
     def add_report(self, revision: Revision, message: link_pb2.WireStatMessage) -> None:
-        if not is_plausible(message.stat):
-            return
         self.add(revision, direct_load(message.stat, counts_requests=revision.settings.counts_requests))
         demand = message.demand
-        finished = demand.finished if 0 < demand.service_seconds < math.inf else 0
+        finished = demand.finished if demand.service_seconds else 0
         revision.ledger.add(message.stat.request_count, finished, demand.service_seconds if finished else 0)
         if finished:
             revision.service_time_s = smoothed(revision.service_time_s, demand.service_seconds / finished)

@@ -1,21 +1,21 @@
 """The controller's end of the link: reports come up, and cordons go down."""
 
 import asyncio
-import logging
 import socket
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Protocol
 
 from google.protobuf.message import DecodeError
 from websockets.asyncio.server import Server, ServerConnection, broadcast, serve
 from websockets.exceptions import ConnectionClosed
+from websockets.http11 import Request, Response
 
+from autoscaler.controller.metrics import LINK_DROPPED
 from autoscaler.kube.resources import Key
 from autoscaler.wire import link_pb2
-from autoscaler.wire.ports import MAX_FRAME_BYTES
-
-log = logging.getLogger(__name__)
+from autoscaler.wire.placement import shard_of
+from autoscaler.wire.ports import LINK_AUDIENCE, MAX_FRAME_BYTES
 
 # An activator sends a frame each second.
 SILENCE_S = 5.0
@@ -28,27 +28,58 @@ class Listener(Protocol):
 
 
 class Link:
-    def __init__(self, listener: Listener) -> None:
-        self._listener = listener
+    def __init__(self, listener: Listener, admit: Callable[[str, str], Awaitable[str | None]]) -> None:
+        self._listener, self._admit = listener, admit
+        self._epochs: dict[int, int] = {}
         self._connections: set[ServerConnection] = set()
         self._by_name: dict[str, ServerConnection] = {}
         self._cordons: dict[Key, Mapping[str, int]] = {}
 
     async def listen(self, on: socket.socket) -> Server:
-        return await serve(self._serve, sock=on, compression=None, max_size=MAX_FRAME_BYTES, close_timeout=1)
+        return await serve(
+            self._serve,
+            sock=on,
+            process_request=self._check,
+            compression=None,
+            max_size=MAX_FRAME_BYTES,
+            close_timeout=1,
+        )
+
+    def claim(self, epochs: Mapping[int, int]) -> None:
+        """Speak for these shards from now on, replacing whatever their last holder had cordoned."""
+        self._epochs |= epochs
+        broadcast(self._connections, self._whole_set(epochs))
+
+    def disclaim(self, shards: Collection[int]) -> None:
+        """The activators keep these shards' cordons until their next holder speaks."""
+        self._epochs = {shard: epoch for shard, epoch in self._epochs.items() if shard not in shards}
+        self._cordons = {key: pods for key, pods in self._cordons.items() if shard_of(key) not in shards}
 
     def cordon(self, key: Key, cordons: Mapping[str, int]) -> None:
         """Set a revision's cordons, as pod UID to token."""
         if cordons == self._cordons.get(key, {}):
             return
         self._cordons[key] = cordons
-        broadcast(self._connections, _directives({key: cordons}, complete=False))
+        if (shard := shard_of(key)) in self._epochs:
+            broadcast(self._connections, _directives({key: cordons}, {shard: self._epochs[shard]}, complete=False))
         if not cordons:
             del self._cordons[key]
 
+    def _whole_set(self, epochs: Mapping[int, int]) -> bytes:
+        cordons = {key: pods for key, pods in self._cordons.items() if shard_of(key) in epochs}
+        return _directives(cordons, epochs, complete=True)
+
+    async def _check(self, connection: ServerConnection, request: Request) -> Response | None:
+        pod = await self._admit("".join(request.headers.get_all("Authorization")), connection.remote_address[0])
+        if pod is None:
+            LINK_DROPPED.labels("connection").inc()
+            return connection.respond(401, f"show an activator's token for the audience {LINK_AUDIENCE}\n")
+        connection.username = pod
+        return None
+
     async def _serve(self, connection: ServerConnection) -> None:
         self._connections.add(connection)
-        broadcast([connection], _directives(self._cordons, complete=True))
+        broadcast([connection], self._whole_set(self._epochs))
         name = None
         try:
             with suppress(ConnectionClosed, TimeoutError):
@@ -58,7 +89,7 @@ class Link:
                     if frame is None:
                         continue
                     if name is None and frame.activator:
-                        name = frame.activator
+                        name = connection.username or frame.activator
                         self._by_name[name] = connection
                         self._listener.activator_joined(name)
                     if name is None or self._by_name.get(name) is connection:
@@ -74,12 +105,12 @@ def _decode(data: bytes | str) -> link_pb2.WireStatMessages | None:
     with suppress(DecodeError):
         if isinstance(data, bytes):
             return link_pb2.WireStatMessages.FromString(data)
-    log.warning("dropped a frame that is not a WireStatMessages")
+    LINK_DROPPED.labels("frame").inc()
     return None
 
 
-def _directives(cordons: Mapping[Key, Mapping[str, int]], *, complete: bool) -> bytes:
+def _directives(cordons: Mapping[Key, Mapping[str, int]], epochs: Mapping[int, int], *, complete: bool) -> bytes:
     revisions = [
         link_pb2.Directive(namespace=key.namespace, name=key.name, cordons=pods) for key, pods in cordons.items()
     ]
-    return link_pb2.Directives(revisions=revisions, complete=complete).SerializeToString()
+    return link_pb2.Directives(revisions=revisions, complete=complete, epochs=epochs).SerializeToString()

@@ -19,4 +19,4 @@ def marking(pod: PodRecord, *, marked: bool) -> Json:
         annotations = {COST_KEY: LOWEST_COST, EARLIER_COST_KEY: pod.annotations.get(COST_KEY)}
     else:
         annotations = {COST_KEY: pod.annotations.get(EARLIER_COST_KEY), EARLIER_COST_KEY: None}
-    return {"metadata": {"uid": pod.uid, "annotations": annotations}}
+    return {"metadata": {"resourceVersion": pod.version, "annotations": annotations}}

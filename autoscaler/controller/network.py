@@ -79,5 +79,7 @@ class Network:
             )
         if owner.get("uid") != autoscaler.uid or found.content != content or not labels.items() <= found.labels.items():
             cache.accept(
-                await self._api.patch(resource.path(*key), {"metadata": {**metadata, "uid": found.uid}, **content})
+                await self._api.patch(
+                    resource.path(*key), {"metadata": {**metadata, "resourceVersion": found.version}, **content}
+                )
             )

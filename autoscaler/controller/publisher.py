@@ -7,6 +7,7 @@ import math
 from collections.abc import Collection, Mapping
 
 from autoscaler import clock
+from autoscaler.controller import saved
 from autoscaler.controller.activators import Activators
 from autoscaler.controller.answers import new_answers
 from autoscaler.controller.cluster import Cluster
@@ -71,13 +72,33 @@ class Publisher:
             return BLOCKED_RETRY_S
         if self._registry.get(key) is not revision:
             return None
-        await self._write(revision.autoscaler, self._status(revision), new_answers(revision))
+        await self._write_status(revision)
         if self._handover.leftovers(key):
             starting = self._registry.table.decision(revision.row).want > 0 and not revision.serving()
             if starting or clock.now() < revision.adopted_at + max(revision.settings.spec.grace_s, LEFTOVERS_S):
                 return BLOCKED_RETRY_S
             await self._handover.remove_leftovers(key)
         return None
+
+    async def save(self, revision: Revision) -> None:
+        """Write what the next holder of its shard should not have to learn again."""
+        if saved.changes(revision, self._registry.table, clock.now(), leaving=True):
+            await self._write_status(revision, leaving=True)
+
+    async def _write_status(self, revision: Revision, *, leaving: bool = False) -> None:
+        if (latest := self._cluster.autoscalers.get(revision.key)) and latest.uid == revision.autoscaler.uid:
+            revision.autoscaler = latest
+        now = clock.now()
+        notes = saved.changes(revision, self._registry.table, now, leaving=leaving)
+        if notes:
+            revision.stored = (
+                *revision.stored[-3:],
+                saved.stored_in(revision.autoscaler),
+                saved.stored_in(revision.autoscaler, notes),
+            )
+        await self._write(revision.autoscaler, self._status(revision), notes | new_answers(revision))
+        if saved.LEARNED_KEY in notes:
+            revision.learned_saved_at, revision.has_learned = now, False
 
     def _backends(self, revision: Revision) -> Collection[PodRecord]:
         pods, spec = revision.serving(), revision.settings.spec
@@ -118,7 +139,10 @@ class Publisher:
     ) -> None:
         status = {**status, "metricsServiceName": "", "observedGeneration": autoscaler.generation}
         if notes or any(autoscaler.status.get(name) != value for name, value in status.items()):
-            change = {"metadata": {"uid": autoscaler.uid}, "status": {**status, "annotations": notes or {}}}
+            change = {
+                "metadata": {"resourceVersion": autoscaler.version},
+                "status": {**status, "annotations": notes or {}},
+            }
             self._cluster.autoscalers.accept(
                 await self._api.patch(POD_AUTOSCALERS.path(*autoscaler.key, "status"), change)
             )

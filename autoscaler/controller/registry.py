@@ -2,24 +2,27 @@
 
 import math
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from functools import partial
 
 from autoscaler.controller.activators import Activators
+from autoscaler.controller.adoption import adopt
 from autoscaler.controller.cluster import Cluster, Deployment
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.events import Events, about
-from autoscaler.controller.marks import is_marked
-from autoscaler.controller.revision import NO_PLAN, Revision
-from autoscaler.controller.status import Problem, resumed_phase
+from autoscaler.controller.revision import FRESH_STAT_S, Revision
+from autoscaler.controller.saved import stored_in
+from autoscaler.controller.status import Problem
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.resources import Key
 from autoscaler.plugins.panel import Panel
+from autoscaler.settings.keys import setting_annotations
 from autoscaler.settings.resolve import Settings, Subject, resolve
 from decider.counting.table import Table
-from decider.removal.planner import Descent
 
 MOST_FAULT_EVENTS = 10
+# After its first window, an adopted revision has this long to find its pods held again, for their ages to count.
+EARLIER_HOLDS_S = 60
+LATE_STATE_S = 10
 
 
 class Registry:
@@ -72,7 +75,7 @@ class Registry:
         autoscaler, revision = self._cluster.autoscalers.get(key), self._by_key.get(key)
         deployment = autoscaler and self.target(autoscaler)
         if autoscaler is None or not isinstance(deployment, Deployment):
-            self._forget(revision)
+            self.forget(revision)
             return None
         pods = [pod for pod in self._cluster.pods.group(deployment.key) if pod.active]
         subject = Subject(
@@ -80,24 +83,20 @@ class Registry:
         )
         source = (subject, self._configuration.defaults)
 
+        if revision and now - revision.adopted_at < LATE_STATE_S and stored_in(autoscaler) not in revision.stored:
+            # The watch on Leases ran ahead of this one, and the last holder's parting write has only now been seen.
+            self.forget(revision)
+            revision = None
         if revision is None or (revision.autoscaler.uid, revision.autoscaler.deployment) != (
             autoscaler.uid,
             deployment.key,
         ):
-            self._forget(revision)
-            settings = resolve(*source)
-            row = self.table.add(settings.spec, now, ready=sum(pod.ready for pod in pods), replicas=deployment.replicas)
-            if resumed := resumed_phase(autoscaler, now):
-                self.table.resume(
-                    row, resumed.phase, resumed.since, initialized=resumed.initialized, timed_out=resumed.timed_out
-                )
-            revision = self._by_key[key] = self.by_row[row] = Revision(
-                autoscaler, row, settings, source, now, Panel(partial(self._touch, key))
+            self.forget(revision)
+            warn = partial(self._events.warn, about(autoscaler), "UnreadableState")
+            revision = adopt(
+                autoscaler, source, pods, deployment.replicas, self.table, Panel(partial(self._touch, key)), now, warn
             )
-            revision.follow(pods, now, first_look=True)
-            # Marks mean that a scale-down was under way, and those pods get no requests until it is settled.
-            if cordons := {pod.uid: now for pod in pods if is_marked(pod)}:
-                revision.plan = replace(NO_PLAN, descent=Descent(cordons=cordons))
+            self._by_key[key] = self.by_row[revision.row] = revision
             self._apply(revision, None)
         elif revision.resolved_from != source:
             before, revision.resolved_from = revision.settings, source
@@ -112,6 +111,8 @@ class Registry:
         self._note_route(revision, now)
         self.note_demand(revision, now)
         self._note_lingering(revision, now)
+        if now - revision.adopted_at > revision.settings.spec.stable_window_s + EARLIER_HOLDS_S:
+            revision.earlier_holds.clear()
         return revision, deployment
 
     def note_demand(self, revision: Revision, now: float) -> None:
@@ -124,7 +125,15 @@ class Registry:
         if revision.autoscaler.reachable or facts.waiting[row]:
             revision.lingering_since = None
         elif not revision.abandoned:
-            revision.lingering_since = (revision.lingering_since or now) if facts.running[row] else None
+            # Just after adoption, nothing is known of its requests yet.
+            unknown = now - revision.adopted_at < FRESH_STAT_S
+            revision.lingering_since = (
+                (revision.lingering_since or now)
+                if facts.running[row]
+                else revision.lingering_since
+                if unknown
+                else None
+            )
         abandoned = now >= (revision.abandon_at or math.inf)
         if abandoned and not revision.abandoned:
             message = "No route leads here, and max-hold has ended the wait for the requests that are still open"
@@ -152,6 +161,13 @@ class Registry:
             self.table.windows.clear(revision.rows)
         revision.panel.seat(settings.policy)
         revision.advice_due_at = 0
+        bad, given = (
+            {fault.key for fault in settings.faults},
+            setting_annotations(revision.resolved_from[0].annotations),
+        )
+        revision.good_annotations = {key: text for key, text in given.items() if key not in bad} | {
+            key: text for key, text in revision.good_annotations.items() if key in bad
+        }
         (self.advised.add if revision.panel.advises else self.advised.discard)(revision)
         if not revision.panel.advises:
             self.table.advise(revision.row)
@@ -160,7 +176,7 @@ class Registry:
                 about(revision.autoscaler), "BadAnnotation", f"PodAutoscaler {revision.key}: annotation {fault}"
             )
 
-    def _forget(self, revision: Revision | None) -> None:
+    def forget(self, revision: Revision | None) -> None:
         if revision:
             del self._by_key[revision.key], self.by_row[revision.row]
             self.with_pods.discard(revision)

@@ -1,6 +1,7 @@
 """What the controller remembers about one revision."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from statistics import fmean
@@ -60,6 +61,13 @@ class Revision:
     held: frozenset[str] = frozenset()
     advice_due_at: float = 0.0
     reported_at: float = 0.0
+    # The annotations as they last were without fault, and the holds' ages as an earlier controller left them.
+    good_annotations: Mapping[str, str] = field(default_factory=dict)
+    earlier_holds: dict[str, float] = field(default_factory=dict)
+    # What it was adopted with, and what this controller has lately sent to be stored.
+    stored: tuple[int, ...] = ()
+    has_learned: bool = False
+    learned_saved_at: float = 0.0
     shadow_verdicts: dict[Seat, str | None] = field(default_factory=dict)
     # Since when open requests have kept pods that no route leads to, and whether `max-hold` has ended that.
     lingering_since: float | None = None

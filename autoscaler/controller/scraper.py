@@ -4,18 +4,17 @@ import asyncio
 import random
 from collections.abc import Callable, Coroutine
 
-import aiohttp
-
 from autoscaler import clock
 from autoscaler.controller.revision import Member, Revision
 from autoscaler.kube.resources import Key
+from autoscaler.scraping.fetch import Session
 from autoscaler.scraping.pod_metrics import read_metrics
 from autoscaler.scraping.queue_proxy import read_stat, sample_size
 from decider.removal.planner import Step
 
 
 class Scraper:
-    def __init__(self, session: aiohttp.ClientSession, on_news: Callable[[Key], None]) -> None:
+    def __init__(self, session: Session, on_news: Callable[[Key], None]) -> None:
         self._session, self._on_news = session, on_news
         self._tasks: set[asyncio.Task[None]] = set()
 

@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import os
+import secrets
 import signal
 import socket
-from contextlib import suppress
 from pathlib import Path
 
 import uvloop
@@ -14,30 +14,38 @@ from aiohttp import web
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.controller import Controller
 from autoscaler.kube.client import Api
-from autoscaler.kube.credentials import load_credentials
+from autoscaler.kube.credentials import Credentials, load_credentials
 from autoscaler.plugins.library import Library
-from autoscaler.scraping.fetch import scrape_session
+from autoscaler.scraping.fetch import Session
 from autoscaler.wire.ports import ADMIN_PORT, LINK_PORT
+from autoscaler.wire.process import metrics_page, raise_file_limit
 
 
-def run(namespace: str, config_namespace: str, plugin_folder: Path) -> None:
+def run(namespace: str, config_namespace: str, plugin_folder: Path, credentials: Credentials | None = None) -> None:
+    raise_file_limit()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("websockets").setLevel(logging.WARNING)
-    with suppress(asyncio.CancelledError):
-        uvloop.run(_serve(namespace, config_namespace, plugin_folder))
+    uvloop.run(_serve(namespace, config_namespace, plugin_folder, credentials))
 
 
-async def _serve(namespace: str, config_namespace: str, plugin_folder: Path) -> None:
-    main = asyncio.current_task()
-    assert main
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
-    async with Api(await load_credentials()) as api, scrape_session() as session, Library(plugin_folder) as library:
-        controller = Controller(api, session, Cluster(api, namespace, config_namespace), library)
+async def _serve(namespace: str, config_namespace: str, plugin_folder: Path, credentials: Credentials | None) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    credentials = credentials or await load_credentials()
+    pod_name = os.environ.get("POD_NAME") or f"process-{secrets.token_hex(4)}"
+    async with (
+        Api(credentials) as api,
+        Api(credentials) as lease_api,
+        Session() as session,
+        Library(plugin_folder) as library,
+    ):
+        controller = Controller(api, lease_api, session, Cluster(api, namespace, config_namespace), library, pod_name)
         admin = web.AppRunner(_admin(controller), access_log=None, shutdown_timeout=1)
         await admin.setup()
         await web.SockSite(admin, _bound(ADMIN_PORT)).start()
         try:
-            await controller.run(_bound(LINK_PORT))
+            await controller.run(_bound(LINK_PORT), stop)
         finally:
             await admin.cleanup()
 
@@ -50,7 +58,7 @@ def _admin(controller: Controller) -> web.Application:
         return web.Response(text="ok") if controller.ready else web.Response(status=503, text="reading the cluster")
 
     app = web.Application()
-    app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready)])
+    app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics_page)])
     return app
 
 

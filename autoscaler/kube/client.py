@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Self
 
@@ -36,6 +36,8 @@ class Api:
 
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
+        # Asked just before each write.
+        self.may_write: Callable[[], bool] = lambda: True
         self._authorization: str | None = None
         self._authorized_until = 0.0
         self._session = aiohttp.ClientSession(
@@ -129,6 +131,8 @@ class Api:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             headers = {"Content-Type": content_type, "User-Agent": "podtide", **await self._identity()}
+            if method != "GET" and not self.may_write():
+                raise ApiError(f"{method} {path}: not sent, since this controller's Lease is not current", 409)
             async with self._session.request(
                 method,
                 self._credentials.server + path,

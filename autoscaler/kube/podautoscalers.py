@@ -23,6 +23,7 @@ _HOST = re.compile(r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0
 class PodAutoscaler:
     key: Key
     uid: str
+    version: str
     generation: int
     created_at: float
     labels: Mapping[str, str]
@@ -47,6 +48,7 @@ def parse_pod_autoscaler(manifest: Json) -> PodAutoscaler:
     return PodAutoscaler(
         key=key,
         uid=meta["uid"],
+        version=meta["resourceVersion"],
         generation=meta["generation"],
         created_at=parse_time(meta["creationTimestamp"]),
         labels=meta.get("labels", {}),

@@ -38,6 +38,7 @@ class PodRecord:
     app_port: int
     # Not ready yet, and its queue-proxy waits for nothing more than the app's port to open.
     ready_when_listening: bool = False
+    version: str = ""
 
     @property
     def active(self) -> bool:
@@ -93,6 +94,7 @@ def parse_pod(pod: Json) -> PodRecord | None:
         has_queue_proxy=len(apps) < len(spec["containers"]),
         probes_directly="exec" not in app.get("readinessProbe", {}) and not any("startupProbe" in c for c in apps),
         app_port=app_port,
+        version=meta.get("resourceVersion", ""),
         ready_when_listening=not ready and _has_default_probe(spec["containers"], app_port),
     )
 

@@ -48,6 +48,8 @@ class Plugin:
     stateful: bool
     # By the dashed name that a policy uses.
     options: Mapping[str, Option]
+    # To read a built-in plugin's saved state.
+    state_type: Any = field(default=Any, compare=False)
     # One or the other: the function itself, or the way to call it in a worker.
     function: Callable[..., Any] | None = field(default=None, compare=False)
     remote: Callable[[object, bool], Awaitable[Any]] | None = field(default=None, compare=False)
@@ -86,6 +88,7 @@ def describe(function: Callable[..., Any], source: str) -> Plugin:
         source=source,
         stateful=len(positional) == 2,
         options={p.name.replace("_", "-"): _option(p, hints) for p in parameters if p.kind is p.KEYWORD_ONLY},
+        state_type=hints.get("state", Any) if source == BUILT_IN else Any,
         function=function,
     )
 

@@ -91,4 +91,7 @@ class Seat:
 
     def _fail(self, failure: str, now: float) -> None:
         self.answer, self.failure, self.retry_at = None, failure, now + self._pause_s
+        if self.entry.plugin.function or self._pause_s == LONGEST_RETRY_S:
+            # A state from an earlier controller, or an earlier version of the plugin, may be the cause.
+            self.state = None
         self._pause_s = min(2 * self._pause_s, LONGEST_RETRY_S)

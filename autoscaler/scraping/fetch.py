@@ -1,45 +1,139 @@
-"""Bounded GETs to a pod's own IP."""
+"""Bounded GETs to a pod's own IP, on connections that stay open. aiohttp would take several times the CPU."""
 
-import aiohttp
-from yarl import URL
+import asyncio
+from typing import Self, cast
+
+import httptools
 
 from autoscaler.kube.pods import host_port
 
 SCRAPE_TIMEOUT_S = 2.0
+IDLE_S = 10.0
+MOST_HEAD_BYTES = 2**16
+_REQUEST = "GET {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: podtide\r\nAccept: {}\r\nAccept-Encoding: identity\r\n\r\n"
+_BROKEN = "gave no complete HTTP reply"
 
 
 class ScrapeError(Exception):
     """The message is the same each time for one cause, so that it can stand in a condition."""
 
 
-def scrape_session() -> aiohttp.ClientSession:
-    # No limit on connections: pods that hang must not use up those of other revisions.
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(SCRAPE_TIMEOUT_S),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        auto_decompress=False,
-        headers={"User-Agent": "podtide", "Accept-Encoding": "identity"},
-    )
+class _Connection(asyncio.Protocol):
+    transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self._parser = httptools.HttpResponseParser(self)
+        self._reply: asyncio.Future[bytes | str] | None = None
+        self._body = bytearray()
+        self._most_bytes = self.received = 0
+        self._framed = self._ends_by_close = False
+        self.used = True
+
+    def send(self, request: bytes, most_bytes: int) -> asyncio.Future[bytes | str]:
+        """The future gets the body, or what went wrong."""
+        self._reply, self._most_bytes, self.received, self.used = asyncio.Future(), most_bytes, 0, True
+        self._framed = self._ends_by_close = False
+        self.transport.write(request)
+        return self._reply
+
+    def fail(self, failure: str) -> None:
+        self.transport.abort()
+        self._settle(failure)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self.received += len(data)
+        if self._reply is None:
+            self.transport.abort()
+        elif self.received > self._most_bytes + MOST_HEAD_BYTES:
+            self.fail(f"sent more than {self._most_bytes} bytes")
+        else:
+            try:
+                self._parser.feed_data(data)
+            except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+                self.fail(_BROKEN)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._settle(bytes(self._body) if self._ends_by_close and error is None else _BROKEN)
+        # The parser refers back to this object.
+        del self._parser
+
+    def on_header(self, name: bytes, _: bytes) -> None:
+        self._framed = self._framed or name.lower() in (b"content-length", b"transfer-encoding")
+
+    def on_headers_complete(self) -> None:
+        self._ends_by_close = not self._framed
+        if (status := self._parser.get_status_code()) != 200:
+            self.fail(f"answered {status}{', and redirects are not followed' * (status // 100 == 3)}")
+
+    def on_body(self, data: bytes) -> None:
+        self._body += data
+        if len(self._body) > self._most_bytes:
+            self.fail(f"sent more than {self._most_bytes} bytes")
+
+    def on_message_complete(self) -> None:
+        self._settle(bytes(self._body))
+        if not self._parser.should_keep_alive():
+            self.transport.close()
+
+    def _settle(self, outcome: bytes | str) -> None:
+        reply, self._reply = self._reply, None
+        self._body.clear()
+        if reply and not reply.done():
+            reply.set_result(outcome)
 
 
-async def fetch(session: aiohttp.ClientSession, ip: str, port: int, path: str, accept: str, most_bytes: int) -> bytes:
-    url = URL(f"http://{host_port(ip, port)}{path}", encoded=True)
-    try:
-        async with session.get(url, headers={"Accept": accept}, allow_redirects=False) as reply:
-            if reply.status != 200:
-                raise ScrapeError(
-                    f"answered {reply.status}{', and redirects are not followed' * (reply.status // 100 == 3)}"
-                )
-            body = bytearray()
-            async for chunk in reply.content.iter_any():
-                body += chunk
-                if len(body) > most_bytes:
-                    raise ScrapeError(f"sent more than {most_bytes} bytes")
-            return bytes(body)
-    except TimeoutError:
-        raise ScrapeError(f"did not answer within {SCRAPE_TIMEOUT_S:g}s") from None
-    except aiohttp.ClientConnectorError:
-        raise ScrapeError("took no connection") from None
-    except aiohttp.ClientError:
-        raise ScrapeError("gave no complete HTTP reply") from None
+class Session:
+    """An async context manager. It has no limit on connections: pods that hang must not use up those of others."""
+
+    async def __aenter__(self) -> Self:
+        self._loop = asyncio.get_running_loop()
+        self._idle: dict[tuple[str, int, str], _Connection] = {}
+        self._sweep()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._next_sweep.cancel()
+        for connection in self._idle.values():
+            connection.transport.abort()
+
+    async def fetch(self, ip: str, port: int, path: str, accept: str, most_bytes: int) -> bytes:
+        request, ends_at = (
+            _REQUEST.format(path, host_port(ip, port), accept).encode(),
+            self._loop.time() + SCRAPE_TIMEOUT_S,
+        )
+        late = f"did not answer within {SCRAPE_TIMEOUT_S:g}s"
+        kept = self._idle.pop((ip, port, path), None)
+        while True:
+            connection = kept if kept and not kept.transport.is_closing() else await self._dial(ip, port, ends_at, late)
+            timer = self._loop.call_at(ends_at, connection.fail, late)
+            outcome = await connection.send(request, most_bytes)
+            timer.cancel()
+            if isinstance(outcome, bytes):
+                if (other := self._idle.setdefault((ip, port, path), connection)) is not connection:
+                    connection.transport.close()
+                    other.used = True
+                return outcome
+            # The pod may have closed a kept connection just as it was used.
+            if connection is not kept or connection.received or outcome == late:
+                raise ScrapeError(outcome)
+            kept = None
+
+    async def _dial(self, ip: str, port: int, ends_at: float, late: str) -> _Connection:
+        try:
+            async with asyncio.timeout_at(ends_at):
+                connection = (await self._loop.create_connection(_Connection, ip, port))[1]
+        except OSError as error:
+            raise ScrapeError(late if isinstance(error, TimeoutError) else "took no connection") from None
+        if connection.transport.is_closing():
+            raise ScrapeError(_BROKEN)
+        return connection
+
+    def _sweep(self) -> None:
+        for key, connection in list(self._idle.items()):
+            if not connection.used:
+                self._idle.pop(key).transport.close()
+            connection.used = False
+        self._next_sweep = self._loop.call_later(IDLE_S, self._sweep)

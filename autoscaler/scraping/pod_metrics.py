@@ -5,10 +5,8 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-import aiohttp
-
 from autoscaler.kube.pods import PodRecord
-from autoscaler.scraping.fetch import ScrapeError, fetch
+from autoscaler.scraping.fetch import ScrapeError, Session
 from autoscaler.scraping.prometheus import MOST_BYTES, Metrics, Rates, parse_page, relevant_lines
 from autoscaler.settings.policy import Scrape
 
@@ -33,7 +31,7 @@ class Reading:
 
 
 async def read_metrics(
-    session: aiohttp.ClientSession,
+    session: Session,
     pod: PodRecord,
     scrape: Scrape,
     names: Collection[str] | None,
@@ -42,7 +40,7 @@ async def read_metrics(
 ) -> None:
     port = scrape.port or pod.app_port
     try:
-        body = await fetch(session, pod.ip or "", port, scrape.path, "text/plain;version=0.0.4", MOST_BYTES)
+        body = await session.fetch(pod.ip or "", port, scrape.path, "text/plain;version=0.0.4", MOST_BYTES)
         lines = relevant_lines(body, names)
         page = parse_page(lines) if len(lines) <= LINES_PARSED_IN_LINE else await asyncio.to_thread(parse_page, lines)
         reading.metrics, reading.failure = reading.rates.metrics(page, now), None

@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass
 
-import aiohttp
 from google.protobuf.message import DecodeError
 
-from autoscaler.scraping.fetch import ScrapeError, fetch
+from autoscaler.scraping.fetch import ScrapeError, Session
 from autoscaler.wire import link_pb2
 from decider.counting.windows import LARGEST_LOAD
 
@@ -42,11 +41,9 @@ def direct_load(stat: link_pb2.Stat, *, counts_requests: bool) -> float:
     return max(stat.average_concurrent_requests - stat.average_proxied_concurrent_requests, 0)
 
 
-async def read_stat(
-    session: aiohttp.ClientSession, ip: str, reading: ProxyReading, now: float, port: int = STATS_PORT
-) -> None:
+async def read_stat(session: Session, ip: str, reading: ProxyReading, now: float, port: int = STATS_PORT) -> None:
     try:
-        stat = _decode(await fetch(session, ip, port, "/metrics", "application/protobuf", MOST_BYTES))
+        stat = _decode(await session.fetch(ip, port, "/metrics", "application/protobuf", MOST_BYTES))
     except ScrapeError as error:
         reading.stat, reading.failure, reading.quiet_since = None, f"{error} at :{port}/metrics", math.inf
     else:

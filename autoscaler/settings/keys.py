@@ -131,6 +131,14 @@ def read_annotations(annotations: Mapping[str, str], last_good: Values) -> tuple
     return values, faults
 
 
+def setting_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
+    return {
+        key: text
+        for key, text in annotations.items()
+        if _LEGACY.get(key, key) in ANNOTATIONS and key not in QUESTION_KEYS
+    }
+
+
 def read_config_map(name: str, data: Mapping[str, str], last_good: Values) -> tuple[Values, list[Fault]]:
     """Return a value for each of this ConfigMap's keys."""
     values: Values = {}

@@ -68,12 +68,21 @@ class Demand(_message.Message):
     def __init__(self, waiting: _Optional[int] = ..., running: _Optional[int] = ..., running_by_pod: _Optional[_Mapping[str, int]] = ..., drained: _Optional[_Iterable[int]] = ..., finished: _Optional[int] = ..., service_seconds: _Optional[float] = ...) -> None: ...
 
 class Directives(_message.Message):
-    __slots__ = ("revisions", "complete")
+    __slots__ = ("revisions", "complete", "epochs")
+    class EpochsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: int
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[int] = ...) -> None: ...
     REVISIONS_FIELD_NUMBER: _ClassVar[int]
     COMPLETE_FIELD_NUMBER: _ClassVar[int]
+    EPOCHS_FIELD_NUMBER: _ClassVar[int]
     revisions: _containers.RepeatedCompositeFieldContainer[Directive]
     complete: bool
-    def __init__(self, revisions: _Optional[_Iterable[_Union[Directive, _Mapping]]] = ..., complete: _Optional[bool] = ...) -> None: ...
+    epochs: _containers.ScalarMap[int, int]
+    def __init__(self, revisions: _Optional[_Iterable[_Union[Directive, _Mapping]]] = ..., complete: _Optional[bool] = ..., epochs: _Optional[_Mapping[int, int]] = ...) -> None: ...
 
 class Directive(_message.Message):
     __slots__ = ("namespace", "name", "cordons")

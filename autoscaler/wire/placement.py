@@ -1,10 +1,18 @@
-"""Which activators a revision uses. Everyone who sees the same activators gets the same order."""
+"""Which shard a revision is in, and which activators it uses. Everyone works both out alike."""
 
+import zlib
 from collections.abc import Iterable
 from hashlib import blake2b
 
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
+
+# Controllers of different releases run side by side in an upgrade, so neither this nor the hash may change.
+SHARDS = 16
+
+
+def shard_of(revision: Key) -> int:
+    return zlib.crc32(f"{revision.namespace}/{revision.name}".encode()) % SHARDS
 
 
 def ranked(revision: Key, activators: Iterable[PodRecord]) -> list[PodRecord]:

@@ -76,8 +76,8 @@ async def beside_knative(stack: AsyncExitStack) -> list[Proxy]:
         served, held = [(await stack.enter_async_context(each)).first for each in services]
         await until(lambda: served.pods and held.pods and served.backends)  # noqa: B023
         activator = served.find(ENDPOINTS)["subsets"][0]["addresses"][0]
-        if served.backends != held.backends or not (pid := pid_of_pod(activator["targetRef"]["name"])):
-            raise ClusterError(f"Run one activator of {name}'s, as a process that this host can see.")
+        if len(knative.activators) > 1 or not (pid := pid_of_pod(activator["targetRef"]["name"])):
+            raise ClusterError("Scale each activator to one replica, and run it as a process that this host can see.")
         fields = (_naming(*each.key) for each in (served, held))
         proxies.append(Proxy(name, pid, (activator["ip"], ACTIVATOR_HTTP1_PORT), *fields))
     (pod,) = knative.pods.group(served.deployment)

@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: activator
 spec:
-  replicas: 1
+  replicas: 2
   # The new pod is ready before the old one starts to drain.
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
@@ -18,6 +18,13 @@ spec:
     spec:
       serviceAccountName: activator
       enableServiceLinks: false
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector: {matchLabels: {podtide.dev/component: activator}}
       # Time for held and streaming requests to finish.
       terminationGracePeriodSeconds: 600
       securityContext:
@@ -55,3 +62,10 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: link-token, mountPath: /var/run/secrets/podtide, readOnly: true}
+      volumes:
+        - name: link-token
+          projected:
+            sources:
+              - serviceAccountToken: {path: link-token, audience: podtide-link, expirationSeconds: 3600}

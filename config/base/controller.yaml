@@ -3,9 +3,9 @@ kind: Deployment
 metadata:
   name: controller
 spec:
-  replicas: 1
-  # Two controllers at once would both write.
-  strategy: {type: Recreate}
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       podtide.dev/component: controller
@@ -17,6 +17,13 @@ spec:
     spec:
       serviceAccountName: controller
       enableServiceLinks: false
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector: {matchLabels: {podtide.dev/component: controller}}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

@@ -11,3 +11,4 @@ resources:
   - activator-rbac.yaml
   - activator.yaml
   - disruption-budgets.yaml
+  - network-policies.yaml

@@ -40,6 +40,17 @@ class Delay(Columns):
         self.latest[row] = 0
         self._publish(row)
 
+    def earlier(self, row: int) -> list[tuple[int, int]]:
+        """The counts above the latest that still stand, highest first, and when each was last asked for."""
+        return [
+            (int(count), int(slot * SLOT_S)) for count, slot in self._earlier.get(row, ()) if count > self.latest[row]
+        ]
+
+    def restore(self, row: int, earlier: list[tuple[int, float]]) -> None:
+        if self.slots[row]:
+            self._earlier[row] = deque((count, at // SLOT_S) for count, at in earlier)
+            self._publish(row)
+
     def apply(self, rows: Rows, counts: Array, now: float | Array) -> Array:
         delayed = self.slots[rows] > 0
         if not delayed.any():

@@ -127,7 +127,11 @@ def _descend(descent: Descent, seen: Situation, now: float, *, all_at_once: bool
     # Pods behind a pinned one could not go before it, so they keep serving.
     victims = list(takewhile(lambda pod: not pod.pinned, surplus))
     cordons = {pod.uid: descent.cordons.get(pod.uid, now) for pod in victims}
-    held_since = {pod.uid: descent.held_since.get(pod.uid, now) for pod in surplus if pod.hold or pod.uid in overdue}
+    held_since = {
+        pod.uid: descent.held_since.get(pod.uid, pod.held_since or now)
+        for pod in surplus
+        if pod.hold or pod.uid in overdue
+    }
     drain_ends = {uid: since + seen.drain_timeout_s for uid, since in cordons.items()}
     removable = {pod.uid for pod in victims if not pod.hold and (pod.drained or now >= drain_ends[pod.uid])}
 
@@ -141,7 +145,11 @@ def _descend(descent: Descent, seen: Situation, now: float, *, all_at_once: bool
         steady_since = now if descent.marks_steady_since is None else descent.marks_steady_since
 
     held = tuple(pod for pod in surplus if pod.hold)
-    timers = [*drain_ends.values(), *(since + limit for since in held_since.values() if limit is not None)]
+    # A hold that was taken over may be past its end already.
+    fresh_ends = (
+        max(since + limit, now + 0.01) for uid, since in held_since.items() if limit is not None and uid not in overdue
+    )
+    timers = [*drain_ends.values(), *fresh_ends]
     waiting = Plan(
         step=Step.WRITING if marks else Step.HELD if held else Step.DRAINING,
         descent=Descent(descent.began_at, cordons, held_since, steady_since),

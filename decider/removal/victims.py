@@ -33,6 +33,8 @@ class Candidate:
     # It is cordoned, and is known to have no request left.
     drained: bool = False
     replica_set: str = ""
+    # If an earlier controller found it held: since when.
+    held_since: float | None = None
 
     @property
     def pinned(self) -> bool:

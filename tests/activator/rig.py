@@ -15,11 +15,13 @@ from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY, PodAutoscaler
 from autoscaler.kube.pods import COMPONENT_LABEL, PodRecord
 from autoscaler.kube.resources import Key
 from autoscaler.wire.link_pb2 import Directive, Directives, WireStatMessages
+from autoscaler.wire.placement import SHARDS
 
 LOOPBACK = "127.0.0.1"
 PATIENCE_S = 10
 APP = Key("ns", "app")
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+ALL_SHARDS = dict.fromkeys(range(SHARDS), 1)
 _serial = itertools.count(1)
 
 
@@ -37,7 +39,7 @@ def request(path="/", *fields, method="GET", host="app.ns", body=b""):
 
 def autoscaler(key=APP, annotations=None, **changes):
     pa = PodAutoscaler(
-        key=key, uid=f"pa-{key}", generation=1, created_at=0, labels={},
+        key=key, uid=f"pa-{key}", version="", generation=1, created_at=0, labels={},
         annotations={CLASS_KEY: CLASS, **(annotations or {})}, target_kind="Deployment", deployment=key,
         container_concurrency=0, h2c=False, reachable=True, from_knative=False, terminating=False, status={},
     )  # fmt: skip
@@ -176,9 +178,9 @@ class Controller:
 
         await until(matches)
 
-    async def cordon(self, cordons, key=APP, complete=False):
+    async def cordon(self, cordons, key=APP, complete=False, epochs=ALL_SHARDS):
         listed = [] if cordons is None else [Directive(namespace=key.namespace, name=key.name, cordons=cordons)]
-        await self.sockets[-1].send(Directives(revisions=listed, complete=complete).SerializeToString())
+        await self.sockets[-1].send(Directives(revisions=listed, complete=complete, epochs=epochs).SerializeToString())
 
 
 class Rig:
@@ -187,7 +189,7 @@ class Rig:
         self._autoscalers, self._pods = {}, {}
         self.link_listener = self.reserve_port()
         own_pod, link_port = Key("podtide-system", "activator-1"), self.link_listener.getsockname()[1]
-        self.activator = Activator(own_pod, self._pods_of, link_port, limits)
+        self.activator = Activator(own_pod, self._pods_of, link_port, lambda: "token", limits)
         self.router, self.server = self.activator.router, self.activator.server
 
     def _pods_of(self, deployment):

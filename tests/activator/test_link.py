@@ -12,8 +12,9 @@ from activator.link.reporter import Reporter
 from autoscaler.kube.podautoscalers import IGNORE_PATHS_KEY
 from autoscaler.kube.resources import Key
 from autoscaler.wire.link_pb2 import Demand, Stat, WireStatMessages
+from autoscaler.wire.placement import shard_of
 from autoscaler.wire.ports import MAX_FRAME_BYTES
-from tests.activator.rig import APP, OK, autoscaler, request, until
+from tests.activator.rig import ALL_SHARDS, APP, OK, autoscaler, request, until
 
 RECORDED = json.loads((Path(__file__).parents[1] / "recordings/wire.json").read_text())["activator_frames"]
 
@@ -31,7 +32,7 @@ async def test_the_stats_are_knatives_byte_for_byte(rig):
     reporter, frames = Reporter(RECORDED[0]["messages"][0]["stat"]["pod_name"]), []
     reporter.receivers.add(frames.append)
     key = Key("default", "hot-00001")
-    rig.router.cordon({key: {"pod": 1}}, complete=False)
+    rig.router.cordon({key: {"pod": 1}}, ALL_SHARDS, complete=False)
     revision = rig.router.revisions[key]
     revision.meter = Meter(0)
     reporter.traffic_began(revision)
@@ -168,14 +169,24 @@ class TestWithoutWaitingForTheNextSecond:
         rig.show(controller.record, ready=True)
         await rig.hold(request())
         await controller.sees(waiting=1)
-        rig.show(controller.record, terminating=True)
+        rig.show(controller.record, phase="Succeeded")
         (link,) = controller.sockets
         await asyncio.wait_for(link.wait_closed(), 10)
 
 
 async def test_a_huge_report_is_split_into_frames_that_fit(rig):
     keys = [Key(APP.namespace, f"{number:0250}") for number in range(17_000)]
-    rig.router.cordon({key: {"pod": 1} for key in keys}, complete=True)
+    rig.router.cordon({key: {"pod": 1} for key in keys}, ALL_SHARDS, complete=True)
     frames = list(rig.activator.reporter.greeting(rig.router.revisions.values()))
     assert max(map(len, frames)) < MAX_FRAME_BYTES < sum(map(len, frames))
     assert sum(len(WireStatMessages.FromString(frame).messages) for frame in frames) == len(keys)
+
+
+async def test_only_a_shards_latest_holder_changes_its_cordons(rig):
+    shard = shard_of(APP)
+    rig.router.cordon({APP: {"pod": 1}}, {shard: 5}, complete=True)
+    for former_or_other in ({shard: 4}, {shard + 1: 9}):
+        rig.router.cordon({APP: {}}, former_or_other, complete=True)
+        assert rig.router.revisions[APP].backends.cordons == {"pod": 1}
+    rig.router.cordon({}, {shard: 6}, complete=True)
+    assert not rig.router.revisions[APP].backends.cordons

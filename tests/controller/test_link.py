@@ -8,9 +8,11 @@ from websockets.asyncio.client import connect
 from autoscaler.controller.link import Link
 from autoscaler.kube.resources import Key
 from autoscaler.wire import link_pb2
+from autoscaler.wire.placement import shard_of
 from tests.integration.rig import until
 
 WIRE = json.loads((Path(__file__).parents[1] / "recordings/wire.json").read_text())
+EPOCHS = {shard_of(Key("ns", "a")): 3}
 
 
 class Heard:
@@ -25,7 +27,12 @@ class Heard:
 @pytest.fixture
 async def served():
     heard, listener = Heard(), socket.create_server(("127.0.0.1", 0))
-    link = Link(heard)
+
+    async def admit(*_):
+        return ""
+
+    link = Link(heard, admit)
+    link.claim(EPOCHS)
     async with await link.listen(listener):
         yield link, heard, f"ws://127.0.0.1:{listener.getsockname()[1]}"
 
@@ -53,7 +60,7 @@ async def test_every_connection_gets_all_cordons_and_then_their_changes(served):
         link.cordon(Key("ns", "a"), {})
         second = link_pb2.Directives.FromString(await activator.recv())
     assert first == link_pb2.Directives(
-        complete=True, revisions=[{"namespace": "ns", "name": "a", "cordons": {"pod": 7}}]
+        complete=True, epochs=EPOCHS, revisions=[{"namespace": "ns", "name": "a", "cordons": {"pod": 7}}]
     )
-    assert second == link_pb2.Directives(revisions=[{"namespace": "ns", "name": "a"}])
+    assert second == link_pb2.Directives(epochs=EPOCHS, revisions=[{"namespace": "ns", "name": "a"}])
     await until(lambda: not heard.linked)

@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from autoscaler.scraping.fetch import scrape_session
+from autoscaler.scraping.fetch import Session
 from autoscaler.scraping.pod_metrics import Reading, read_metrics
 from autoscaler.settings.policy import Scrape
 from podtide import Pod
@@ -28,7 +28,7 @@ async def scrape():
         assert set(paths) == {"/metrics"}
         return Pod(name="pod", metrics=reading.metrics), reading
 
-    async with RawTestServer(handler) as server, scrape_session() as session:
+    async with RawTestServer(handler) as server, Session() as session:
         yield read
 
 

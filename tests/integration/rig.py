@@ -17,6 +17,7 @@ from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.credentials import load_credentials
 from autoscaler.kube.pods import parse_pod
 from autoscaler.kube.resources import Key
+from autoscaler.sharding.leases import KIND_LABEL, parse_lease
 
 KNATIVE = "autoscaling.knative.dev/"
 SYSTEM = "podtide-system"
@@ -56,6 +57,7 @@ class Rig:
         }
         self.pods = Cache(api, resources.PODS, parse_pod, namespace=self.namespace, group_by=lambda pod: pod.deployment)
         self.system_pods = Cache(api, resources.PODS, parse_pod, namespace=SYSTEM)
+        self.leases = Cache(api, resources.LEASES, parse_lease, namespace=SYSTEM, labels=KIND_LABEL)
         self.tasks = []
 
     def start(self, work):
@@ -109,6 +111,11 @@ class Rig:
         where = ("-n", self.namespace, "--kubeconfig", kubeconfig or self.sandbox.kubeconfig)
         program = Path(sys.executable).with_name("podtide")
         return await asyncio.to_thread(subprocess.run, [program, *words, *where], capture_output=True, text=True)
+
+    def volumes_of(self, pod):
+        """Where the kubelet writes them."""
+        pid = self.sandbox.pids(*pod.key)[0]
+        return Path(f"/proc/{pid}/root{self.sandbox.folder.memory}/volumes/{pod.uid}")
 
     def podtide(self, component):
         return [pod for pod in self.system_pods.all() if pod.component == component and pod.active]
@@ -251,7 +258,7 @@ async def open_rig(sandbox):
     ):
         rig = Rig(sandbox, api, web)
         await api.create("/api/v1/namespaces", {"metadata": {"name": rig.namespace}})
-        for cache in (*rig.caches.values(), rig.pods, rig.system_pods):
+        for cache in (*rig.caches.values(), rig.pods, rig.system_pods, rig.leases):
             rig.start(cache.run())
             await cache.synced.wait()
         try:

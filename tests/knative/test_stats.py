@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from autoscaler.scraping.fetch import scrape_session
+from autoscaler.scraping.fetch import Session
 from autoscaler.scraping.queue_proxy import ProxyReading, direct_load, read_stat, sample_size
 from tests.knative.queue_proxy import encode
 from tests.knative.revisions import RECORDINGS
@@ -17,7 +17,7 @@ async def read(body):
         return web.Response(body=body)
 
     reading = ProxyReading()
-    async with RawTestServer(handler) as server, scrape_session() as session:
+    async with RawTestServer(handler) as server, Session() as session:
         await read_stat(session, "127.0.0.1", reading, 0, server.port)
     return reading
 

@@ -108,12 +108,12 @@ def test_the_example_passes_the_restricted_level(installed):
 
 
 @pytest.mark.parametrize("component", ["controller", "activator"])
-def test_a_drain_may_evict_the_only_replica(installed, eventually, component):
+def test_a_drain_may_evict_one_replica(installed, eventually, component):
     def budget():
         status = installed.get("poddisruptionbudget", component, "-n", "podtide-system")["status"]
         return status["expectedPods"], status["disruptionsAllowed"]
 
-    eventually(lambda: budget() == (1, 1))
+    eventually(lambda: budget() == (2, 1))
 
 
 def make(cluster, *words):

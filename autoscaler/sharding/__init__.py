@@ -1,0 +1,1 @@
+"""Divides the revisions among the controllers, by Leases, so that each has one writer."""
