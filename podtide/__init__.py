@@ -1,7 +1,7 @@
 """podtide's public API, for policy plugins. What is named here stays compatible."""
 
-from decider.plugins.kinds import HoldAll, Pin, Recommendation, guard, recommender, scorer
-from decider.plugins.snapshot import Fleet, Load, Node, Pod, Sample
+from decider.plugins.kinds import HoldAll, Pin, Recommendation, guard, reads, recommender, scorer
+from decider.plugins.snapshot import Fleet, Load, Node, Pod, Quantity, Resources, Sample
 
 __all__ = [
     "Fleet",
@@ -10,9 +10,12 @@ __all__ = [
     "Node",
     "Pin",
     "Pod",
+    "Quantity",
     "Recommendation",
+    "Resources",
     "Sample",
     "guard",
+    "reads",
     "recommender",
     "scorer",
 ]

@@ -23,8 +23,8 @@ class Backend:
     """A pod as a place to send requests."""
 
     __slots__ = (
-        "address", "authority", "elsewhere", "gone", "limited", "load", "pod", "probe", "relay_fields", "running",
-        "usable", "vouched",
+        "address", "authority", "elsewhere", "gone", "limit", "load", "pod", "probe", "relay_fields", "running",
+        "usable", "vouched", "work",
     )  # fmt: skip
 
     def __init__(self, pod: PodRecord, relay_fields: Fields) -> None:
@@ -33,8 +33,8 @@ class Backend:
         self.relay_fields = relay_fields
         self.address = ("", 0)
         self.authority = b""
-        # Whether containerConcurrency applies.
-        self.limited = False
+        # Its containerConcurrency, or 0.
+        self.limit = 0
         self.usable = False
         self.gone = False
         # A probe found it ready, though the kubelet has not said so.
@@ -42,10 +42,16 @@ class Backend:
         # Every request in flight, and those of them that count as load.
         self.running = 0
         self.load = 0
+        # Their total size.
+        self.work = 0
         # Those that an activator which led before still has in flight.
         self.elsewhere = 0
         # Set while the pod is out of use until it answers a probe.
         self.probe: asyncio.Task[None] | None = None
+
+    @property
+    def has_slot(self) -> bool:
+        return not 0 < self.limit <= self.running + self.elsewhere
 
 
 class Backends:
@@ -90,6 +96,23 @@ class Backends:
         self._move(backend, 1)
         return backend
 
+    def take_if(self, fits: Callable[[Backend], bool]) -> Backend | None:
+        """The one with the least work. This looks at every pod."""
+        backend = min(
+            (each for each in self.usable() if each.has_slot and fits(each)),
+            key=lambda each: (each.work, each.running),
+            default=None,
+        )
+        if backend:
+            self._move(backend, 1)
+        return backend
+
+    def usable(self) -> list[Backend]:
+        return [backend for level in self._levels.values() for backend in level]
+
+    def work_by_pod(self) -> dict[str, int]:
+        return {uid: backend.work for uid, backend in self._by_uid.items() if backend.work}
+
     def give_back(self, backend: Backend) -> None:
         if backend.usable:
             self._move(backend, -1)
@@ -114,7 +137,7 @@ class Backends:
             _stop_probing(backend)
             backend.vouched = False
             backend.address, backend.authority = address, host_port(*address).encode()
-        backend.pod, backend.gone, backend.limited = pod, False, self._concurrency > 0
+        backend.pod, backend.gone, backend.limit = pod, False, self._concurrency
         self._review(backend)
 
     def forget(self, uid: str) -> None:

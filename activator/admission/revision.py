@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Protocol
 
 from activator.admission.backends import Backend, Backends
+from activator.admission.jobs import Jobs
 from activator.admission.lead import Election, Peers, Stance
 from activator.admission.meter import Meter
 from activator.admission.route import Route, Timeouts
@@ -57,6 +58,8 @@ class Revision:
         self.meter: Meter | None = None
         # Waiting requests that count as load.
         self.waiting = 0
+        self.waiting_work = 0
+        self.jobs: Jobs | None = None
         self._limits = limits
         self._observer = observer
         self._allowance = Allowance(str(key), limits.held_requests_per_revision, limits.held_bytes_per_revision, total)
@@ -71,7 +74,10 @@ class Revision:
         self._next_batch: asyncio.TimerHandle | None = None
 
     def admit(self, ticket: Ticket) -> None:
-        backend = None if self._queue else self._outlet.take()
+        if self.jobs and (refusal := self.jobs.measure(ticket)):
+            ticket.refuse(refusal)
+            return
+        backend = None if self._queue else self._take(ticket)
         if backend is None and (refusal := self._objection(ticket)):
             ticket.refuse(refusal)
             return
@@ -93,7 +99,8 @@ class Revision:
         if ticket.backend:
             self._free_slot(ticket, ticket.backend)
             if self._queue:
-                self._release(1, now)
+                # A large job makes room for several small ones.
+                self._release(RELEASE_BATCH if ticket.work else 1, now)
         else:
             self._dequeue(ticket)
 
@@ -104,7 +111,7 @@ class Revision:
         if unreachable:
             self._owner_of(ticket.backend).suspend(ticket.backend)
         self._free_slot(ticket, ticket.backend)
-        if not self._queue and (backend := self._outlet.take()):
+        if not self._queue and (backend := self._take(ticket)):
             self._count(ticket, now)
             self._start(ticket, backend, now)
         else:
@@ -121,7 +128,12 @@ class Revision:
         else:
             self._deleted_at = monotonic()
             self.backends.reset(())
-        if route and route.container_concurrency:
+        if route and route.sizing:
+            self.jobs = self.jobs or Jobs(route.sizing)
+            self.jobs.sizing = route.sizing
+        else:
+            self.jobs = None
+        if route and route.has_one_queue:
             self.election = self.election or Election(self, self._peers)
             self._outlet = self.backends if self.election.leading else self._relay
         elif self.election:
@@ -158,6 +170,7 @@ class Revision:
 
     def expire(self, now: float) -> None:
         """Answer the requests that cannot wait any longer."""
+        self._review_memory()
         if not self._tickets:
             return
         self._quicken(now)
@@ -178,8 +191,27 @@ class Revision:
 
     def is_idle(self, now: float) -> bool:
         """Whether nothing would be lost by forgetting it."""
-        in_use = self._tickets or self.meter or self.backends.cordons
+        in_use = self._tickets or self.meter or self.backends.cordons or self.may_have_grown
         return not in_use and now - self._used_at >= self._limits.revision_idle_s
+
+    @property
+    def may_have_grown(self) -> bool:
+        return bool(self.jobs and self.jobs.sizing.memory and self.backends.any_usable)
+
+    def _take(self, ticket: Ticket, pace: int = 0) -> Backend | None:
+        if self.jobs and self.election and self._outlet is self.backends:
+            return self.backends.take_if(partial(self.jobs.fits, ticket.work))
+        return self._outlet.take(pace)
+
+    def _review_memory(self) -> None:
+        if jobs := self.jobs:
+            leading, before, first = self._outlet is self.backends, jobs.asked, next(iter(self._queue), None)
+            if (refusal := jobs.review(first, self.backends.usable() if leading else ())) and first:
+                first.refuse(refusal)
+            if jobs.asked != before:
+                self._observer.demand_changed(self)
+            if self._queue and self.election:
+                self._release_backlog()
 
     def _objection(self, ticket: Ticket) -> Refusal | None:
         if ticket.path in self._ignored_paths and not self.backends.any_usable:
@@ -222,11 +254,13 @@ class Revision:
             self.meter.depart(now, None)
         ticket.backend, ticket.started_at = backend, now
         backend.load += ticket.is_load
+        backend.work += ticket.work
         ticket.start(backend)
 
     def _free_slot(self, ticket: Ticket, backend: Backend) -> None:
         ticket.backend = None
         backend.load -= ticket.is_load
+        backend.work -= ticket.work
         self._owner_of(backend).give_back(backend)
         if not backend.running and backend.pod.uid in self.backends.cordons:
             self._observer.demand_changed(self)
@@ -237,6 +271,7 @@ class Revision:
             self._pace, self._paced_at = FIRST_PACE, now
         self._queue[ticket] = None
         ticket.hold(self._allowance)
+        self.waiting_work += ticket.work
         if ticket.is_load:
             self.waiting += 1
             self._observer.demand_changed(self)
@@ -244,6 +279,7 @@ class Revision:
     def _dequeue(self, ticket: Ticket) -> None:
         del self._queue[ticket]
         ticket.unhold()
+        self.waiting_work -= ticket.work
         if ticket.is_load:
             self.waiting -= 1
             if not self.waiting:
@@ -252,12 +288,14 @@ class Revision:
     def _release(self, most: int, now: float) -> bool:
         """Start up to `most` waiting requests, and return whether that many were started."""
         for _ in range(most):
-            if not self._queue or (backend := self._outlet.take(0 if self.election else self._pace)) is None:
+            if not self._queue or not self._outlet.any_usable:
                 return False
             if not self._queue_in_order:
                 self._queue = OrderedDict.fromkeys(sorted(self._queue, key=lambda ticket: ticket.arrived_at))
                 self._queue_in_order = True
             ticket = next(iter(self._queue))
+            if (backend := self._take(ticket, 0 if self.election else self._pace)) is None:
+                return False
             self._dequeue(ticket)
             self._start(ticket, backend, now)
         return True

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 from autoscaler.kube import podautoscalers
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.resources import Json, Key, key_of
+from autoscaler.kube.sizing import Sizing
 
 T = TypeVar("T")
 
@@ -24,6 +25,8 @@ class Route:
     timeout_s: float
     hosts: tuple[str, ...]
     ignored_paths: tuple[bytes, ...]
+    sizing: Sizing | None
+    has_one_queue: bool
 
 
 class Timeouts(NamedTuple):
@@ -62,6 +65,8 @@ def read_route(pa: PodAutoscaler, previous: Route | None) -> Route:
         deployment=pa.deployment,
         container_concurrency=pa.container_concurrency,
         h2c=pa.h2c,
+        sizing=pa.sizing,
+        has_one_queue=pa.has_one_queue,
         timeout_s=annotation(
             podautoscalers.TIMEOUT_KEY,
             podautoscalers.parse_timeout,

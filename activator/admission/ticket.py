@@ -59,6 +59,7 @@ class Ticket:
         "place",
         "size",
         "started_at",
+        "work",
         "written_at",
         "wrote",
     )
@@ -66,6 +67,8 @@ class Ticket:
     def __init__(self, path: bytes, size: int) -> None:
         self.path = path
         self.size = size
+        # The job's size, for a revision that has sizes.
+        self.work = 0
         self.is_load = False
         self.arrived_at = self.started_at = self.written_at = 0.0
         # Set on each write to the client, and turned into `written_at` by the time-outs' sweep.
@@ -73,6 +76,14 @@ class Ticket:
         self.place: Place | None = None
         self.backend: Backend | None = None
         self._allowance: Allowance | None = None
+
+    @property
+    def has_body(self) -> bool:
+        raise NotImplementedError
+
+    def field(self, name: bytes) -> bytes | None:
+        """A header, by its name in lower case, with repeats joined by commas."""
+        raise NotImplementedError
 
     def start(self, backend: Backend) -> None:
         """Send the request to this pod. It must not call back into admission before it returns."""

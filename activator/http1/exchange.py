@@ -41,6 +41,13 @@ class Exchange(Ticket):
 
     # From admission.
 
+    @property
+    def has_body(self) -> bool:
+        return self._request.body is not NO_BODY
+
+    def field(self, name: bytes) -> bytes | None:
+        return self._request.field(name)
+
     def start(self, backend: Backend) -> None:
         pool = self._client.server.pool
         pod = None if self._repeated else pool.take(backend, self.started_at, repeatable=self._request.repeatable)
@@ -88,7 +95,13 @@ class Exchange(Ticket):
 
     def client_left(self) -> None:
         self._abandoned = True
-        if self._pod and self.backend and self.backend.limited and self._request.body.done and not self._reply:
+        if (
+            self._pod
+            and self.backend
+            and (self.backend.limit or self.work)
+            and self._request.body.done
+            and not self._reply
+        ):
             # Many servers work on regardless of a close, so the slot stays taken until the pod answers.
             self._pod.transport.resume_reading()
         else:

@@ -68,6 +68,10 @@ class Request:
         """Whether a pod may get it twice. A body is not kept once it is sent."""
         return self.body is NO_BODY and self.method in SAFE_METHODS
 
+    def field(self, name: bytes) -> bytes | None:
+        values = re.findall(rb"(?i)\r\n%b:([^\r]*)" % re.escape(name), self._head)
+        return b",".join(values).strip() if values else None
+
     def head_for(self, backend: Backend) -> bytes:
         if backend.pod.has_queue_proxy:
             # The queue-proxy restores the Host, and leaves the request out of the load that it reports as its own.

@@ -29,6 +29,10 @@ class Head:
         hops = [value for name, value in headers if name == b"x-forwarded-for"]
         self._passed = [*cleaned(headers, request=True), (b"x-forwarded-for", b", ".join([*hops, peer]))]
 
+    def field(self, name: bytes) -> bytes | None:
+        values = [value for key, value in self._passed if key == name]
+        return b",".join(values) if values else None
+
     def for_pod(self, backend: Backend) -> Headers:
         host = self.target.host
         original = (b"k-original-host", self.fields.get(b"k-original-host") or host)

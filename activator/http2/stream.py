@@ -42,6 +42,13 @@ class Stream(Ticket):
 
     # From admission.
 
+    @property
+    def has_body(self) -> bool:
+        return not self._up.ended
+
+    def field(self, name: bytes) -> bytes | None:
+        return self._head.field(name)
+
     def start(self, backend: Backend) -> None:
         if connection := self._pool.take(backend):
             self._open(connection, backend)

@@ -40,7 +40,9 @@ class Reporter:
 
     def greeting(self, revisions: Iterable[Revision]) -> Iterator[bytes]:
         """The first frames of a connection, with every current demand."""
-        return self._frames(self._entry(each, None) for each in revisions if each.meter or each.backends.cordons)
+        return self._frames(
+            self._entry(each, None) for each in revisions if each.meter or each.backends.cordons or each.jobs
+        )
 
     def report(self, now: float) -> None:
         self._send_news()
@@ -93,6 +95,10 @@ class Reporter:
             running_by_pod=by_pod,
             drained=revision.backends.drained(),
         )
+        if revision.jobs:
+            demand.work_waiting = revision.waiting_work
+            demand.work_by_pod.update(revision.backends.work_by_pod())
+            demand.memory.update(revision.jobs.asked)
         stat = None
         if reading:
             demand.finished, demand.service_seconds = reading.finished, reading.service_seconds

@@ -59,6 +59,8 @@ class Router:
             self._by_deployment.setdefault(str(route.deployment), set()).add(pa.key)
         if revision := self.revisions.get(pa.key):
             self._refresh(revision)
+        elif route:
+            self._attend_if_it_grows(pa.key)
         if not self._reroute_due:
             # Once for a whole list, which also keeps a half-read list from making a shared name look unique.
             self._reroute_due = True
@@ -86,6 +88,8 @@ class Router:
         for key in self._by_deployment.get(str(pod.deployment), ()):
             if revision := self.revisions.get(key):
                 revision.pod_changed(old, new)
+            else:
+                self._attend_if_it_grows(key)
 
     def stance(self, key: Key, *, nominated: bool) -> Stance:
         """The answer to a peer. One that has requests to relay asks this activator to lead."""
@@ -118,6 +122,11 @@ class Router:
                 revision.expire(now)
                 if revision.is_idle(now):
                     self.revisions.pop(revision.key).follow(None, ())
+
+    def _attend_if_it_grows(self, key: Key) -> None:
+        """Its pods may have to shrink, even if no request comes."""
+        if (sizing := self._directory.routes[key].sizing) and sizing.memory:
+            self._revision(key)
 
     def _find(self, target: Target) -> Revision | None:
         route = self._directory.find(target)

@@ -74,7 +74,10 @@ def replay(
         ]
         for recipe in recipes:
             if left_out := recipe.left_out():
-                typer.echo(f"{recipe.name}: a trace has no pod metrics, so {', '.join(left_out)} is left out", err=True)
+                typer.echo(
+                    f"{recipe.name}: a trace has no metrics, nodes or sizes, so {', '.join(left_out)} is left out",
+                    err=True,
+                )
         with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
             task = progress.add_task("Reading", total=None)
             recorded = read_trace(trace, seconds("--duration", duration))

@@ -13,6 +13,9 @@ class Demand(NamedTuple):
     running: int
     running_by_pod: Mapping[str, int]
     drained: frozenset[int]
+    work_waiting: int
+    work_by_pod: Mapping[str, int]
+    memory: Mapping[str, int]
 
 
 class Activators:
@@ -61,12 +64,20 @@ class Activators:
         """Replace an activator's demand for a revision; returns whether that calls for a decision now."""
         reports = self._demands.setdefault(key, {})
         old = reports.pop(activator, _NO_DEMAND)
-        new = Demand(demand.waiting, demand.running, dict(demand.running_by_pod), frozenset(demand.drained))
+        new = Demand(
+            demand.waiting,
+            demand.running,
+            dict(demand.running_by_pod),
+            frozenset(demand.drained),
+            demand.work_waiting,
+            dict(demand.work_by_pod),
+            dict(demand.memory),
+        )
         if new != _NO_DEMAND:
             reports[activator] = new
         elif not reports:
             del self._demands[key]
-        return bool(new.waiting or old.waiting) or new.drained != old.drained
+        return bool(new.waiting or old.waiting) or (new.drained, new.memory) != (old.drained, old.memory)
 
     def forget(self, activator: str) -> list[Key]:
         """Drop an activator's demands; returns the revisions that had any."""
@@ -84,4 +95,4 @@ class Activators:
         return all(token in reports.get(name, _NO_DEMAND).drained for name in self.linked | self._was_ready)
 
 
-_NO_DEMAND = Demand(0, 0, {}, frozenset())
+_NO_DEMAND = Demand(0, 0, {}, frozenset(), 0, {}, {})

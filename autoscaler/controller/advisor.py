@@ -1,21 +1,22 @@
 """Shows a revision to its plugins, and hands their answers to the decider."""
 
+import math
 import time
 from dataclasses import replace
 
 from autoscaler.controller.activators import Activators
-from autoscaler.controller.cluster import Cluster, Deployment
+from autoscaler.controller.cluster import Deployment
 from autoscaler.controller.events import Events
 from autoscaler.controller.marks import is_marked
 from autoscaler.controller.revision import Member, Revision, token_of
 from autoscaler.controller.shadows import report_shadows
+from autoscaler.controller.surroundings import Surroundings
 from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S, TIMEOUT_KEY
 from autoscaler.kube.pods import PodRecord
-from autoscaler.kube.resources import Key
 from autoscaler.plugins.seat import Question
 from decider.counting.table import Table
 from decider.plugins.combine import Hold
-from decider.plugins.snapshot import Fleet, Node, Pod
+from decider.plugins.snapshot import Fleet, Pod, Resources
 from decider.removal.planner import Situation
 from decider.removal.victims import Candidate, Standing
 
@@ -24,15 +25,15 @@ QUIET_S = 2.0
 
 
 class Advisor:
-    def __init__(self, cluster: Cluster, table: Table, activators: Activators, events: Events) -> None:
-        self._cluster, self._table, self._activators, self._events = cluster, table, activators, events
+    def __init__(self, surroundings: Surroundings, table: Table, activators: Activators, events: Events) -> None:
+        self._surroundings, self._table, self._activators, self._events = surroundings, table, activators, events
 
     def advise(self, revision: Revision, now: float) -> None:
         """Ask the recommenders that the table does not stand in for."""
         fleet = self._fleet(revision, now)
         self._table.advise(revision.row, *revision.panel.recommend(Question(fleet, now, revision.read_at(now))))
         report_shadows(revision, self._events)
-        asleep = not (fleet.pods or fleet.load.waiting or fleet.load.stable)
+        asleep = not (fleet.pods or fleet.replicas or fleet.load.waiting or fleet.load.stable)
         revision.has_learned = revision.has_learned or not asleep
         revision.advice_due_at = now + revision.panel.advice_lasts_s()[0] if asleep else now
 
@@ -53,7 +54,7 @@ class Advisor:
                 holds[name] = Hold(f"it {why}", pinned=name in holds and holds[name].pinned)
             pods = tuple(replace(pod, held=pod.name in holds) for pod in question.fleet.pods)
             costs = panel.costs(question._replace(fleet=replace(question.fleet, pods=pods)))
-            read_at = min(read_at, panel.read_at())
+            read_at = min(read_at, panel.read_at()) if self._surroundings.is_ready_for(revision) else -math.inf
             if not revision.plan.descent.cordons and any(
                 each.running for each in self._activators.demands(revision.key)
             ):
@@ -113,7 +114,12 @@ class Advisor:
                 cordoned=uid in cordons,
                 held=member.pod.key.name in revision.held,
                 requests=sum(demand.running_by_pod.get(uid, 0) for demand in demands) + (member.direct_load(now) or 0),
-                node=self._node(member.pod.node),
+                work=sum(demand.work_by_pod.get(uid, 0) for demand in demands),
+                node=self._surroundings.node(member.pod.node),
+                unschedulable=member.pod.unschedulable,
+                qos_class=member.pod.qos_class,
+                requested=Resources(*member.pod.requests),
+                usage=self._surroundings.usage(member.pod),
                 labels=member.pod.labels,
                 annotations=member.pod.annotations,
                 metrics={} if member.reading.problem(now) else member.reading.metrics,
@@ -126,14 +132,17 @@ class Advisor:
             now=time.time(),
             replicas=int(self._table.facts.replicas[revision.row]),
             reachable=revision.autoscaler.reachable,
+            refusal=revision.refusal,
             pods=pods,
             load=self._table.load(
-                revision.row, now, service_time_s=revision.service_time_s, start_time_s=revision.start_time_s
+                revision.row,
+                now,
+                service_time_s=revision.service_time_s,
+                start_time_s=revision.start_time_s,
+                schedule_time_s=revision.schedule_time_s,
+                work=sum(demand.work_waiting + sum(demand.work_by_pod.values()) for demand in demands),
             ),
         )
-
-    def _node(self, name: str | None) -> Node | None:
-        return (self._cluster.nodes.get(Key("", name)) or Node(name=name)) if name else None
 
 
 def _standing(pod: PodRecord) -> Standing:

@@ -1,5 +1,6 @@
 """The controller's view of the cluster: one shared cache for each kind."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +9,8 @@ from autoscaler.kube import resources
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
 from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
-from autoscaler.kube.pods import controller_of, pod_cache
+from autoscaler.kube.pods import app_container, controller_of, memory_of, pod_cache
 from autoscaler.kube.resources import Json, Key, Resource, key_of
-from decider.plugins.snapshot import Node
 
 OWNED_LABEL = "podtide.dev/owned"
 
@@ -25,6 +25,9 @@ class Deployment:
     observed: bool
     counted: int
     termination_grace_s: float
+    # What its template gives the app's container, and why its ReplicaSet cannot create a pod.
+    memory: float
+    refusal: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +67,6 @@ class Cluster:
             api, resources.SERVICES, parse_service, labels=OWNED_LABEL, group_by=lambda each: each.owner_key
         )
         self.endpoints = Cache(api, resources.ENDPOINTS, parse_endpoints, labels=OWNED_LABEL)
-        self.nodes = Cache(api, resources.NODES, _node)
         self.config_maps = {
             name: Cache(api, resources.CONFIG_MAPS, _config_map, namespace=name)
             for name in {namespace, config_namespace}
@@ -72,7 +74,7 @@ class Cluster:
 
     def caches(self) -> list[Cache[Any]]:
         kinds: list[Cache[Any]] = [self.autoscalers, self.deployments, self.pods, self.services, self.endpoints]
-        return [*kinds, self.nodes, *self.config_maps.values()]
+        return [*kinds, *self.config_maps.values()]
 
 
 def parse_deployment(manifest: Json) -> Deployment:
@@ -85,6 +87,16 @@ def parse_deployment(manifest: Json) -> Deployment:
         observed=status.get("observedGeneration") == meta["generation"],
         counted=status.get("replicas", 0),
         termination_grace_s=spec["template"]["spec"].get("terminationGracePeriodSeconds", 30),
+        memory=memory_of(app_container(spec["template"]["spec"]), {}).wanted,
+        # The pod that is named differs with each try.
+        refusal=next(
+            (
+                re.sub(r'^pods "[^"]*" is ', "", each.get("message", "refused"))
+                for each in status.get("conditions", ())
+                if (each["type"], each["status"]) == ("ReplicaFailure", "True")
+            ),
+            None,
+        ),
     )
 
 
@@ -117,10 +129,6 @@ def _owned(manifest: Json, content: Json) -> Owned:
 def _our_autoscaler(manifest: Json) -> PodAutoscaler | None:
     autoscaler = parse_pod_autoscaler(manifest)
     return autoscaler if autoscaler.is_ours else None
-
-
-def _node(manifest: Json) -> Node:
-    return Node(name=manifest["metadata"]["name"], labels=manifest["metadata"].get("labels", {}))
 
 
 def _config_map(manifest: Json) -> ConfigMap:

@@ -8,7 +8,7 @@ from autoscaler.controller.cluster import Cluster, ConfigMap
 from autoscaler.controller.events import Events, Reference
 from autoscaler.kube.resources import Key
 from autoscaler.plugins.library import Library
-from autoscaler.settings.keys import CONFIG_MAPS, read_config_map
+from autoscaler.settings.keys import CONFIG_MAPS, OWN_CONFIG_MAP, read_config_map
 from autoscaler.settings.profiles import PROFILES_CONFIG_MAP, read_profiles
 from autoscaler.settings.resolve import Defaults
 
@@ -40,7 +40,9 @@ class Configuration:
         source = new or old
         assert source
         (namespace, name), data, before = source.key, new.data if new else {}, self.defaults
-        if namespace == self._cluster.config_namespace and name in CONFIG_MAPS:
+        if name in CONFIG_MAPS and namespace == (
+            self._cluster.namespace if name == OWN_CONFIG_MAP else self._cluster.config_namespace
+        ):
             values, faults = read_config_map(name, data, before.config)
             self.defaults = replace(before, config=before.config | values)
         elif namespace == self._cluster.namespace and name == PROFILES_CONFIG_MAP:

@@ -23,8 +23,10 @@ from autoscaler.controller.metrics import LINK_DROPPED
 from autoscaler.controller.publisher import Publisher
 from autoscaler.controller.queue import WorkQueue
 from autoscaler.controller.registry import Registry
+from autoscaler.controller.resizer import Resizer
 from autoscaler.controller.scaler import Scaler
 from autoscaler.controller.scraper import Scraper
+from autoscaler.controller.surroundings import Surroundings
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
@@ -67,13 +69,25 @@ class Controller:
         self._registry = Registry(cluster, configuration, self._activators, self._events, self._touch)
         self._table = self._registry.table
         self._intake = Intake(self._table)
-        self._advisor = Advisor(cluster, self._table, self._activators, self._events)
+        self._surroundings = Surroundings(api, cluster, self._registry.readers, self._touch)
+        resizer = Resizer(api, cluster, self._activators, self._events)
+        self._advisor = Advisor(self._surroundings, self._table, self._activators, self._events)
         self._scraper = Scraper(session, self._touch)
         self._link = Link(self, Doorman(lease_api, cluster.namespace, self._activators.has_address).admit)
-        self._publisher = Publisher(api, cluster, configuration, self._registry, self._activators, self._events)
+        self._publisher = Publisher(
+            api, cluster, configuration, self._registry, self._activators, self._surroundings, self._events
+        )
         self._publishing = WorkQueue(partial(self._if_owned, self._publisher.publish), PUBLISHING_WORKERS)
         self._scaler = Scaler(
-            api, cluster, self._registry, self._advisor, self._scraper, self._link, self._events, self._publishing.add
+            api,
+            cluster,
+            self._registry,
+            self._advisor,
+            resizer,
+            self._scraper,
+            self._link,
+            self._events,
+            self._publishing.add,
         )
         self._scaling = WorkQueue(partial(self._if_owned, self._scaler.scale), SCALING_WORKERS)
         self._all_heard = asyncio.Event()
@@ -112,7 +126,7 @@ class Controller:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(LINK_UP_S):
                             await self._all_heard.wait()
-                for worker in (self._scaling, self._publishing, self._events, self.shards):
+                for worker in (self._scaling, self._publishing, self._events, self._surroundings, self.shards):
                     tasks.create_task(worker.run())
                 tasks.create_task(self._api.keep_warm())
                 await self._beat()
@@ -237,7 +251,7 @@ class Controller:
             if not self._intake.add_direct(revision, now) and only_proxied:
                 self._intake.add(revision, 0)
             registry.note_demand(revision, now)
-            if revision.plan.step is not Step.STEADY or not revision.autoscaler.reachable:
+            if revision.plan.step is not Step.STEADY or not revision.autoscaler.reachable or revision.stuck:
                 self._touch(revision.key)
             elif (revision.panel.advises or revision.settings.spec.scale_down_delay_s) and (
                 int(now) + revision.row

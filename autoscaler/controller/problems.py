@@ -7,12 +7,15 @@ from autoscaler.controller.revision import Revision
 from autoscaler.controller.status import Problem
 from autoscaler.scraping.pod_metrics import NOT_READ_YET
 from autoscaler.settings.keys import Values
+from decider.plugins.answers import one_line
 from decider.removal.planner import Step
 
 MOST_LISTED = 5
 
 
-def problems_of(revision: Revision, activators: Activators, config: Values, now: float) -> dict[str, Problem]:
+def problems_of(
+    revision: Revision, activators: Activators, usage_failure: str | None, config: Values, now: float
+) -> dict[str, Problem]:
     """By condition type. Messages hold no figure that moves, since each change is a write."""
     found = {}
     if faults := revision.settings.faults:
@@ -26,8 +29,14 @@ def problems_of(revision: Revision, activators: Activators, config: Values, now:
         found["PluginsHealthy"] = Problem("PluginFailed", listed(failures))
     if unreadable := [f"{name} {why}" for name, why in revision.unreadable(now).items() if why != NOT_READ_YET]:
         found["MetricsReadable"] = Problem("ScrapeFailed", listed(unreadable))
+    elif usage_failure:
+        found["MetricsReadable"] = Problem("NoMetricsAPI", usage_failure)
     elif not revision.unreadable(now) and (doubts := revision.panel.doubts()):
         found["MetricsReadable"] = Problem("MetricMissing", listed(doubts))
+    if revision.refusal:
+        found["PodsPlaced"] = Problem("PodsRefused", one_line(revision.refusal))
+    elif reasons := {one_line(why) for member in revision.members.values() if (why := member.pod.unschedulable)}:
+        found["PodsPlaced"] = Problem("Unschedulable", listed(reasons))
     plan = revision.plan
     if plan.held:
         holds = (f"{pod.name} ({pod.hold.reason})" for pod in plan.held if pod.hold)

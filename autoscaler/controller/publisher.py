@@ -6,6 +6,8 @@ It has its own queue, so that a slow webhook never stands between a request and 
 import math
 from collections.abc import Collection, Mapping
 
+import msgspec
+
 from autoscaler import clock
 from autoscaler.controller import saved
 from autoscaler.controller.activators import Activators
@@ -20,10 +22,12 @@ from autoscaler.controller.queue import RETRY
 from autoscaler.controller.registry import Registry
 from autoscaler.controller.revision import Revision
 from autoscaler.controller.status import NO_TRAFFIC, Problem, State, active_state, conditions, was_initialized
+from autoscaler.controller.surroundings import Surroundings
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import POD_AUTOSCALERS, Json, Key
+from autoscaler.kube.sizing import SIZING_KEY
 from autoscaler.wire.placement import ranked
 from decider.plugins.answers import one_line
 
@@ -42,10 +46,12 @@ class Publisher:
         configuration: Configuration,
         registry: Registry,
         activators: Activators,
+        surroundings: Surroundings,
         events: Events,
     ) -> None:
         self._api, self._cluster, self._configuration = api, cluster, configuration
         self._registry, self._activators, self._events = registry, activators, events
+        self._surroundings = surroundings
         self._handover = Handover(api, cluster)
         self._network = Network(api, cluster, self._handover)
 
@@ -96,6 +102,8 @@ class Publisher:
                 saved.stored_in(revision.autoscaler),
                 saved.stored_in(revision.autoscaler, notes),
             )
+        if revision.sizing != revision.autoscaler.sizing and (revision.sizing or not revision.settings.policy.size):
+            notes[SIZING_KEY] = msgspec.json.encode(revision.sizing).decode() if revision.sizing else None
         await self._write(revision.autoscaler, self._status(revision), notes | new_answers(revision))
         if saved.LEARNED_KEY in notes:
             revision.learned_saved_at, revision.has_learned = now, False
@@ -106,7 +114,7 @@ class Publisher:
             return pods
         carried = len(pods) * spec.total + max(spec.target_burst_capacity, 0) if spec.target_burst_capacity else 0
         needed = max(FEWEST_ACTIVATORS, math.ceil(carried / self._configuration.defaults.config["activator-capacity"]))
-        if revision.autoscaler.container_concurrency:
+        if revision.autoscaler.has_one_queue:
             # Only one activator admits its requests, and any other would have to relay them.
             needed = 1
         # An ingress drops a route that has no address, so even an activator that is shutting down beats none.
@@ -124,7 +132,13 @@ class Publisher:
                 active_state(decision),
                 initialized=decision.initialized,
                 serves=ready > 0,
-                problems=problems_of(revision, self._activators, self._configuration.defaults.config, clock.now()),
+                problems=problems_of(
+                    revision,
+                    self._activators,
+                    self._surroundings.failure(revision),
+                    self._configuration.defaults.config,
+                    clock.now(),
+                ),
                 stamp=clock.timestamp(),
             ),
         }
@@ -151,6 +165,8 @@ class Publisher:
     def _announce(self, before: PodAutoscaler, written: list[Json]) -> None:
         """A condition shows the present; an event keeps the fact that it happened."""
         earlier = {(each["type"], each.get("reason")) for each in before.status.get("conditions", ())}
+        if "PodsPlaced" in {kind for kind, _ in earlier} - {each["type"] for each in written}:
+            self._events.note(about(before), "PodsPlaced", "No pod is waiting for a node or for quota any more")
         for each in written:
             reason = each.get("reason", "")
             if each["type"] in ("Ready", "SettingsValid") or (each["type"], reason) in earlier:

@@ -42,6 +42,7 @@ class Registry:
         # The only revisions that need work of their own each second.
         self.with_pods: set[Revision] = set()
         self.advised: set[Revision] = set()
+        self.readers: set[Revision] = set()
 
     def get(self, key: Key) -> Revision | None:
         return self._by_key.get(key)
@@ -106,6 +107,8 @@ class Registry:
         revision.autoscaler = autoscaler
         revision.follow(pods, now)
         (self.with_pods.add if pods else self.with_pods.discard)(revision)
+        (self.readers.add if pods and revision.settings.policy.reads else self.readers.discard)(revision)
+        revision.refusal = deployment.refusal if deployment.replicas > len(pods) else None
         self.table.facts.replicas[revision.row] = deployment.replicas
         self.table.facts.ready[revision.row] = len(revision.serving())
         self._note_route(revision, now)
@@ -181,4 +184,5 @@ class Registry:
             del self._by_key[revision.key], self.by_row[revision.row]
             self.with_pods.discard(revision)
             self.advised.discard(revision)
+            self.readers.discard(revision)
             self.table.remove(revision.row)

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from statistics import fmean
 
+from autoscaler.controller import metrics
 from autoscaler.controller.ledger import Ledger
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
+from autoscaler.kube.sizing import Sizing
 from autoscaler.plugins.panel import Panel
 from autoscaler.plugins.seat import Seat
 from autoscaler.scraping.pod_metrics import Reading
@@ -74,6 +76,11 @@ class Revision:
     abandoned: bool = False
     service_time_s: float | None = None
     start_time_s: float | None = None
+    schedule_time_s: float | None = None
+    refusal: str | None = None
+    # What the activators are told of job sizes; and why pods could not be resized, with the time to try again.
+    sizing: Sizing | None = None
+    stuck: dict[str, tuple[str, float]] = field(default_factory=dict)
 
     @property
     def key(self) -> Key:
@@ -125,9 +132,13 @@ class Revision:
         known, self.members = self.members, {}
         for pod in pods:
             member = known.get(pod.uid) or Member(pod, None if first_look or pod.was_ready else now)
+            if pod.node and member.starting_since is not None and not (pod.uid in known and member.pod.node):
+                self.schedule_time_s = smoothed(self.schedule_time_s, now - member.starting_since)
+                metrics.SCHEDULE_TIME.observe(now - member.starting_since)
             member.pod, member.was_ready = pod, member.was_ready or pod.was_ready
             if pod.ready and member.starting_since is not None:
                 self.start_time_s = smoothed(self.start_time_s, now - member.starting_since)
+                metrics.START_TIME.observe(now - member.starting_since)
                 member.starting_since = None
             self.members[pod.uid] = member
 

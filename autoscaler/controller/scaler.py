@@ -13,6 +13,7 @@ from autoscaler.controller.link import Link
 from autoscaler.controller.marks import is_marked, marking
 from autoscaler.controller.problems import listed
 from autoscaler.controller.registry import Registry
+from autoscaler.controller.resizer import Resizer
 from autoscaler.controller.revision import Revision, token_of
 from autoscaler.controller.scraper import Scraper
 from autoscaler.kube.client import Api, ApiError
@@ -33,12 +34,14 @@ class Scaler:
         cluster: Cluster,
         registry: Registry,
         advisor: Advisor,
+        resizer: Resizer,
         scraper: Scraper,
         link: Link,
         events: Events,
         publish: Callable[[Key], None],
     ) -> None:
         self._api, self._cluster, self._registry, self._advisor = api, cluster, registry, advisor
+        self._resizer = resizer
         self._scraper, self._link, self._events, self._publish = scraper, link, events, publish
 
     async def scale(self, key: Key) -> float | None:
@@ -74,6 +77,7 @@ class Scaler:
         await asyncio.gather(*(self._mark(pod) for pod in pods if is_marked(pod) != (pod.uid in plan.marks)))
         if plan.replicas is not None and plan.replicas < deployment.replicas:
             await self._lower(revision, deployment, plan.replicas)
+        await self._resizer.resize(revision, deployment, now)
 
         # Cordons change the pods that count as ready, and with them the decision.
         times = [now if cordons_changed else plan.recheck_at, *(until for _, until in revision.departed.values())]

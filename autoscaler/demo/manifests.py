@@ -19,6 +19,7 @@ def workload(
     container_concurrency: int = 0,
     replicas: int = 0,
     env: Mapping[str, str] | None = None,
+    resources: Json | None = None,
 ) -> tuple[Json, Json]:
     """A Deployment, whose pods have the label `app: NAME`, and its PodAutoscaler."""
     env = env or {}
@@ -28,6 +29,7 @@ def workload(
         "command": list(COMMAND),
         "env": [{"name": key, "value": value} for key, value in env.items()],
         "ports": [{"name": "http", "containerPort": int(env.get("PORT", DEFAULT_APP_PORT))}],
+        "resources": resources or {},
         "readinessProbe": {"httpGet": {"path": "/ready", "port": "http"}, "periodSeconds": 2, "timeoutSeconds": 2},
     }
     deployment = {

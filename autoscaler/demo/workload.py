@@ -4,6 +4,8 @@
 /?background=S   keep working for S seconds after the reply; 0 ends the work
 /?activity=X     set the base level of the `activity` gauge; background work adds 100 to it
 /?unready=S      fail the readiness probe for S seconds
+/?burn=S         keep a core busy for S seconds after the reply; 0 ends that
+/?mib=N          keep N mebibytes in use
 /metrics         the gauge, as Prometheus text
 /ready           for a probe
 
@@ -15,12 +17,14 @@ import os
 import signal
 import socket
 import socketserver
+import threading
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
 
 BACKGROUND_ACTIVITY = 100
+MOST_MIB = 512
 LARGEST_OPTION = 10**7
 
 
@@ -31,6 +35,12 @@ class Server(socketserver.ThreadingTCPServer):
     base_activity = 0.0
     working_until = 0.0
     unready_until = 0.0
+    burning_until = 0.0
+    ballast = b""
+
+    def burn(self) -> None:
+        while time.monotonic() < self.burning_until:
+            pass
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -67,7 +77,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def _work(self, query: dict[str, str]) -> None:
         options = {}
-        for name in query.keys() & {"ms", "background", "activity", "unready"}:
+        for name in query.keys() & {"ms", "background", "activity", "unready", "burn", "mib"}:
             with suppress(ValueError):
                 options[name] = float(query[name])
             if not 0 <= options.get(name, -1) <= LARGEST_OPTION:
@@ -77,6 +87,11 @@ class Handler(BaseHTTPRequestHandler):
         time.sleep(options.get("ms", 0) / 1000)
         if "background" in options:
             self.server.working_until = time.monotonic() + options["background"]
+        if "burn" in options:
+            self.server.burning_until = time.monotonic() + options["burn"]
+            threading.Thread(target=self.server.burn, daemon=True).start()
+        if "mib" in options:
+            self.server.ballast = b"x" * int(min(options["mib"], MOST_MIB) * 2**20)
         if "unready" in options:
             self.server.unready_until = time.monotonic() + options["unready"]
         self._reply(200, socket.gethostname())

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from autoscaler.kube.durations import parse_duration
 from autoscaler.kube.pods import controller_of, parse_time
 from autoscaler.kube.resources import Json, Key, key_of
+from autoscaler.kube.sizing import Sizing, read_sizing
 
 CLASS = "podtide"
 CLASS_KEY = "autoscaling.knative.dev/class"
@@ -36,6 +37,12 @@ class PodAutoscaler:
     from_knative: bool
     terminating: bool
     status: Json
+    sizing: Sizing | None = None
+
+    @property
+    def has_one_queue(self) -> bool:
+        """Whether its pods have limits, which one activator alone can keep."""
+        return bool(self.container_concurrency or (self.sizing and (self.sizing.budget or self.sizing.memory)))
 
     @property
     def is_ours(self) -> bool:
@@ -61,6 +68,7 @@ def parse_pod_autoscaler(manifest: Json) -> PodAutoscaler:
         from_knative=owner is not None and owner["kind"] == "Revision",
         terminating="deletionTimestamp" in meta,
         status=manifest.get("status", {}),
+        sizing=read_sizing(manifest.get("status", {})),
     )
 
 

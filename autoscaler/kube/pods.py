@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
+from autoscaler.kube.quantities import cpu_and_memory
 from autoscaler.kube.resources import PODS, Json, Key, key_of
 
 COMPONENT_LABEL = "podtide.dev/component"
@@ -13,6 +15,26 @@ QUEUE_PROXY = "queue-proxy"
 QUEUE_PROXY_HTTP1_PORT = 8012
 QUEUE_PROXY_H2C_PORT = 8013
 DEFAULT_APP_PORT = 8080
+
+
+class Memory(NamedTuple):
+    """Of the app's container, in bytes."""
+
+    container: str = ""
+    request: float = 0
+    limit: float = 0
+    # What the kubelet has put into effect of `wanted`, and why it has not, if it will not for now.
+    actual: float = 0
+    pending: str | None = None
+    # A resize would restart the container.
+    restarts: bool = False
+
+    @property
+    def wanted(self) -> float:
+        return self.limit or self.request
+
+
+NO_MEMORY = Memory()
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +61,11 @@ class PodRecord:
     # Not ready yet, and its queue-proxy waits for nothing more than the app's port to open.
     ready_when_listening: bool = False
     version: str = ""
+    unschedulable: str | None = None
+    qos_class: str = "BestEffort"
+    # Cores and bytes, of its containers other than the queue-proxy.
+    requests: tuple[float, float] = (0, 0)
+    memory: Memory = NO_MEMORY
 
     @property
     def active(self) -> bool:
@@ -67,14 +94,15 @@ def parse_pod(pod: Json) -> PodRecord | None:
     if owner is None or owner["kind"] != "ReplicaSet":
         return None
     key, labels = key_of(pod), meta.get("labels", {})
-    apps = [container for container in spec["containers"] if container["name"] != QUEUE_PROXY] or spec["containers"]
-    app = next((container for container in apps if container.get("ports")), apps[0])
+    apps, app = _apps(spec), app_container(spec)
     states = {state["name"]: state.get("state", {}) for state in status.get("containerStatuses", ())}
     running = states.get(app["name"], {}).get("running")
     condition: Json = next((c for c in status.get("conditions", ()) if c["type"] == "Ready"), {})
     ready = condition.get("status") == "True"
     # A pod that never became ready keeps the transition time of its first status, from before the app started.
     fell_unready = bool(running and (condition.get("lastTransitionTime") or "") > (running.get("startedAt") or "~"))
+    scheduled: Json = next((c for c in status.get("conditions", ()) if c["type"] == "PodScheduled"), {})
+    requests = [cpu_and_memory(container.get("resources", {}).get("requests")) for container in apps]
     app_port = app["ports"][0]["containerPort"] if app.get("ports") else DEFAULT_APP_PORT
     return PodRecord(
         key=key,
@@ -94,9 +122,40 @@ def parse_pod(pod: Json) -> PodRecord | None:
         has_queue_proxy=len(apps) < len(spec["containers"]),
         probes_directly="exec" not in app.get("readinessProbe", {}) and not any("startupProbe" in c for c in apps),
         app_port=app_port,
+        unschedulable=scheduled.get("message", "no node fits") if scheduled.get("reason") == "Unschedulable" else None,
+        qos_class=status.get("qosClass", "BestEffort"),
+        requests=(sum(cpu for cpu, _ in requests), sum(memory for _, memory in requests)),
+        memory=memory_of(app, status),
         version=meta.get("resourceVersion", ""),
         ready_when_listening=not ready and _has_default_probe(spec["containers"], app_port),
     )
+
+
+def app_container(pod_spec: Json) -> Json:
+    apps = _apps(pod_spec)
+    return next((container for container in apps if container.get("ports")), apps[0])
+
+
+def memory_of(container: Json, status: Json) -> Memory:
+    def request_and_limit(holder: Json) -> tuple[float, float]:
+        resources = holder.get("resources") or {}
+        return cpu_and_memory(resources.get("requests"))[1], cpu_and_memory(resources.get("limits"))[1]
+
+    name = container["name"]
+    state: Json = next((each for each in status.get("containerStatuses", ()) if each["name"] == name), {})
+    request, limit = request_and_limit(state if "resources" in state else container)
+    pending = (
+        f"{c.get('reason')}: {c.get('message')}"
+        for c in status.get("conditions", ())
+        if c["type"] == "PodResizePending"
+    )
+    restarts = {"resourceName": "memory", "restartPolicy": "RestartContainer"} in container.get("resizePolicy", ())
+    return Memory(name, *request_and_limit(container), limit or request, next(pending, None), restarts)
+
+
+def _apps(pod_spec: Json) -> list[Json]:
+    containers: list[Json] = pod_spec["containers"]
+    return [container for container in containers if container["name"] != QUEUE_PROXY] or containers
 
 
 def _has_default_probe(containers: list[Json], app_port: int) -> bool:

@@ -15,7 +15,7 @@ import decider.builtins
 from autoscaler.kube.durations import format_duration
 from autoscaler.plugins.options import wording
 from decider.plugins.answers import one_line
-from decider.plugins.kinds import Kind, kind_of
+from decider.plugins.kinds import Kind, kind_of, needs_of
 
 BUILT_IN = "built-in"
 # An entry's own keys.
@@ -48,6 +48,7 @@ class Plugin:
     stateful: bool
     # By the dashed name that a policy uses.
     options: Mapping[str, Option]
+    reads: frozenset[str] = frozenset()
     # To read a built-in plugin's saved state.
     state_type: Any = field(default=Any, compare=False)
     # One or the other: the function itself, or the way to call it in a worker.
@@ -88,6 +89,7 @@ def describe(function: Callable[..., Any], source: str) -> Plugin:
         source=source,
         stateful=len(positional) == 2,
         options={p.name.replace("_", "-"): _option(p, hints) for p in parameters if p.kind is p.KEYWORD_ONLY},
+        reads=needs_of(function),
         state_type=hints.get("state", Any) if source == BUILT_IN else Any,
         function=function,
     )

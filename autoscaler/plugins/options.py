@@ -6,8 +6,10 @@ import typing
 from datetime import timedelta
 from typing import Any, Literal
 
+from autoscaler.kube.quantities import parse_quantity
 from autoscaler.settings.document import Plain
 from autoscaler.settings.values import boolean, duration
+from decider.plugins.snapshot import Quantity
 
 _YEAR_S = 365 * 24 * 3600
 _PLAIN_TYPES = {
@@ -15,6 +17,7 @@ _PLAIN_TYPES = {
     int: "a whole number",
     float: "a number",
     bool: "true or false",
+    Quantity: "a share such as 70%, or an amount such as 500m or 512Mi",
     timedelta: "a duration with its unit, such as 90s or 2h",
 }
 
@@ -41,7 +44,8 @@ def wording(annotation: Any) -> str:
     if origin is dict and arguments[:1] == (str,):
         return f"a map, each value {wording(arguments[1])}"
     raise TypeError(
-        f"an option cannot be {annotation}; use str, int, float, bool, timedelta, Literal, list[...] or dict[str, ...]"
+        f"an option cannot be {annotation}; use str, int, float, bool, timedelta, Quantity, Literal, "
+        "list[...] or dict[str, ...]"
     )
 
 
@@ -72,6 +76,9 @@ def _scalar(text: str, annotation: Any) -> Any:
         return number
     if annotation is bool:
         return boolean({"yes": "1", "on": "1", "no": "0", "off": "0"}.get(text.lower(), text))
+    if annotation is Quantity:
+        share = text.endswith("%")
+        return Quantity(parse_quantity(text.removesuffix("%").strip()) / (100 if share else 1), share)
     if annotation is timedelta:
         return timedelta(seconds=duration("90s", 0, _YEAR_S)(text))
     if typing.get_origin(annotation) is Literal:

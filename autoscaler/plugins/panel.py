@@ -43,7 +43,11 @@ class Panel:
 
     def costs(self, question: Question) -> dict[str, float]:
         seats = self._consulted(Kind.SCORER, question)
-        return combine_costs(((seat.entry.weight, seat.answer or {}) for seat in seats), question.fleet.pods)
+        costs = combine_costs(((seat.entry.weight, seat.answer or {}) for seat in seats), question.fleet.pods)
+        for seat in self._acting():
+            if isinstance(seat.answer, Recommendation) and seat.answer.remove_first in costs:
+                costs[seat.answer.remove_first] = -1
+        return costs
 
     def read_at(self) -> float:
         """When the oldest of the readings behind the holds and costs began."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from autoscaler.kube import podautoscalers
+from autoscaler.kube.quantities import parse_quantity
 from autoscaler.kube.questions import QUESTION_KEYS
 from autoscaler.settings.faults import Fault, bad_value, quote, suggestion
 from autoscaler.settings.values import Parser, boolean, burst_capacity, duration, number, percentage, whole
@@ -16,6 +17,9 @@ POLICY_KEY = PODTIDE + "policy"
 PROFILE_KEY = PODTIDE + "profile"
 PROGRESS_DEADLINE_KEY = "serving.knative.dev/progress-deadline"
 REQUEST_METRICS = ("concurrency", "rps")
+KNOWN_METRICS = (*REQUEST_METRICS, "cpu", "memory")
+# In podtide's own namespace; the others are Knative's.
+OWN_CONFIG_MAP = "podtide-config"
 HOUR_S = 3600
 
 Values = dict[str, Any]
@@ -32,12 +36,14 @@ def _is_enabled(text: str) -> bool:
 
 
 def _metric(text: str) -> str:
-    if text in ("", *REQUEST_METRICS):
+    if text in ("", *KNOWN_METRICS):
         return text or "concurrency"
-    if meant := difflib.get_close_matches(text.lower()[:80], REQUEST_METRICS, n=1, cutoff=0.85):
+    if meant := difflib.get_close_matches(text.lower()[:80], KNOWN_METRICS, n=1, cutoff=0.85):
         raise ValueError(f"set {meant[0]!r}")
-    if text in ("cpu", "memory") or not re.fullmatch(r"[a-zA-Z_:][a-zA-Z0-9_:]{0,255}", text):
-        raise ValueError("set 'concurrency', 'rps' or the name of a Prometheus metric that the pods serve")
+    if not re.fullmatch(r"[a-zA-Z_:][a-zA-Z0-9_:]{0,255}", text):
+        raise ValueError(
+            "set 'concurrency', 'rps', 'cpu', 'memory' or the name of a Prometheus metric that the pods serve"
+        )
     return text
 
 
@@ -102,6 +108,7 @@ CONFIG_MAPS: dict[str, dict[str, tuple[Any, Parser]]] = {
         "internal-encryption": (False, boolean),
         "mesh-compatibility-mode": (False, _is_enabled),
     },
+    OWN_CONFIG_MAP: {"memory-ceiling": (0.0, parse_quantity)},
     "config-deployment": {"progress-deadline": (600.0, _progress_deadline)},
 }
 CONFIG_DEFAULTS: Values = {key: default for keys in CONFIG_MAPS.values() for key, (default, _) in keys.items()}

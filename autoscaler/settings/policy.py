@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from autoscaler.kube.sizing import Sizing
 from autoscaler.plugins.catalog import BUILT_IN, Plugin, built_in_plugins
 from decider.counting.spec import Spec
 from decider.plugins.kinds import Kind
@@ -46,14 +47,22 @@ class Policy:
     scorers: tuple[Entry, ...] = ()
     scrape: Scrape | None = None
     max_hold_s: float | None = None
+    size: Sizing | None = None
 
     def applied_to(self, spec: Spec) -> Spec:
         tabled = {entry.plugin.name for entry in self.recommenders if entry.in_table}
+        if self.size:
+            # Only the activator sees sizes.
+            spec = replace(spec, target_burst_capacity=-1)
         return replace(spec, uses_window="window" in tabled, uses_backlog="backlog" in tabled)
 
     @cached_property
     def entries(self) -> tuple[Entry, ...]:
         return (*self.recommenders, *self.guards, Entry(built_in_plugins()["do-not-remove"]), *self.scorers)
+
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        return frozenset(need for entry in self.entries for need in entry.plugin.reads)
 
     @cached_property
     def named_metrics(self) -> frozenset[str]:

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from autoscaler.kube.quantities import parse_quantity
+from autoscaler.kube.sizing import GROWTH_WAIT_S, LARGEST_SIZE, Growth, Sizing
 from autoscaler.plugins.catalog import BUILT_IN, Catalog, Plugin
 from autoscaler.plugins.options import convert, wording
 from autoscaler.settings.document import DocumentError, Part, Plain, read_document
@@ -35,6 +37,16 @@ def _path(text: str) -> str:
     raise ValueError("set a path that starts with a slash and has no spaces, such as '/metrics'")
 
 
+def _header(text: str) -> str:
+    if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", text):
+        return text
+    raise ValueError("set a header's name, such as 'X-Rows'")
+
+
+SIZE_KEYS: dict[str, Parser] = {"header": _header, "budget": whole("100000", 1, LARGEST_SIZE)}
+MEMORY_KEYS: dict[str, Parser] = {"base": parse_quantity, "per-unit": parse_quantity, "wait": duration("10s", 1, 3600)}
+
+
 def _text(parse: Parser) -> Callable[[Plain], Any]:
     return lambda value: parse(value if isinstance(value, str) else "")
 
@@ -47,9 +59,11 @@ class _Reader:
 
     def policy(self, document: Part, base: Policy) -> Policy:
         changes: dict[str, Any] = {}
-        for name, part in self._fields("the policy", document, (*LISTS, "scrape", "max-hold")).items():
+        for name, part in self._fields("the policy", document, (*LISTS, "scrape", "size", "max-hold")).items():
             if name == "scrape":
                 changes["scrape"] = self._scrape(part)
+            elif name == "size":
+                changes["size"] = self._size(part)
             elif name == "max-hold":
                 changes["max_hold_s"] = self._value(name, part, _text(duration("2h", 1)))
             elif part.value is not None:
@@ -60,6 +74,24 @@ class _Reader:
         parsers = {"port": _text(whole("8080", 1, 65535)), "path": _text(_path)}
         fields = self._fields("scrape", part, parsers)
         return Scrape(**{name: self._value(f"scrape.{name}", field, parsers[name]) for name, field in fields.items()})
+
+    def _size(self, part: Part) -> Sizing:
+        fields = self._fields("size", part, (*SIZE_KEYS, "memory"))
+        values = {
+            name: self._value(f"size.{name}", fields[name], _text(parse))
+            for name, parse in SIZE_KEYS.items()
+            if name in fields
+        }
+        if memory := fields.get("memory"):
+            fields = self._fields("size.memory", memory, MEMORY_KEYS)
+            given = {
+                name: self._value(f"size.memory.{name}", field, _text(MEMORY_KEYS[name]))
+                for name, field in fields.items()
+            }
+            for name in sorted({"base", "per-unit"} - given.keys()):
+                self._fault(memory, f"size.memory lacks {name!r}; set a quantity, such as '64Mi'")
+            values["memory"] = Growth(given.get("base", 0), given.get("per-unit", 0), given.get("wait", GROWTH_WAIT_S))
+        return Sizing(**values)
 
     def _entries(self, name: str, part: Part) -> tuple[Entry, ...]:
         items = part.value if isinstance(part.value, list) else [part]

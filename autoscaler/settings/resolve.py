@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from autoscaler.kube.quantities import format_memory
+from autoscaler.kube.sizing import MIB, Sizing
 from autoscaler.plugins.catalog import Catalog, built_in_plugins
 from autoscaler.settings.faults import Fault, bad_value, suggestion
 from autoscaler.settings.keys import (
     CONFIG_DEFAULTS,
     KNATIVE,
+    OWN_CONFIG_MAP,
     POLICY_KEY,
     PROFILE_KEY,
     PROGRESS_DEADLINE_KEY,
@@ -21,6 +24,7 @@ from autoscaler.settings.policy import Entry, Policy
 from autoscaler.settings.policy_reader import read_policy
 from autoscaler.settings.profiles import built_in_profiles
 from decider.counting.spec import Spec
+from decider.plugins.snapshot import Quantity
 
 RPS_UTILIZATION = 0.7
 # Lets the Deployment report its own failure first, with the better reason.
@@ -69,10 +73,40 @@ def resolve(subject: Subject, defaults: Defaults, last_good: Settings | None = N
     if metric not in REQUEST_METRICS:
         # The target is then the metric's, and requests keep their default one.
         for_requests = {key: value for key, value in values.items() if key != KNATIVE + "target"}
-        gauge = Entry(defaults.catalog["gauge"], {"metric": metric, "target": values[KNATIVE + "target"]})
-        policy = replace(policy, recommenders=(*policy.recommenders, gauge))
+        added = _entry_for(metric, values.get(KNATIVE + "target"), defaults.catalog)
+        policy = replace(policy, recommenders=(*policy.recommenders, added))
+    policy = _sized(policy, defaults.config["memory-ceiling"], faults)
     spec = policy.applied_to(_spec(for_requests, subject, defaults.config))
     return Settings(spec, policy, metric == "rps", values, tuple(faults), good_policy)
+
+
+def _entry_for(metric: str, target: float | None, catalog: Catalog) -> Entry:
+    """With the HPA class's units: a percentage of the CPU request, and mebibytes."""
+    if metric == "cpu":
+        return Entry(catalog["cpu"], {"target": Quantity(target / 100, share=True)} if target else {})
+    if metric == "memory":
+        return Entry(catalog["memory"], {"target": Quantity(max(target or 0, 1) * MIB)})
+    return Entry(catalog["gauge"], {"metric": metric, "target": target})
+
+
+def _sized(policy: Policy, ceiling: float, faults: list[Fault]) -> Policy:
+    if policy.size is None:
+        return replace(policy, size=Sizing()) if "work" in policy.reads else policy
+    if (growth := policy.size.memory) is None:
+        return policy
+    if growth.base < ceiling:
+        return replace(policy, size=replace(policy.size, memory=replace(growth, ceiling=ceiling)))
+    remedy = f"have an operator set memory-ceiling above that in the ConfigMap {OWN_CONFIG_MAP}"
+    faults.append(
+        Fault(
+            POLICY_KEY,
+            (
+                f"size.memory.base is {format_memory(growth.base)}, "
+                f"and pods may not grow past {format_memory(ceiling)}; {remedy}"
+            ),
+        )
+    )
+    return replace(policy, size=replace(policy.size, memory=None))
 
 
 def _policy(
@@ -112,8 +146,8 @@ def _conflict(values: Values, subject: Subject, config: Values) -> tuple[str, st
     least, most, initial, activation = (
         values.get(f"{KNATIVE}{name}-scale") for name in ("min", "max", "initial", "activation")
     )
-    if values.get(KNATIVE + "metric", "rps") not in REQUEST_METRICS and KNATIVE + "target" not in values:
-        return "metric", f"a scraped metric has no default target, so set {KNATIVE}target too"
+    if values.get(KNATIVE + "metric", "rps") not in (*REQUEST_METRICS, "cpu") and KNATIVE + "target" not in values:
+        return "metric", f"this metric has no default target, so set {KNATIVE}target too"
     limit = config["max-scale-limit"]
     if limit and most is not None and not 1 <= most <= limit:
         return "max-scale", f"set it from 1 to the cluster's max-scale-limit, {limit}"

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x61utoscaler/wire/link.proto\x12\x07podtide\"\xcb\x01\n\x04Stat\x12\x10\n\x08pod_name\x18\x01 \x01(\t\x12#\n\x1b\x61verage_concurrent_requests\x18\x02 \x01(\x01\x12+\n#average_proxied_concurrent_requests\x18\x03 \x01(\x01\x12\x15\n\rrequest_count\x18\x04 \x01(\x01\x12\x1d\n\x15proxied_request_count\x18\x05 \x01(\x01\x12\x16\n\x0eprocess_uptime\x18\x06 \x01(\x01\x12\x11\n\ttimestamp\x18\x07 \x01(\x03\"p\n\x0fWireStatMessage\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x1b\n\x04stat\x18\x03 \x01(\x0b\x32\r.podtide.Stat\x12\x1f\n\x06\x64\x65mand\x18\x64 \x01(\x0b\x32\x0f.podtide.Demand\"Q\n\x10WireStatMessages\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.podtide.WireStatMessage\x12\x11\n\tactivator\x18\x64 \x01(\t\"\xd6\x01\n\x06\x44\x65mand\x12\x0f\n\x07waiting\x18\x01 \x01(\r\x12\x0f\n\x07running\x18\x02 \x01(\r\x12\x39\n\x0erunning_by_pod\x18\x03 \x03(\x0b\x32!.podtide.Demand.RunningByPodEntry\x12\x0f\n\x07\x64rained\x18\x04 \x03(\x04\x12\x10\n\x08\x66inished\x18\x05 \x01(\r\x12\x17\n\x0fservice_seconds\x18\x06 \x01(\x01\x1a\x33\n\x11RunningByPodEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\xa5\x01\n\nDirectives\x12%\n\trevisions\x18\x01 \x03(\x0b\x32\x12.podtide.Directive\x12\x10\n\x08\x63omplete\x18\x02 \x01(\x08\x12/\n\x06\x65pochs\x18\x03 \x03(\x0b\x32\x1f.podtide.Directives.EpochsEntry\x1a-\n\x0b\x45pochsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\x8e\x01\n\tDirective\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x30\n\x07\x63ordons\x18\x03 \x03(\x0b\x32\x1f.podtide.Directive.CordonsEntry\x1a.\n\x0c\x43ordonsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x61utoscaler/wire/link.proto\x12\x07podtide\"\xcb\x01\n\x04Stat\x12\x10\n\x08pod_name\x18\x01 \x01(\t\x12#\n\x1b\x61verage_concurrent_requests\x18\x02 \x01(\x01\x12+\n#average_proxied_concurrent_requests\x18\x03 \x01(\x01\x12\x15\n\rrequest_count\x18\x04 \x01(\x01\x12\x1d\n\x15proxied_request_count\x18\x05 \x01(\x01\x12\x16\n\x0eprocess_uptime\x18\x06 \x01(\x01\x12\x11\n\ttimestamp\x18\x07 \x01(\x03\"p\n\x0fWireStatMessage\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x1b\n\x04stat\x18\x03 \x01(\x0b\x32\r.podtide.Stat\x12\x1f\n\x06\x64\x65mand\x18\x64 \x01(\x0b\x32\x0f.podtide.Demand\"Q\n\x10WireStatMessages\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.podtide.WireStatMessage\x12\x11\n\tactivator\x18\x64 \x01(\t\"\xaf\x03\n\x06\x44\x65mand\x12\x0f\n\x07waiting\x18\x01 \x01(\r\x12\x0f\n\x07running\x18\x02 \x01(\r\x12\x39\n\x0erunning_by_pod\x18\x03 \x03(\x0b\x32!.podtide.Demand.RunningByPodEntry\x12\x0f\n\x07\x64rained\x18\x04 \x03(\x04\x12\x10\n\x08\x66inished\x18\x05 \x01(\r\x12\x17\n\x0fservice_seconds\x18\x06 \x01(\x01\x12\x14\n\x0cwork_waiting\x18\x07 \x01(\x04\x12\x33\n\x0bwork_by_pod\x18\x08 \x03(\x0b\x32\x1e.podtide.Demand.WorkByPodEntry\x12+\n\x06memory\x18\t \x03(\x0b\x32\x1b.podtide.Demand.MemoryEntry\x1a\x33\n\x11RunningByPodEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a\x30\n\x0eWorkByPodEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a-\n\x0bMemoryEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\xa5\x01\n\nDirectives\x12%\n\trevisions\x18\x01 \x03(\x0b\x32\x12.podtide.Directive\x12\x10\n\x08\x63omplete\x18\x02 \x01(\x08\x12/\n\x06\x65pochs\x18\x03 \x03(\x0b\x32\x1f.podtide.Directives.EpochsEntry\x1a-\n\x0b\x45pochsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\x8e\x01\n\tDirective\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x30\n\x07\x63ordons\x18\x03 \x03(\x0b\x32\x1f.podtide.Directive.CordonsEntry\x1a.\n\x0c\x43ordonsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,6 +33,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_DEMAND_RUNNINGBYPODENTRY']._loaded_options = None
   _globals['_DEMAND_RUNNINGBYPODENTRY']._serialized_options = b'8\001'
+  _globals['_DEMAND_WORKBYPODENTRY']._loaded_options = None
+  _globals['_DEMAND_WORKBYPODENTRY']._serialized_options = b'8\001'
+  _globals['_DEMAND_MEMORYENTRY']._loaded_options = None
+  _globals['_DEMAND_MEMORYENTRY']._serialized_options = b'8\001'
   _globals['_DIRECTIVES_EPOCHSENTRY']._loaded_options = None
   _globals['_DIRECTIVES_EPOCHSENTRY']._serialized_options = b'8\001'
   _globals['_DIRECTIVE_CORDONSENTRY']._loaded_options = None
@@ -44,15 +48,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WIRESTATMESSAGES']._serialized_start=359
   _globals['_WIRESTATMESSAGES']._serialized_end=440
   _globals['_DEMAND']._serialized_start=443
-  _globals['_DEMAND']._serialized_end=657
-  _globals['_DEMAND_RUNNINGBYPODENTRY']._serialized_start=606
-  _globals['_DEMAND_RUNNINGBYPODENTRY']._serialized_end=657
-  _globals['_DIRECTIVES']._serialized_start=660
-  _globals['_DIRECTIVES']._serialized_end=825
-  _globals['_DIRECTIVES_EPOCHSENTRY']._serialized_start=780
-  _globals['_DIRECTIVES_EPOCHSENTRY']._serialized_end=825
-  _globals['_DIRECTIVE']._serialized_start=828
-  _globals['_DIRECTIVE']._serialized_end=970
-  _globals['_DIRECTIVE_CORDONSENTRY']._serialized_start=924
-  _globals['_DIRECTIVE_CORDONSENTRY']._serialized_end=970
+  _globals['_DEMAND']._serialized_end=874
+  _globals['_DEMAND_RUNNINGBYPODENTRY']._serialized_start=726
+  _globals['_DEMAND_RUNNINGBYPODENTRY']._serialized_end=777
+  _globals['_DEMAND_WORKBYPODENTRY']._serialized_start=779
+  _globals['_DEMAND_WORKBYPODENTRY']._serialized_end=827
+  _globals['_DEMAND_MEMORYENTRY']._serialized_start=829
+  _globals['_DEMAND_MEMORYENTRY']._serialized_end=874
+  _globals['_DIRECTIVES']._serialized_start=877
+  _globals['_DIRECTIVES']._serialized_end=1042
+  _globals['_DIRECTIVES_EPOCHSENTRY']._serialized_start=997
+  _globals['_DIRECTIVES_EPOCHSENTRY']._serialized_end=1042
+  _globals['_DIRECTIVE']._serialized_start=1045
+  _globals['_DIRECTIVE']._serialized_end=1187
+  _globals['_DIRECTIVE_CORDONSENTRY']._serialized_start=1141
+  _globals['_DIRECTIVE_CORDONSENTRY']._serialized_end=1187
 # @@protoc_insertion_point(module_scope)

@@ -45,8 +45,22 @@ class WireStatMessages(_message.Message):
     def __init__(self, messages: _Optional[_Iterable[_Union[WireStatMessage, _Mapping]]] = ..., activator: _Optional[str] = ...) -> None: ...
 
 class Demand(_message.Message):
-    __slots__ = ("waiting", "running", "running_by_pod", "drained", "finished", "service_seconds")
+    __slots__ = ("waiting", "running", "running_by_pod", "drained", "finished", "service_seconds", "work_waiting", "work_by_pod", "memory")
     class RunningByPodEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class WorkByPodEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class MemoryEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -59,13 +73,19 @@ class Demand(_message.Message):
     DRAINED_FIELD_NUMBER: _ClassVar[int]
     FINISHED_FIELD_NUMBER: _ClassVar[int]
     SERVICE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    WORK_WAITING_FIELD_NUMBER: _ClassVar[int]
+    WORK_BY_POD_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
     waiting: int
     running: int
     running_by_pod: _containers.ScalarMap[str, int]
     drained: _containers.RepeatedScalarFieldContainer[int]
     finished: int
     service_seconds: float
-    def __init__(self, waiting: _Optional[int] = ..., running: _Optional[int] = ..., running_by_pod: _Optional[_Mapping[str, int]] = ..., drained: _Optional[_Iterable[int]] = ..., finished: _Optional[int] = ..., service_seconds: _Optional[float] = ...) -> None: ...
+    work_waiting: int
+    work_by_pod: _containers.ScalarMap[str, int]
+    memory: _containers.ScalarMap[str, int]
+    def __init__(self, waiting: _Optional[int] = ..., running: _Optional[int] = ..., running_by_pod: _Optional[_Mapping[str, int]] = ..., drained: _Optional[_Iterable[int]] = ..., finished: _Optional[int] = ..., service_seconds: _Optional[float] = ..., work_waiting: _Optional[int] = ..., work_by_pod: _Optional[_Mapping[str, int]] = ..., memory: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class Directives(_message.Message):
     __slots__ = ("revisions", "complete", "epochs")

@@ -2,13 +2,14 @@
 
 from collections import Counter
 
-from podtide import Fleet, Pod, scorer
+from podtide import Fleet, Pod, reads, scorer
 
 # Small beside the step between two values of a label.
 NODE_ORDER_SHARE = 0.01
 
 
 @scorer
+@reads("nodes")
 def node_label(fleet: Fleet, *, label: str, values: list[str] | None = None) -> list[float]:
     """Remove first the pods whose node has a label, or one of its values in the order given; a node at a time."""
     nodes = sorted({pod.node.name for pod in fleet.pods if pod.node})
@@ -24,6 +25,7 @@ def node_label(fleet: Fleet, *, label: str, values: list[str] | None = None) -> 
 
 
 @scorer
+@reads("nodes")
 def zone_spread(fleet: Fleet, *, label: str = "topology.kubernetes.io/zone") -> list[float]:
     """Remove pods from the fullest zones first, so that the rest are balanced however many go."""
     # A pod's cost is minus the pods that its zone has left when its turn comes, so the last to go are counted first.
@@ -37,3 +39,27 @@ def zone_spread(fleet: Fleet, *, label: str = "topology.kubernetes.io/zone") -> 
 
 def _label(pod: Pod, label: str) -> str | None:
     return pod.node.labels.get(label) if pod.node else None
+
+
+@scorer
+@reads("nodes", "node-usage")
+def node_load(fleet: Fleet) -> list[float | None]:
+    """Remove pods from the nodes with the highest CPU or memory use first."""
+    return [None if not pod.node or pod.node.load is None else -pod.node.load for pod in fleet.pods]
+
+
+@scorer
+@reads("nodes")
+def drain_node(fleet: Fleet) -> list[float]:
+    """Empty the least used nodes first, one at a time, so that a cluster autoscaler can remove them."""
+    pods_on = Counter(pod.node.name for pod in fleet.pods if pod.node)
+    fullness = {pod.node.name: pod.node.requested.share_of(pod.node.allocatable) for pod in fleet.pods if pod.node}
+    order = sorted(fullness, key=lambda name: (fullness[name], pods_on[name], name))
+    places = {name: place for place, name in enumerate(order)}
+    return [places[pod.node.name] if pod.node else 0 for pod in fleet.pods]
+
+
+@scorer
+def qos_class(fleet: Fleet) -> list[float]:
+    """Remove BestEffort pods first, then Burstable, then Guaranteed."""
+    return [{"BestEffort": 0, "Burstable": 1}.get(pod.qos_class, 2) for pod in fleet.pods]

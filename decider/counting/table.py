@@ -32,6 +32,7 @@ class Facts(Columns):
     advised = column(0.0)
     advised_hold = column(False)
     advised_release = column(False)
+    advised_most = column(math.inf)
 
 
 class Results(Columns):
@@ -99,11 +100,23 @@ class Table:
         self.windows.configure(row, spec.stable_window_s, spec.panic_window_s, weighted=spec.weighted)
         self.delay.configure(row, spec.scale_down_delay_s if spec.reachable else 0)
 
-    def advise(self, row: int, pods: int = 0, hold: bool = False, release: bool = False) -> None:
+    def advise(
+        self, row: int, pods: int = 0, hold: bool = False, release: bool = False, most: float = math.inf
+    ) -> None:
         """Set the combined answer of the recommenders that were called; it stands until the next."""
         self.facts.advised[row], self.facts.advised_hold[row], self.facts.advised_release[row] = pods, hold, release
+        self.facts.advised_most[row] = most
 
-    def load(self, row: int, now: float, *, service_time_s: float | None, start_time_s: float | None) -> Load:
+    def load(
+        self,
+        row: int,
+        now: float,
+        *,
+        service_time_s: float | None,
+        start_time_s: float | None,
+        schedule_time_s: float | None = None,
+        work: float = 0,
+    ) -> Load:
         """A row as plugins see it."""
         return Load(
             stable=self.results.stable.item(row),
@@ -120,6 +133,8 @@ class Table:
             backlog_pods=int(self.backlog_count.pods.item(row)),
             service_time_s=service_time_s,
             start_time_s=start_time_s,
+            schedule_time_s=schedule_time_s,
+            work=work,
         )
 
     def remove(self, row: int) -> None:
@@ -152,7 +167,7 @@ class Table:
         fewest, most = rate_limits(specs, rows, ready)
         desired = limited(asked, (fewest * results.has_data[rows], most), specs.activation_scale[rows])
         desired = np.maximum(desired, self.window_count.pods[rows] * specs.uses_window[rows])
-        results.desired[rows] = desired = self.delay.apply(rows, desired, now)
+        results.desired[rows] = desired = np.minimum(self.delay.apply(rows, desired, now), facts.advised_most[rows])
 
         # With no pod ready there is nobody to report, and the activators speak for themselves.
         unreported = (

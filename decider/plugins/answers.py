@@ -48,11 +48,17 @@ def _recommendation(value: object, fleet: Fleet) -> Recommendation | None:
     for seconds in (value.valid_for_s, value.valid_under_load_s):
         if not (_is_number(seconds) and seconds >= 0):
             raise NonsenseError(seconds, "a time for which an answer is valid is a finite number, 0 or more")
+    if value.at_most is not None and not (_is_number(value.at_most) and value.at_most >= 1):
+        raise NonsenseError(value.at_most, "at_most is 1 or more, so that a request can still wake the revision")
+    if value.remove_first is not None and value.remove_first not in [pod.name for pod in fleet.pods]:
+        raise NonsenseError(value.remove_first, "remove_first is the name of one of fleet.pods")
     return Recommendation(
         math.ceil(value.pods),
         _reason(value.reason),
         hold=bool(value.hold),
         release=bool(value.release),
+        at_most=value.at_most and int(value.at_most),
+        remove_first=value.remove_first and str(value.remove_first),
         valid_for_s=float(value.valid_for_s),
         valid_under_load_s=float(value.valid_under_load_s),
     )
@@ -65,6 +71,7 @@ def _is_plain(answer: Recommendation) -> bool:
         (type(answer), type(pods), type(reason), type(answer.hold), type(answer.release))
         == (Recommendation, int, str, bool, bool)
         and {type(idle_s), type(loaded_s)} <= {int, float}
+        and (answer.at_most, answer.remove_first) == (None, None)
         and 0 <= pods <= MOST_PODS
         and 0 <= idle_s < math.inf > loaded_s >= 0
         and 0 < len(reason) <= LONGEST_REASON

@@ -1,5 +1,6 @@
 """How the answers of several plugins of one kind become one."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ class Advice(NamedTuple):
     pods: int
     hold: bool
     release: bool
+    at_most: float = math.inf
 
 
 class Hold(NamedTuple):
@@ -22,11 +24,12 @@ class Hold(NamedTuple):
 
 
 def combine_recommendations(answers: Iterable[Recommendation | None]) -> Advice:
-    pods, hold, release = 0, False, False
+    pods, hold, release, at_most = 0, False, False, math.inf
     for answer in answers:
         if answer:
             pods, hold, release = max(pods, answer.pods), hold or answer.hold, release or answer.release
-    return Advice(pods, hold, release)
+            at_most = min(at_most, answer.at_most or at_most)
+    return Advice(pods, hold, release, at_most)
 
 
 def combine_holds(answers: Iterable[tuple[str, Holds]], pods: Sequence[Pod]) -> dict[str, Hold]:

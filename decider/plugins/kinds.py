@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_MARK = "__podtide_kind__"
+Need = Literal["nodes", "node-usage", "pod-usage", "work"]
+_MARK, _NEEDS = "__podtide_kind__", "__podtide_needs__"
 
 
 class Kind(StrEnum):
@@ -24,6 +25,10 @@ class Recommendation:
     hold: bool = False
     # With no requests, holds or floors, go to zero without waiting for the stable window or the retention period.
     release: bool = False
+    # No more pods than this, whatever other recommenders say. `min-scale` still applies.
+    at_most: int | None = None
+    # The name of a pod that should be the next to go, whatever the scorers say. Holds still apply.
+    remove_first: str | None = None
     # The plugin need not be asked again for this long while there are no requests, and for that long even with some.
     valid_for_s: float = 0.0
     valid_under_load_s: float = 0.0
@@ -59,6 +64,23 @@ def scorer(function: Function) -> Function:
     The lowest goes first, and None, for a cost that is unknown, goes last.
     """
     return _marked(function, Kind.SCORER)
+
+
+def reads(*needs: Need) -> Callable[[Function], Function]:
+    """Ask for parts of the snapshot that cost something, and so are filled in only while some policy needs them."""
+    if unknown := set(needs).difference(get_args(Need)):
+        raise TypeError(f"a plugin cannot read {unknown.pop()!r}; choose from {', '.join(get_args(Need))}")
+
+    def mark(function: Function) -> Function:
+        setattr(function, _NEEDS, needs_of(function).union(needs))
+        return function
+
+    return mark
+
+
+def needs_of(function: object) -> frozenset[str]:
+    needs: frozenset[str] = getattr(function, _NEEDS, frozenset())
+    return needs
 
 
 def kind_of(candidate: object) -> Kind | None:

@@ -13,10 +13,44 @@ class Sample:
     labels: Mapping[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, slots=True)
+class Resources:
+    """In cores and bytes; 0 where none is stated."""
+
+    cpu: float = 0.0
+    memory: float = 0.0
+
+    def share_of(self, whole: "Resources") -> float:
+        """The larger of the two shares."""
+        return max(whole.cpu and self.cpu / whole.cpu, whole.memory and self.memory / whole.memory)
+
+
+@dataclass(frozen=True, slots=True)
+class Quantity:
+    """An option's type: `70%` is the share 0.7, `500m` is 0.5 and `1Ki` is 1024."""
+
+    value: float
+    share: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.value * 100:g}%" if self.share else f"{self.value:.15g}"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Node:
     name: str
+    # These two need `@reads("nodes")`.
     labels: Mapping[str, str] = field(default_factory=dict)
+    allocatable: Resources = Resources()
+    # By the pods of Deployments, which are the ones that podtide watches.
+    requested: Resources = Resources()
+    # Needs `@reads("node-usage")`; None while the metrics API has no figure.
+    usage: Resources | None = None
+
+    @property
+    def load(self) -> float | None:
+        """The share in use of its CPU or its memory, whichever is higher."""
+        return self.usage.share_of(self.allocatable) if self.usage else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,7 +66,15 @@ class Pod:
     held: bool = False
     # Requests in flight.
     requests: float = 0.0
+    # Their total size. Needs `@reads("work")`.
+    work: float = 0.0
     node: Node | None = None
+    # The scheduler's reason, if it has found no node for it.
+    unschedulable: str | None = None
+    qos_class: str = "BestEffort"
+    # Of its containers other than the queue-proxy. Usage needs `@reads("pod-usage")`, and is None while unknown.
+    requested: Resources = Resources()
+    usage: Resources | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     # Empty when the policy scrapes nothing, or the scrape failed or is stale.
@@ -61,6 +103,8 @@ class Load:
     # Requests right now: waiting in the activators, and at the pods.
     waiting: int = 0
     running: float = 0.0
+    # The total size of both. Needs `@reads("work")`.
+    work: float = 0.0
     # The requests that one pod takes at once.
     slots: float = 100.0
     # The pods that Knative's windows ask for, and those that the last window's longest queue asked for.
@@ -69,6 +113,8 @@ class Load:
     # Measured: how long a pod takes over a request, and from a pod's creation until it is ready.
     service_time_s: float | None = None
     start_time_s: float | None = None
+    # The part of that until it has a node.
+    schedule_time_s: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,5 +127,7 @@ class Fleet:
     replicas: int = 0
     # False once no route leads to the revision.
     reachable: bool = True
+    # Why its ReplicaSet cannot create a pod, as when a quota is used up.
+    refusal: str | None = None
     pods: tuple[Pod, ...] = ()
     load: Load = Load()

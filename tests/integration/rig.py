@@ -41,6 +41,10 @@ async def throughout(condition, seconds):
         await asyncio.sleep(0.02)
 
 
+def example(name):
+    return (Path(__file__).parents[2] / f"examples/policies/{name}.yaml").read_text()
+
+
 def annotations(given):
     """Keys with no prefix are Knative's."""
     return {key if "/" in key else KNATIVE + key: None if value is None else str(value) for key, value in given.items()}
@@ -221,9 +225,11 @@ class App:
     async def scale_to(self, pods):
         await self.annotate({"min-scale": pods, "max-scale": pods})
 
-    async def call(self, path="/", **query):
+    async def call(self, path="/", headers=None, **query):
         """Returns the pod that answered, or None. A POST, since a client repeats a GET that was cut off."""
-        async with self.rig.web.post(self.rig.sandbox.front_door + path, params=query, headers=self.headers) as reply:
+        async with self.rig.web.post(
+            self.rig.sandbox.front_door + path, params=query, headers=self.headers | (headers or {})
+        ) as reply:
             text = (await reply.text()).strip()
         if reply.status != 200:
             self.failures.append(f"{reply.status} {text}")

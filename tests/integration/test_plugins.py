@@ -13,9 +13,10 @@ from tests.plugins.tutorial import block, write_files
 
 TROUBLED = (Path(__file__).parents[1] / "plugins/troubled.py").read_text()
 SPOT_FIRST = """
-from podtide import scorer
+from podtide import reads, scorer
 
 @scorer
+@reads("nodes")
 def spot_first(fleet):
     return [pod.node.labels["topology.kubernetes.io/zone"] != "zone-b" for pod in fleet.pods]
 """

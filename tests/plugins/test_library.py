@@ -58,9 +58,9 @@ async def test_a_failure_is_named_holds_and_spares_other_revisions(library, how,
     bad = seated(library, f"recommenders: [{{use: moody, how: {how}}}, {{use: moody, pods: 4}}]")
     good = seated(library, "recommenders: [{use: moody, pods: 2}]")
     assert advice(good).hold
-    await until(lambda: advice(bad) == (4, True, False) and bad.failed())
+    await until(lambda: advice(bad)[:3] == (4, True, False) and bad.failed())
     assert failure in bad.failed()[0].failure
-    await until(lambda: advice(good) == (2, False, False) and good.seats[0].answer.reason == "call 2")
+    await until(lambda: advice(good)[:3] == (2, False, False) and good.seats[0].answer.reason == "call 2")
 
 
 async def test_retries_back_off(library):
@@ -88,7 +88,7 @@ async def test_files_are_followed_and_a_broken_edit_keeps_the_last_good_version(
     file.write_text("def broken(:")
     await until(lambda: "SyntaxError" in library.faults.get("floor.py", ""))
     fresh = seated(library, "recommenders: [floor]")
-    await until(lambda: advice(fresh) == (2, False, False))
+    await until(lambda: advice(fresh)[:3] == (2, False, False))
     file.unlink()
     await until(lambda: advice(panel).hold and not library.faults)
     assert panel.failed()[0].failure == "is no longer installed"

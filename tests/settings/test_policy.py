@@ -92,7 +92,7 @@ def test_an_operators_profile_is_a_base_and_survives_a_bad_edit():
     ("given", "fault"),
     [
         ({"metric": "vllm:queue_depth", "target": "5"}, None),
-        ({"metric": "queue_depth"}, "a scraped metric has no default target"),
+        ({"metric": "queue_depth"}, "this metric has no default target"),
         ({"metric": "concurency", "target": "100"}, "set 'concurrency'"),
         ({"metric": "queue depth", "target": "100"}, "the name of a Prometheus metric"),
     ],

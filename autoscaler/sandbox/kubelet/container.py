@@ -45,6 +45,14 @@ class Container:
     def has_run(self) -> bool:
         return self._starts > 0
 
+    @property
+    def name(self) -> str:
+        return str(self._spec["name"])
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid if self._process else -1
+
     def status(self, spec: Json) -> Json:
         return {
             "name": spec["name"],

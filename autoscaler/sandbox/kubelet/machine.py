@@ -28,6 +28,8 @@ class Machine:
     processes: Processes
     config_maps: Cache[dict[str, bytes]]
     secrets: Cache[dict[str, bytes]]
+    # Given a node, and a pod's memory request before and after.
+    objection_to_resize: Callable[[str, float, float], str | None]
 
 
 class CannotStart(Exception):

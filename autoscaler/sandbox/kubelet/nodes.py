@@ -3,18 +3,22 @@
 import asyncio
 import base64
 import os
+import ssl
 from functools import partial
 
 import aiohttp
+from aiohttp import web
 
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
+from autoscaler.kube.quantities import parse_quantity
 from autoscaler.kube.resources import CONFIG_MAPS, NODES, PODS, Json, Key, Resource, key_of
 from autoscaler.sandbox.addresses import KUBELET_PORT, NODE_IP
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.folders import Folder
 from autoscaler.sandbox.identity import Identity
-from autoscaler.sandbox.kubelet.logs import serve_logs
+from autoscaler.sandbox.kubelet import usage
+from autoscaler.sandbox.kubelet.logs import log_route
 from autoscaler.sandbox.kubelet.machine import Machine, persist, timestamp
 from autoscaler.sandbox.kubelet.pod import Pod
 from autoscaler.sandbox.network import Network
@@ -29,11 +33,13 @@ SECRETS = Resource("v1", "secrets")
 
 class Kubelet:
     def __init__(self, api: Api, folder: Folder, identity: Identity, network: Network, processes: Processes) -> None:
-        web = aiohttp.ClientSession(
+        session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(force_close=True, ssl=False, limit=0), timeout=aiohttp.ClientTimeout()
         )
         config_maps, secrets = Cache(api, CONFIG_MAPS, _config_map_files), Cache(api, SECRETS, _secret_files)
-        self._machine = Machine(api, web, folder, network, processes, config_maps, secrets)
+        self._machine = Machine(
+            api, session, folder, network, processes, config_maps, secrets, self._objection_to_resize
+        )
         self._identity = identity
         self._pods: dict[Key, Pod] = {}
         self._tasks = asyncio.TaskGroup()
@@ -45,7 +51,8 @@ class Kubelet:
     async def run(self) -> None:
         bound = Cache(self._machine.api, PODS, lambda pod: pod if pod["spec"].get("nodeName") in ZONES else None)
         bound.listen(self._on_pod)
-        await serve_logs(self._machine.folder, self._identity, self._pods.__contains__)
+        await self._serve()
+        await usage.register(self._machine.api)
         async with self._tasks:
             for files in (self._machine.config_maps, self._machine.secrets):
                 files.listen(self._on_files)
@@ -57,6 +64,22 @@ class Kubelet:
         if key not in self._pods:
             raise SandboxError(f"No pod {key} is on a node of the sandbox.")
         return self._pods[key]
+
+    async def _serve(self) -> None:
+        app = web.Application()
+        app.add_routes(
+            [log_route(self._machine.folder, self._pods.__contains__), *usage.Usage(self._pods, ZONES).routes()]
+        )
+        runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
+        await runner.setup()
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.load_cert_chain(self._identity.certificate, self._identity.key)
+        await web.TCPSite(runner, NODE_IP, KUBELET_PORT, ssl_context=tls).start()
+
+    def _objection_to_resize(self, node: str, memory_before: float, memory: float) -> str | None:
+        room = parse_quantity(CAPACITY["memory"])
+        taken = sum(pod.memory for pod in self._pods.values() if pod.node == node) - memory_before
+        return "Infeasible" if memory > room else "Deferred" if memory > max(room - taken, memory_before) else None
 
     def _on_pod(self, old: Json | None, new: Json | None) -> None:
         if old and (not new or new["metadata"]["uid"] != old["metadata"]["uid"]):

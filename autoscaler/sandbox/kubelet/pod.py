@@ -6,6 +6,7 @@ import os
 from contextlib import suppress
 
 from autoscaler.kube.client import ApiError
+from autoscaler.kube.quantities import cpu_and_memory
 from autoscaler.kube.resources import PODS, Json, key_of
 from autoscaler.sandbox.addresses import NODE_IP
 from autoscaler.sandbox.errors import SandboxError
@@ -33,13 +34,25 @@ class Pod:
         self._accepted_at = timestamp()
         self._conditions: dict[str, Json] = {}
         self._reported: Json = {}
-        self._containers = [
+        self.containers = [
             Container(machine, manifest, spec, self._changed.set) for spec in manifest["spec"]["containers"]
         ]
         self.volumes = Volumes(machine, self._uid)
+        self.node: str = manifest["spec"]["nodeName"]
+        # The containers' specs as far as a resize has been granted.
+        self._allocated: list[Json] = manifest["spec"]["containers"]
+        self._resize_objection: str | None = None
+
+    @property
+    def memory(self) -> float:
+        return _memory_request(self._allocated)
 
     def update(self, manifest: Json) -> None:
         before, self._manifest = self._manifest, manifest
+        if before["spec"] != manifest["spec"]:
+            wanted = manifest["spec"]["containers"]
+            self._resize_objection = self._machine.objection_to_resize(self.node, self.memory, _memory_request(wanted))
+            self._allocated = self._allocated if self._resize_objection else wanted
         if before["spec"] != manifest["spec"] or "readinessGates" in manifest["spec"]:
             self._changed.set()
         if any(before["metadata"].get(field) != manifest["metadata"].get(field) for field in ("labels", "annotations")):
@@ -52,7 +65,7 @@ class Pod:
         self._end(0)
 
     def signal(self, number: int) -> None:
-        for container in self._containers:
+        for container in self.containers:
             container.signal(number)
 
     def network_id(self) -> int:
@@ -67,7 +80,7 @@ class Pod:
         except Exception:
             log.exception("pod %s failed in the kubelet", self._key)
             await self._ending.wait()
-        await asyncio.gather(*(container.kill() for container in self._containers))
+        await asyncio.gather(*(container.kill() for container in self.containers))
         self._stopped = True
         await self._report()
         if self._network:
@@ -79,7 +92,7 @@ class Pod:
             await persist(lambda: self._machine.api.delete(PODS.path(*self._key), options))
 
     def _end(self, grace_s: int) -> None:
-        for container in self._containers:
+        for container in self.containers:
             container.may_start = False
         self._ending.set()
         if self._grace_s is None or grace_s < self._grace_s:
@@ -93,24 +106,24 @@ class Pod:
             await self._ending.wait()
             stopping = tasks.create_task(self._stop_containers())
             await self._kill_now.wait()
-            await asyncio.gather(*(container.kill() for container in self._containers))
+            await asyncio.gather(*(container.kill() for container in self.containers))
             # Each container records how it ended before the work is called off.
-            while any("running" in container.state for container in self._containers):
+            while any("running" in container.state for container in self.containers):
                 await asyncio.sleep(0)
             for chore in (*chores, stopping):
                 chore.cancel()
 
     async def _stop_containers(self) -> None:
-        await asyncio.gather(*(container.stop() for container in self._containers))
+        await asyncio.gather(*(container.stop() for container in self.containers))
         self._kill_now.set()
 
     async def _work(self, network: PodNetwork) -> None:
         while problem := await self._prepare():
-            for container in self._containers:
+            for container in self.containers:
                 container.enter(problem.state)
             await self.volumes.until_outdated()
         async with asyncio.TaskGroup() as tasks:
-            for container in self._containers:
+            for container in self.containers:
                 tasks.create_task(container.run(network, self.volumes))
             while True:
                 await self.volumes.until_outdated()
@@ -146,7 +159,7 @@ class Pod:
                 log.warning("%s", error)
 
     def _status(self) -> Json:
-        containers_ready = all(container.ready for container in self._containers)
+        containers_ready = all(container.ready for container in self.containers)
         theirs = {c["type"]: c["status"] for c in self._manifest.get("status", {}).get("conditions", ())}
         gates = [gate["conditionType"] for gate in self._manifest["spec"].get("readinessGates", ())]
         ready = containers_ready and all(theirs.get(gate) == "True" for gate in gates)
@@ -161,18 +174,28 @@ class Pod:
                     "reason": reason,
                     "lastTransitionTime": since,
                 }
-        specs = self._manifest["spec"]["containers"]
+        pending = {"status": "True", "reason": self._resize_objection, "message": "the node has too little memory"}
+        resize = {"type": "PodResizePending", **(pending if self._resize_objection else {"$patch": "delete"})}
         return {
             "phase": self._phase(),
             "startTime": self._accepted_at,
             "hostIP": NODE_IP,
-            "conditions": list(self._conditions.values()),
-            "containerStatuses": [each.status(spec) for each, spec in zip(self._containers, specs, strict=True)],
+            "conditions": [
+                *self._conditions.values(),
+                *([resize] if self._resize_objection or resize["type"] in theirs else []),
+            ],
+            "containerStatuses": [
+                each.status(spec) for each, spec in zip(self.containers, self._allocated, strict=True)
+            ],
             **({"podIP": self._network.ip, "podIPs": [{"ip": self._network.ip}]} if self._network else {}),
         }
 
     def _phase(self) -> str:
-        codes = [container.state.get("terminated", {}).get("exitCode") for container in self._containers]
+        codes = [container.state.get("terminated", {}).get("exitCode") for container in self.containers]
         if self._stopped or None not in codes:
             return "Succeeded" if set(codes) == {0} else "Failed"
-        return "Running" if all(container.has_run for container in self._containers) else "Pending"
+        return "Running" if all(container.has_run for container in self.containers) else "Pending"
+
+
+def _memory_request(containers: list[Json]) -> float:
+    return sum(cpu_and_memory(each.get("resources", {}).get("requests"))[1] for each in containers)

@@ -1,0 +1,95 @@
+"""For a revision whose requests have sizes: which pod has room for one, and which should grow or shrink."""
+
+from collections.abc import Iterable
+from time import monotonic
+
+from activator.admission.backends import Backend
+from activator.admission.ticket import Refusal, Ticket
+from autoscaler.kube.quantities import format_memory
+from autoscaler.kube.sizing import Sizing
+
+SHRINK_AFTER_S = 10.0
+
+
+class Jobs:
+    def __init__(self, sizing: Sizing) -> None:
+        self.sizing = sizing
+        # The memory that the controller is asked to give each pod, by UID. A pod is never counted on for more.
+        self.asked: dict[str, int] = {}
+        self._busy_at: dict[str, float] = {}
+        self._blocked: tuple[Ticket, float] | None = None
+
+    def measure(self, ticket: Ticket) -> Refusal | None:
+        """Set the ticket's work, or say why it has none that can be served."""
+        header, largest = self.sizing.header, self.sizing.largest
+        text = ticket.field(header.lower().encode())
+        if text is None and not ticket.has_body:
+            return None
+        if text is None:
+            status = 411 if header.lower() == "content-length" else 400
+            return Refusal(status, f"a request with a body must give its size in the header {header}")
+        if not text.isdigit():
+            return Refusal(400, f"{header} is {text[:40].decode('latin-1')!a}; send one whole number, 0 or more")
+        if len(text) > 20 or int(text) > largest:
+            return Refusal(413, f"{header} is {text[:40].decode()}, and a pod takes at most {largest}; split the job")
+        ticket.work = int(text)
+        return None
+
+    def fits(self, work: int, backend: Backend) -> bool:
+        growth, total = self.sizing.memory, backend.work + work
+        # The size of what another activator has in flight there is not known.
+        if total > self.sizing.largest or backend.elsewhere:
+            return False
+        memory = backend.pod.memory
+        return not (growth and work) or growth.memory_for(total) <= min(
+            memory.actual, memory.wanted, self.asked.get(backend.pod.uid, memory.actual)
+        )
+
+    def review(self, first: Ticket | None, pods: Iterable[Backend]) -> Refusal | None:
+        """Choose what to resize, given the request that is next, which no pod can take. Refuse it if it is too late."""
+        growth, now = self.sizing.memory, monotonic()
+        if growth is None:
+            return None
+        pods = list(pods)
+        self._busy_at = {each.pod.uid: now if each.running else self._busy_at.get(each.pod.uid, now) for each in pods}
+        able = [each for each in pods if each.pod.uid not in self.sizing.stuck]
+        asked = {
+            each.pod.uid: int(growth.least)
+            for each in able
+            if each.pod.memory.wanted > growth.least
+            # Once asked for, a shrink may land at any moment, so it stands until it has.
+            and (self.asked.get(each.pod.uid) == growth.least or now - self._busy_at[each.pod.uid] >= SHRINK_AFTER_S)
+        }
+        if first and first.work:
+            roomy = [
+                each
+                for each in able
+                if each.pod.uid not in asked and each.has_slot and each.work + first.work <= self.sizing.largest
+            ]
+            # The one that is growing already, or else the one that has to grow least.
+            chosen = min(
+                roomy,
+                key=lambda each: (
+                    each.pod.uid not in self.asked,
+                    growth.memory_for(each.work) - each.pod.memory.wanted,
+                ),
+                default=None,
+            )
+            if chosen:
+                asked[chosen.pod.uid] = max(growth.memory_for(chosen.work + first.work), int(chosen.pod.memory.wanted))
+                self._busy_at[chosen.pod.uid] = now
+        self.asked = asked
+
+        if (
+            not (first and first.work and pods)
+            or any(growth.memory_for(first.work) <= each.pod.memory.actual for each in pods)
+            or (able and not asked)
+        ):
+            self._blocked = None
+        elif not self._blocked or self._blocked[0] is not first:
+            self._blocked = first, now
+        elif now - self._blocked[1] >= growth.wait_s:
+            cause = "; ".join(sorted(set(self.sizing.stuck.values()))) or "the resize did not finish"
+            needed = format_memory(growth.memory_for(first.work))
+            return Refusal(503, f"no pod could grow to {needed} for this job within {growth.wait_s:g}s: {cause}")
+        return None

@@ -1,0 +1,33 @@
+"""Amounts of CPU and memory as Kubernetes writes them."""
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+
+_FACTORS = {
+    **{
+        suffix: Decimal(1000) ** power
+        for power, suffix in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), -3)
+    },
+    **{f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
+}
+_QUANTITY = re.compile(
+    r"\+?([0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:([eE][+-]?[0-9]{1,2})|([numkMGTPE]|[KMGTPE]i))?"
+)
+
+
+def parse_quantity(text: str) -> float:
+    """Return cores or bytes, or raise ValueError."""
+    if not (match := _QUANTITY.fullmatch(text)):
+        raise ValueError("set a quantity such as '500m', '2' or '512Mi'")
+    return float(Decimal(match[1] + (match[2] or "")) * _FACTORS[match[3] or ""])
+
+
+def cpu_and_memory(amounts: Mapping[str, str] | None) -> tuple[float, float]:
+    """One that is not stated is 0."""
+    return (parse_quantity(amounts.get("cpu", "0")), parse_quantity(amounts.get("memory", "0"))) if amounts else (0, 0)
+
+
+def format_memory(size: float) -> str:
+    """Rounded up to a mebibyte."""
+    return f"{-(-int(size) // 2**20)}Mi"

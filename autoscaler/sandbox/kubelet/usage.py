@@ -1,0 +1,135 @@
+"""The metrics.k8s.io API, from the pods' real processes. The API server passes requests on, as to metrics-server."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from aiohttp import web
+
+from autoscaler.kube.client import Api
+from autoscaler.kube.resources import POD_METRICS, SERVICES, Json, Key
+from autoscaler.sandbox.addresses import KUBELET_PORT, NODE_IP
+from autoscaler.sandbox.kubelet.container import Container
+from autoscaler.sandbox.kubelet.machine import persist, timestamp
+from autoscaler.sandbox.kubelet.pod import Pod
+
+VERSION = POD_METRICS.api_version
+SHORTEST_WINDOW_S = 1.0
+
+
+class Usage:
+    def __init__(self, pods: Mapping[Key, Pod], nodes: Iterable[str]) -> None:
+        self._pods, self._nodes = pods, nodes
+        # When each container was last sampled, its CPU seconds then, and its rate.
+        self._samples: WeakKeyDictionary[Container, tuple[float, float, float]] = WeakKeyDictionary()
+
+    def routes(self) -> list[web.RouteDef]:
+        def listing(kind: str, items: Callable[[web.Request], list[Json]]) -> Callable[[web.Request], object]:
+            async def handle(request: web.Request) -> web.Response:
+                stamped = [{**item, "timestamp": timestamp(), "window": "1s"} for item in items(request)]
+                return web.json_response(
+                    {"kind": f"{kind}List", "apiVersion": VERSION, "metadata": {}, "items": stamped}
+                )
+
+            return handle
+
+        async def discovery(_: web.Request) -> web.Response:
+            kinds = (("nodes", "NodeMetrics", False), ("pods", "PodMetrics", True))
+            resources = [
+                {"name": name, "singularName": "", "kind": kind, "namespaced": inside, "verbs": ["list"]}
+                for name, kind, inside in kinds
+            ]
+            return web.json_response(
+                {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": VERSION, "resources": resources}
+            )
+
+        pods = listing("PodMetrics", self._of_pods)
+        handlers = {
+            "": discovery,
+            "/nodes": listing("NodeMetrics", self._of_nodes),
+            "/pods": pods,
+            "/namespaces/{namespace}/pods": pods,
+        }
+        return [web.get(f"/apis/{VERSION}{path}", handler) for path, handler in handlers.items()]  # type: ignore[arg-type]
+
+    def _of_pods(self, request: web.Request) -> list[Json]:
+        totals, items = _by_process_group(), []
+        for key, pod in self._pods.items():
+            if request.match_info.get("namespace", key.namespace) == key.namespace and (
+                used := self._measure(pod, totals)
+            ):
+                containers = [{"name": name, "usage": _written([each])} for name, each in used.items()]
+                items.append({"metadata": key._asdict(), "containers": containers})
+        return items
+
+    def _of_nodes(self, _: web.Request) -> list[Json]:
+        totals = _by_process_group()
+        return [
+            {
+                "metadata": {"name": node},
+                "usage": _written(
+                    [
+                        each
+                        for pod in self._pods.values()
+                        if pod.node == node
+                        for each in self._measure(pod, totals).values()
+                    ]
+                ),
+            }
+            for node in self._nodes
+        ]
+
+    def _measure(self, pod: Pod, totals: Mapping[int, list[float]]) -> dict[str, tuple[float, float]]:
+        """As with metrics-server, a container has no figures until it has been sampled twice."""
+        now, used = time.monotonic(), {}
+        for container in pod.containers:
+            if container.pid in totals:
+                cpu_s, memory = totals[container.pid]
+                at, before_s, rate = self._samples.setdefault(container, (now, cpu_s, -1))
+                if now - at >= SHORTEST_WINDOW_S:
+                    rate = max(cpu_s - before_s, 0) / (now - at)
+                    self._samples[container] = now, cpu_s, rate
+                if rate >= 0:
+                    used[container.name] = rate, memory
+        return used
+
+
+async def register(api: Api) -> None:
+    group, version = VERSION.split("/")
+    service = {"metadata": {"name": "metrics"}, "spec": {"type": "ExternalName", "externalName": NODE_IP}}
+    spec = {
+        "group": group,
+        "version": version,
+        "groupPriorityMinimum": 100,
+        "versionPriority": 100,
+        "insecureSkipTLSVerify": True,
+        "service": {"namespace": "kube-system", "name": "metrics", "port": KUBELET_PORT},
+    }
+    await persist(lambda: api.create(SERVICES.path("kube-system"), service))
+    await persist(
+        lambda: api.create(
+            "/apis/apiregistration.k8s.io/v1/apiservices", {"metadata": {"name": f"{version}.{group}"}, "spec": spec}
+        )
+    )
+
+
+def _by_process_group() -> dict[int, list[float]]:
+    """CPU seconds and resident bytes. Each container is one group."""
+    totals: dict[int, list[float]] = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            fields = path.read_text().rpartition(")")[2].split()
+            total = totals.setdefault(int(fields[2]), [0, 0])
+            total[0] += sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+            total[1] += int(fields[21]) * os.sysconf("SC_PAGE_SIZE")
+    return totals
+
+
+def _written(used: list[tuple[float, float]]) -> Json:
+    return {
+        "cpu": f"{sum(cpu for cpu, _ in used) * 1e9:.0f}n",
+        "memory": f"{sum(memory for _, memory in used) / 1024:.0f}Ki",
+    }

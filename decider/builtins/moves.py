@@ -1,0 +1,94 @@
+"""Recommenders that answer to the state of the nodes."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from podtide import Fleet, Pod, Quantity, Recommendation, reads, recommender
+
+NEARLY_FULL = Quantity(0.9, share=True)
+# The new pod's node has to be this much less loaded.
+BETTER_BY = 0.1
+
+
+@dataclass(slots=True)
+class Move:
+    overloaded_since: dict[str, float] = field(default_factory=dict)
+    began_at: float | None = None
+    # While a move is under way: the pods from before it, the one to move and, once that is decided, the one to remove.
+    before: list[str] = field(default_factory=list)
+    mover: str | None = None
+    leaver: str | None = None
+
+
+@recommender
+@reads("nodes", "node-usage")
+def rebalance(
+    fleet: Fleet,
+    state: Move | None,
+    *,
+    above: Quantity = NEARLY_FULL,
+    after: timedelta = timedelta(minutes=2),
+    every: timedelta = timedelta(minutes=10),
+    timeout: timedelta = timedelta(minutes=3),
+) -> tuple[Recommendation, Move]:
+    """Move a pod off a node that stays overloaded: add one, then remove whichever of the two is worse placed."""
+    if not above.share:
+        raise ValueError(f"above is {above.value:g}; set a share of the node, such as 90%")
+    move, now = state or Move(), fleet.now
+    overloaded = [pod for pod in fleet.pods if pod.node and pod.ready and _load(pod) > above.value]
+    move.overloaded_since = {
+        pod.node.name: move.overloaded_since.get(pod.node.name, now) for pod in overloaded if pod.node
+    }
+    age_s = abs(now - move.began_at) if move.began_at is not None else None
+    steady = fleet.reachable and fleet.replicas == sum(pod.ready and not pod.cordoned for pod in fleet.pods)
+    if move.mover is None and steady and (age_s is None or age_s >= every.total_seconds()):
+        due = [
+            pod
+            for pod in overloaded
+            if pod.node and now - move.overloaded_since[pod.node.name] >= after.total_seconds()
+        ]
+        if due:
+            move.began_at, move.before, move.mover, age_s = (
+                now,
+                [pod.name for pod in fleet.pods],
+                max(due, key=_load).name,
+                0,
+            )
+    if (
+        move.mover
+        and age_s is not None
+        and (answer := _go_on(move, fleet, above.value, age_s / max(timeout.total_seconds(), 1)))
+    ):
+        return answer, move
+    move.before, move.mover, move.leaver = [], None, None
+    return Recommendation(0, "no pod is being moved", valid_for_s=0 if fleet.pods else 3600), move
+
+
+def _go_on(move: Move, fleet: Fleet, above: float, time_used: float) -> Recommendation | None:
+    pods = {pod.name: pod for pod in fleet.pods}
+    old, new = pods.get(move.mover or ""), next((pod for pod in fleet.pods if pod.name not in move.before), None)
+    if old is None or time_used >= 2 or (move.leaver and move.leaver not in pods) or (new is None and time_used >= 1):
+        return None
+    if new and not move.leaver and (time_used >= 1 or (new.ready and new.node and new.node.usage)):
+        better = new.ready and _load(new) <= min(above, _load(old) - BETTER_BY)
+        move.leaver = old.name if better else new.name
+    if move.leaver is None:
+        return Recommendation(len(move.before) + 1, f"one more, to move {old.name} off an overloaded node")
+    outcome = "has been replaced on a better node" if move.leaver == old.name else "landed no better"
+    return Recommendation(0, f"{move.leaver} {outcome}", remove_first=move.leaver)
+
+
+def _load(pod: Pod) -> float:
+    return (pod.node and pod.node.load) or 0
+
+
+@recommender
+def pending_limit(fleet: Fleet, *, margin: int = 2, after: timedelta = timedelta(seconds=30)) -> Recommendation:
+    """While pods cannot be placed or a quota refuses them, ask for at most `margin` beyond those that were placed."""
+    if margin < 1:
+        raise ValueError(f"margin is {margin}; set 1 or more, since only a pending pod shows that room has come")
+    stuck = [pod for pod in fleet.pods if pod.unschedulable and pod.age_s >= after.total_seconds()]
+    if not (stuck or fleet.refusal):
+        return Recommendation(0, "every pod has been placed", valid_for_s=0 if fleet.replicas else 3600)
+    placed = sum(pod.node is not None for pod in fleet.pods)
+    return Recommendation(0, f"only {placed} pods could be placed", at_most=placed + margin)

@@ -1,0 +1,101 @@
+from datetime import timedelta
+
+import pytest
+
+from autoscaler.kube.quantities import parse_quantity
+from decider.builtins.moves import pending_limit, rebalance
+from decider.builtins.placement import drain_node, node_load, qos_class
+from decider.builtins.resources import cpu, memory, work
+from podtide import Load, Node, Pod, Quantity, Resources
+from podtide.testing import fleet, pod, removal_order
+
+BUSY = Load(stable=1)
+
+
+def node(name, used=0.0, requested=0.0):
+    return Node(name=name, allocatable=Resources(1, 100), usage=Resources(used, 1), requested=Resources(requested))
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("250m", 0.25),
+        ("487558164n", 0.487558164),
+        ("1.5", 1.5),
+        ("129e6", 129e6),
+        ("129M", 129e6),
+        ("123Mi", 123 * 2**20),
+        ("1E", 1e18),
+        ("1k", 1000),
+        ("0", 0),
+    ],
+)
+def test_quantities(text, value):
+    assert parse_quantity(text) == value
+
+
+@pytest.mark.parametrize("text", ["", "1K", "1mi", "1GB", "-1", "1e999", "Mi", "1 Mi"])
+def test_what_is_no_quantity(text):
+    with pytest.raises(ValueError, match="512Mi"):
+        parse_quantity(text)
+
+
+@pytest.mark.parametrize(
+    ("used", "target", "load", "pods", "hold"),
+    [
+        ((0.5, 0.5), Quantity(0.5, share=True), BUSY, 4, False),
+        ((0.5, 0.5), Quantity(0.4), BUSY, 3, False),
+        ((0.42, 0.42), Quantity(0.4), BUSY, 2, False),
+        ((0.9, None), Quantity(0.4), BUSY, 3, True),
+        ((0.01, 0.01), Quantity(0.4), Load(), 0, False),
+        ((1.0, 0.01), Quantity(0.4), Load(), 3, False),
+    ],
+)
+def test_cpu(used, target, load, pods, hold):
+    each = (pod(str(n), requested=Resources(0.5), usage=value and Resources(value)) for n, value in enumerate(used))
+    answer, _ = cpu(fleet(*each, load=load), None, target=target)
+    assert (answer.pods, answer.hold) == (pods, hold)
+
+
+def test_a_share_of_no_request_holds_and_idle_memory_keeps_no_pod():
+    only = pod("a", usage=Resources(1, 2**30))
+    assert "request no cpu" in cpu(fleet(only, load=BUSY), None)[0].reason
+    assert [memory(fleet(only, load=load), None, target=Quantity(2**28))[0].pods for load in (BUSY, Load())] == [4, 0]
+
+
+def test_work_asks_for_no_more_pods_than_there_are_jobs():
+    assert [work(fleet(load=Load(work=900, waiting=jobs)), None, target=100)[0].pods for jobs in (2, 50)] == [2, 9]
+
+
+def test_node_scorers():
+    hot, full, empty = node("hot", 0.9, 0.5), node("full", 0.2, 0.8), node("empty", 0.4, 0.1)
+    pods = fleet(
+        pod("f", node=full, qos_class="Burstable"), pod("e", node=empty, qos_class="Guaranteed"), pod("h", node=hot)
+    )
+    assert ["".join(removal_order(scorer, pods)) for scorer in (node_load, drain_node, qos_class)] == [
+        "hef",
+        "ehf",
+        "hfe",
+    ]
+
+
+@pytest.mark.parametrize(("landing", "ready", "leaver"), [(0.2, True, "old"), (0.88, True, "new"), (0.2, False, "new")])
+def test_a_move_adds_a_pod_removes_the_worse_one_and_then_rests(landing, ready, leaver):
+    old, new, state = pod("old", node=node("hot", 0.95)), pod("new", node=node("other", landing), ready=ready), None
+    steps = [(0, [old]), (119, [old]), (120, [old]), (301, [old, new]), (305, [old]), (719, [old]), (720, [old])]
+    answers = []
+    for now, pods in steps:
+        answer, state = rebalance(fleet(*([new] if now == 305 and leaver == "old" else pods), now=now), state)
+        answers.append((answer.pods, answer.remove_first))
+    assert answers[:6] == [(0, None), (0, None), (2, None), (0, leaver), (0, None), (0, None)]
+    assert answers[6] == ((2, None) if leaver == "new" else (0, None))
+
+
+def test_pending_limit():
+    def most(age_s, **fields):
+        return pending_limit(
+            fleet(pod("placed"), Pod(name="b", unschedulable="full", age_s=age_s), **fields),
+            after=timedelta(seconds=30),
+        ).at_most
+
+    assert (most(29), most(30), most(0, refusal="exceeded quota")) == (None, 3, 3)
