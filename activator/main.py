@@ -12,9 +12,11 @@ from pathlib import Path
 
 import uvloop
 from aiohttp import web
+from prometheus_client import REGISTRY
 
 from activator.admission.route import read_timeouts
 from activator.limits import Limits
+from activator.metrics import Metrics
 from activator.service import Activator
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
@@ -23,7 +25,7 @@ from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
 from autoscaler.kube.pods import pod_cache
 from autoscaler.kube.resources import POD_AUTOSCALERS, REVISIONS, Json, Key
 from autoscaler.wire.ports import ACTIVATOR_H2C_PORT, ACTIVATOR_HTTP1_PORT, ADMIN_PORT, LINK_PORT
-from autoscaler.wire.process import raise_file_limit
+from autoscaler.wire.process import raise_file_limit, start_logging
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ DESCRIPTION = (
 
 def main() -> None:
     argparse.ArgumentParser(prog="podtide-activator", description=DESCRIPTION).parse_args()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    start_logging()
     own_pod = Key(_from_environment("POD_NAMESPACE", "namespace"), _from_environment("POD_NAME", "name"))
     raise_file_limit()
     # Keeps the imported modules out of every later collection, which shortens its pause.
@@ -65,6 +67,7 @@ async def _serve(own_pod: Key) -> None:
     async with Api(await load_credentials()) as api:
         autoscalers, pods = Cache(api, POD_AUTOSCALERS, _without_status), pod_cache(api)
         activator = Activator(own_pod, pods.group, LINK_PORT, LINK_TOKEN.read_text, Limits())
+        REGISTRY.register(Metrics(activator))
         autoscalers.listen(activator.autoscaler_changed)
         pods.listen(activator.pod_changed)
         has_knative = asyncio.Event()

@@ -16,6 +16,7 @@ from activator.server import Server
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
+from autoscaler.wire.process import metrics_page
 
 
 class Activator:
@@ -76,5 +77,5 @@ class Activator:
 
         app = web.Application()
         app.router.add_route("*", "/admission/{namespace}/{name}", admission)
-        app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
+        app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics_page)])
         return app

@@ -2,7 +2,11 @@
 
 from typing import NamedTuple, Protocol
 
+from prometheus_client import Counter
+
 from activator.admission.backends import Backend
+
+REFUSALS = Counter("podtide_activator_refusals", "Requests that it answered in place of a pod.", ["status"])
 
 
 class Refusal(NamedTuple):
@@ -100,6 +104,7 @@ class Ticket:
             place.remove(self, served=served)
 
     def refuse(self, refusal: Refusal) -> None:
+        REFUSALS.labels(refusal.status).inc()
         self.leave()
         self.answer(refusal)
 

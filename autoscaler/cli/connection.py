@@ -1,9 +1,11 @@
 """kubectl's options for choosing a cluster, and errors as messages."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
+
+from autoscaler.cli.terminal import fail
 
 if TYPE_CHECKING:
     from autoscaler.kube.client import Api
@@ -15,13 +17,6 @@ Kubeconfig = Annotated[
     str | None, typer.Option(help="The kubeconfig file.", show_default="$KUBECONFIG, or ~/.kube/config")
 ]
 Context = Annotated[str | None, typer.Option(help="The kubeconfig's context.", show_default="the current one")]
-
-
-def fail(message: object) -> NoReturn:
-    typer.echo(
-        "\n".join("".join(c if c.isprintable() else " " for c in line) for line in str(message).splitlines()), err=True
-    )
-    raise typer.Exit(1)
 
 
 def with_cluster(

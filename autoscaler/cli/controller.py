@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from autoscaler.cli.terminal import fail
+
 
 def controller(
     namespace: Annotated[
@@ -17,5 +19,9 @@ def controller(
 ) -> None:
     """Run the controller. The manifests in config/ run it for you."""
     from autoscaler.controller.service import run
+    from autoscaler.kube.credentials import CredentialsError
 
-    run(namespace, config_namespace or namespace, plugins)
+    try:
+        run(namespace, config_namespace or namespace, plugins)
+    except (CredentialsError, OSError) as error:
+        fail(error)

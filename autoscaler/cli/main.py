@@ -1,27 +1,53 @@
 """The entry point. Commands import what they need when they run, so that the rest start quickly."""
 
+import sys
+from typing import Annotated
+
 import typer
 
 from autoscaler.cli import sandbox
+from autoscaler.cli.check import check
 from autoscaler.cli.controller import controller
 from autoscaler.cli.demo import demo
+from autoscaler.cli.explain import explain
 from autoscaler.cli.plugins import plugins
 from autoscaler.cli.record import record
 from autoscaler.cli.replay import replay
+from autoscaler.cli.top import top
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(demo)
-app.command()(replay)
-app.command()(record)
-app.command()(plugins)
-app.command()(controller)
+CLUSTER_OPTIONS = ("-n", "--namespace", "--context", "--kubeconfig")
+
+app = typer.Typer(
+    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
+for command in (demo, explain, top, check, replay, record, plugins, controller):
+    app.command()(command)
 app.add_typer(sandbox.app, name="sandbox")
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"podtide {version('podtide')}")
+        raise typer.Exit
+
+
 @app.callback()
-def options() -> None:
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     """A pluggable autoscaler for Knative that never removes a working pod."""
 
 
 def main() -> None:
-    app()
+    # As with kubectl, these may come before the command, and `-n=NAME` is `-n NAME`.
+    words, leading = sys.argv[1:], list[str]()
+    if "--" not in words:
+        words = [part for word in words for part in (word.split("=", 1) if word.startswith(("-n=", "-o=")) else [word])]
+    while words and words[0].partition("=")[0] in CLUSTER_OPTIONS:
+        count = 1 if "=" in words[0] else 2
+        leading, words = leading + words[:count], words[count:]
+    app([*words[:1], *leading, *words[1:]])

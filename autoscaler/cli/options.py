@@ -1,10 +1,25 @@
-"""Readers for options that several commands have."""
+"""Options that several commands have."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from autoscaler.kube.durations import parse_duration
 
 YEAR_S = 365 * 24 * 3600
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Output = Annotated[Format, typer.Option("--output", "-o", case_sensitive=False)]
+PluginFolder = Annotated[
+    Path | None, typer.Option("--plugins", exists=True, file_okay=False, help="A folder of plugin files.")
+]
 
 
 def seconds(option: str, text: str) -> float:

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from autoscaler.cli.options import PluginFolder
+from autoscaler.cli.terminal import console, harmless
+
 if TYPE_CHECKING:
     from autoscaler.plugins.catalog import Catalog
-
-PluginFolder = Annotated[
-    Path | None, typer.Option("--plugins", exists=True, file_okay=False, help="A folder of plugin files.")
-]
 
 
 def installed(folder: Path | None) -> tuple["Catalog", dict[str, str]]:
@@ -26,20 +25,36 @@ def installed(folder: Path | None) -> tuple["Catalog", dict[str, str]]:
     return asyncio.run(read())
 
 
-def plugins(folder: PluginFolder = None) -> None:
+def plugins(
+    folder: PluginFolder = None,
+    schema: Annotated[bool, typer.Option("--schema", help="Print the policy's JSON Schema instead.")] = False,
+) -> None:
     """List the plugins with their options. Exits 1 if one that is installed does not load."""
+    import json
+
+    from autoscaler.settings.schema import policy_schema
+
+    catalog, faults = installed(folder)
+    if schema:
+        typer.echo(json.dumps(policy_schema(catalog), indent=1))
+    else:
+        _list(catalog)
+    for source, fault in faults.items():
+        typer.echo(harmless(f"{source} {fault}"), err=True)
+    raise typer.Exit(bool(faults))
+
+
+def _list(catalog: "Catalog") -> None:
     from autoscaler.plugins.options import wording
     from decider.plugins.kinds import Kind
 
-    catalog, faults = installed(folder)
+    terminal = console()
     for kind in Kind:
-        typer.secho(f"{kind.title()}s", bold=True)
+        terminal.print(f"{kind.title()}s", style="bold underline")
         for name, plugin in sorted(catalog.items()):
             if plugin.kind is kind:
-                typer.echo(f"  {typer.style(name, bold=True)} ({plugin.source})\n    {plugin.summary}".rstrip())
+                terminal.print(harmless(f"  {name} ({plugin.source})"), style="bold")
+                terminal.print(f"    {plugin.summary}", soft_wrap=True)
                 for key, option in plugin.options.items():
                     unset = "required" if option.required else f"default {option.default or 'none'}"
-                    typer.echo(f"      {key}: {wording(option.annotation)} ({unset})")
-    for source, fault in faults.items():
-        typer.echo(f"{source} {fault}", err=True)
-    raise typer.Exit(bool(faults))
+                    terminal.print(f"      {key}: {wording(option.annotation)} ({unset})", soft_wrap=True)

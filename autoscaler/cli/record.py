@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autoscaler.cli.connection import Context, Kubeconfig, Name, Namespace, fail, with_cluster
+from autoscaler.cli.connection import Context, Kubeconfig, Name, Namespace, with_cluster
 from autoscaler.cli.options import seconds
+from autoscaler.cli.terminal import fail
 
 if TYPE_CHECKING:
     from autoscaler.kube.client import Api

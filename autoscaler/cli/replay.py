@@ -7,9 +7,8 @@ from typing import Annotated
 
 import typer
 
-from autoscaler.cli.connection import fail
-from autoscaler.cli.options import seconds
-from autoscaler.cli.plugins import PluginFolder
+from autoscaler.cli.options import PluginFolder, seconds
+from autoscaler.cli.terminal import console, fail
 
 
 class Spread(StrEnum):
@@ -92,9 +91,7 @@ def replay(
     if as_json:
         typer.echo(json.dumps([each.figures() for each in outcomes], indent=2))
     else:
-        console = Console()
-        console.width = console.width if console.is_terminal else 200
-        console.print(table(outcomes))
+        console().print(table(outcomes))
     if report:
         from autoscaler.replay.report import page
 

@@ -11,7 +11,6 @@ from autoscaler.controller.marks import is_marked
 from autoscaler.controller.revision import Member, Revision, token_of
 from autoscaler.controller.shadows import report_shadows
 from autoscaler.controller.surroundings import Surroundings
-from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S, TIMEOUT_KEY
 from autoscaler.kube.pods import PodRecord
 from autoscaler.plugins.seat import Question
 from decider.counting.table import Table
@@ -43,30 +42,43 @@ class Advisor:
         holds: dict[str, Hold] = {}
         costs: dict[str, float] = {}
         if want < len(revision.members) or panel.failed():
-            question = Question(
-                self._fleet(revision, now),
-                now,
-                read_at,
-                revision.plan.read_after or revision.plan.descent.began_at or 0,
-            )
-            holds = panel.holds(question)
-            for name, why in revision.unreadable(now).items():
-                holds[name] = Hold(f"it {why}", pinned=name in holds and holds[name].pinned)
-            pods = tuple(replace(pod, held=pod.name in holds) for pod in question.fleet.pods)
-            costs = panel.costs(question._replace(fleet=replace(question.fleet, pods=pods)))
+            _, holds, costs = self.survey(revision, now)
             read_at = min(read_at, panel.read_at()) if self._surroundings.is_ready_for(revision) else -math.inf
             if not revision.plan.descent.cordons and any(
                 each.running for each in self._activators.demands(revision.key)
             ):
                 # The choice waits for news of which pods are busy.
                 read_at = min(read_at, revision.reported_at)
-            report_shadows(revision, self._events)
         revision.held = frozenset(holds)
 
-        # Knative gives a pod the revision's time-out as its grace period.
-        own_timeout_s = revision.settings.values.get(TIMEOUT_KEY, DEFAULT_TIMEOUT_S)
-        timeout_s = deployment.termination_grace_s if revision.autoscaler.from_knative else own_timeout_s
-        candidates = tuple(
+        candidates = self.candidates(revision, holds, costs, now)
+        return Situation(
+            want=want,
+            replicas=deployment.replicas,
+            pods=candidates,
+            settled=deployment.observed and deployment.counted == len(candidates),
+            read_at=read_at,
+            plugin_failed=bool(revision.plugin_failures),
+            drain_timeout_s=0 if revision.abandoned else revision.timeout_s,
+            max_hold_s=revision.settings.policy.max_hold_s,
+        )
+
+    def survey(self, revision: Revision, now: float) -> tuple[Fleet, dict[str, Hold], dict[str, float]]:
+        """The snapshot, and each pod's hold and cost by its name."""
+        plan, fleet = revision.plan, self._fleet(revision, now)
+        question = Question(fleet, now, revision.read_at(now), plan.read_after or plan.descent.began_at)
+        holds = revision.panel.holds(question)
+        for name, why in revision.unreadable(now).items():
+            holds[name] = Hold(f"it {why}", pinned=name in holds and holds[name].pinned)
+        fleet = replace(fleet, pods=tuple(replace(pod, held=pod.name in holds) for pod in fleet.pods))
+        costs = revision.panel.costs(question._replace(fleet=fleet))
+        report_shadows(revision, self._events)
+        return fleet, holds, costs
+
+    def candidates(
+        self, revision: Revision, holds: dict[str, Hold], costs: dict[str, float], now: float
+    ) -> tuple[Candidate, ...]:
+        return tuple(
             Candidate(
                 uid=uid,
                 name=member.pod.key.name,
@@ -75,21 +87,11 @@ class Advisor:
                 cost=costs.get(member.pod.key.name, 0.0),
                 hold=holds.get(member.pod.key.name),
                 marked=is_marked(member.pod),
-                drained=self._drained(revision, member, now - timeout_s),
+                drained=self._drained(revision, member, now - revision.timeout_s),
                 replica_set=member.pod.replica_set,
                 held_since=revision.earlier_holds.get(uid),
             )
             for uid, member in revision.members.items()
-        )
-        return Situation(
-            want=want,
-            replicas=deployment.replicas,
-            pods=candidates,
-            settled=deployment.observed and deployment.counted == len(candidates),
-            read_at=read_at,
-            plugin_failed=bool(revision.plugin_failures),
-            drain_timeout_s=0 if revision.abandoned else timeout_s,
-            max_hold_s=revision.settings.policy.max_hold_s,
         )
 
     def _drained(self, revision: Revision, member: Member, oldest_request_at: float) -> bool:

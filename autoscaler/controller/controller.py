@@ -9,6 +9,8 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 
+from prometheus_client import REGISTRY
+
 from autoscaler import clock
 from autoscaler.controller.access import Doorman
 from autoscaler.controller.activators import Activators
@@ -16,14 +18,17 @@ from autoscaler.controller.advisor import Advisor
 from autoscaler.controller.cluster import Cluster, Deployment, Owned
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.events import Events
+from autoscaler.controller.gauges import Gauges
 from autoscaler.controller.intake import Intake, is_credible
 from autoscaler.controller.link import Link
 from autoscaler.controller.marks import is_marked
-from autoscaler.controller.metrics import LINK_DROPPED
+from autoscaler.controller.metrics import BEAT_TIME, LINK_DROPPED
 from autoscaler.controller.publisher import Publisher
 from autoscaler.controller.queue import WorkQueue
+from autoscaler.controller.reasons import short_reason
 from autoscaler.controller.registry import Registry
 from autoscaler.controller.resizer import Resizer
+from autoscaler.controller.revision import CHART_STEP_S
 from autoscaler.controller.scaler import Scaler
 from autoscaler.controller.scraper import Scraper
 from autoscaler.controller.surroundings import Surroundings
@@ -49,7 +54,6 @@ LINK_UP_S = 2.0
 LAST_DEMAND_S = 3.0
 # A handover waits this long for what has been learned to be written.
 SAVE_S = 0.4
-SAVE_CHECK_S = 10
 
 # The revision that the present task writes for.
 _subject: ContextVar[Key | None] = ContextVar("subject", default=None)
@@ -75,7 +79,14 @@ class Controller:
         self._scraper = Scraper(session, self._touch)
         self._link = Link(self, Doorman(lease_api, cluster.namespace, self._activators.has_address).admit)
         self._publisher = Publisher(
-            api, cluster, configuration, self._registry, self._activators, self._surroundings, self._events
+            api,
+            cluster,
+            configuration,
+            self._registry,
+            self._activators,
+            self._advisor,
+            self._surroundings,
+            self._events,
         )
         self._publishing = WorkQueue(partial(self._if_owned, self._publisher.publish), PUBLISHING_WORKERS)
         self._scaler = Scaler(
@@ -91,6 +102,7 @@ class Controller:
         )
         self._scaling = WorkQueue(partial(self._if_owned, self._scaler.scale), SCALING_WORKERS)
         self._all_heard = asyncio.Event()
+        REGISTRY.register(Gauges(self._registry, self._activators, self.shards))
 
         cluster.autoscalers.listen(self._autoscaler_changed)
         cluster.deployments.listen(self._deployment_changed)
@@ -239,7 +251,8 @@ class Controller:
                 self._scraper.read_metrics(revision, older_than=second - 1)
             # Timers can fire a little early, which would put two beats in one second.
             await asyncio.sleep(second + 0.005 - clock.now())
-            self._decide_all(clock.now(), tick=second % TICK_S == 0)
+            with BEAT_TIME.time():
+                self._decide_all(clock.now(), tick=second % TICK_S == 0)
 
     def _decide_all(self, now: float, *, tick: bool) -> None:
         registry, table, all_heard = self._registry, self._table, self._activators.all_heard()
@@ -253,10 +266,20 @@ class Controller:
             registry.note_demand(revision, now)
             if revision.plan.step is not Step.STEADY or not revision.autoscaler.reachable or revision.stuck:
                 self._touch(revision.key)
-            elif (revision.panel.advises or revision.settings.spec.scale_down_delay_s) and (
-                int(now) + revision.row
-            ) % SAVE_CHECK_S == 0:
-                self._publishing.add(revision.key)
+            if (int(now) + revision.row) % CHART_STEP_S == 0:
+                sample = (
+                    int(now // CHART_STEP_S),
+                    round(table.results.panic.item(revision.row), 2),
+                    len(revision.members),
+                )
+                revision.chart = [*revision.chart[-59:], sample]
+                # The reason, and what is to be saved, can change while the decision stands.
+                if (
+                    short_reason(revision, table) != revision.stored_reason
+                    or revision.panel.advises
+                    or revision.settings.spec.scale_down_delay_s
+                ):
+                    self._publishing.add(revision.key)
         self._intake.record_all(registry.by_row, now)
         if tick:
             table.tick(table.all_rows, now)

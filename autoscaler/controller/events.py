@@ -7,6 +7,7 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from autoscaler import clock
+from autoscaler.controller.metrics import EVENTS_SEEN
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.resources import EVENTS, POD_AUTOSCALERS, Key
@@ -62,7 +63,9 @@ class Events:
                 log.warning("an event was lost: %s", error)
 
     def _add(self, event: Event, level: int) -> None:
-        log.log(level, "%s %s: %s: %s", event.about.kind, event.about.key, event.reason, event.message)
+        fields = {"kind": event.about.kind, "object": str(event.about.key), "reason": event.reason}
+        log.log(level, "%s", event.message, extra={"fields": fields})
+        EVENTS_SEEN.labels(event.reason).inc()
         now, allowance = clock.now(), (event.about.uid, event.reason)
         whole_at = max(self._whole_at.pop(allowance, now), now)
         if whole_at - now < BURST * REFILL_S and not self._queue.full():

@@ -11,14 +11,17 @@ import msgspec
 from autoscaler import clock
 from autoscaler.controller import saved
 from autoscaler.controller.activators import Activators
+from autoscaler.controller.advisor import Advisor
 from autoscaler.controller.answers import new_answers
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.events import Events, about
+from autoscaler.controller.explanation import explanation
 from autoscaler.controller.handover import Handover
 from autoscaler.controller.network import Network, NotOwnedError
 from autoscaler.controller.problems import problems_of
 from autoscaler.controller.queue import RETRY
+from autoscaler.controller.reasons import short_reason
 from autoscaler.controller.registry import Registry
 from autoscaler.controller.revision import Revision
 from autoscaler.controller.status import NO_TRAFFIC, Problem, State, active_state, conditions, was_initialized
@@ -26,6 +29,7 @@ from autoscaler.controller.surroundings import Surroundings
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.questions import ASK_LOAD_KEY, ASK_WHY_KEY, REASON_KEY
 from autoscaler.kube.resources import POD_AUTOSCALERS, Json, Key
 from autoscaler.kube.sizing import SIZING_KEY
 from autoscaler.wire.placement import ranked
@@ -35,6 +39,7 @@ from decider.plugins.answers import one_line
 BLOCKED_RETRY_S = 5.0
 # How long the stock activator may still get a revision's requests after it has moved to us.
 LEFTOVERS_S = 10.0
+ANSWER_RETRY_S = 0.1
 FEWEST_ACTIVATORS = 2
 
 
@@ -46,12 +51,13 @@ class Publisher:
         configuration: Configuration,
         registry: Registry,
         activators: Activators,
+        advisor: Advisor,
         surroundings: Surroundings,
         events: Events,
     ) -> None:
         self._api, self._cluster, self._configuration = api, cluster, configuration
         self._registry, self._activators, self._events = registry, activators, events
-        self._surroundings = surroundings
+        self._advisor, self._surroundings = advisor, surroundings
         self._handover = Handover(api, cluster)
         self._network = Network(api, cluster, self._handover)
 
@@ -78,7 +84,8 @@ class Publisher:
             return BLOCKED_RETRY_S
         if self._registry.get(key) is not revision:
             return None
-        await self._write_status(revision)
+        if await self._write_status(revision):
+            return ANSWER_RETRY_S
         if self._handover.leftovers(key):
             starting = self._registry.table.decision(revision.row).want > 0 and not revision.serving()
             if starting or clock.now() < revision.adopted_at + max(revision.settings.spec.grace_s, LEFTOVERS_S):
@@ -91,7 +98,8 @@ class Publisher:
         if saved.changes(revision, self._registry.table, clock.now(), leaving=True):
             await self._write_status(revision, leaving=True)
 
-    async def _write_status(self, revision: Revision, *, leaving: bool = False) -> None:
+    async def _write_status(self, revision: Revision, *, leaving: bool = False) -> bool:
+        """Returns whether a question is still to be answered."""
         if (latest := self._cluster.autoscalers.get(revision.key)) and latest.uid == revision.autoscaler.uid:
             revision.autoscaler = latest
         now = clock.now()
@@ -104,9 +112,20 @@ class Publisher:
             )
         if revision.sizing != revision.autoscaler.sizing and (revision.sizing or not revision.settings.policy.size):
             notes[SIZING_KEY] = msgspec.json.encode(revision.sizing).decode() if revision.sizing else None
-        await self._write(revision.autoscaler, self._status(revision), notes | new_answers(revision))
+        table = self._registry.table
+        if (reason := short_reason(revision, table)) != revision.stored_reason:
+            notes[REASON_KEY] = reason
+        answers, owed = new_answers(
+            revision.autoscaler,
+            {
+                ASK_LOAD_KEY: lambda: {"minutes": revision.ledger.minutes()},
+                ASK_WHY_KEY: lambda: explanation(revision, table, self._advisor, now),
+            },
+        )
+        await self._write(revision.autoscaler, self._status(revision), notes | answers)
         if saved.LEARNED_KEY in notes:
             revision.learned_saved_at, revision.has_learned = now, False
+        return owed
 
     def _backends(self, revision: Revision) -> Collection[PodRecord]:
         pods, spec = revision.serving(), revision.settings.spec

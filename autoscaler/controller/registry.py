@@ -12,7 +12,7 @@ from autoscaler.controller.events import Events, about
 from autoscaler.controller.revision import FRESH_STAT_S, Revision
 from autoscaler.controller.saved import stored_in
 from autoscaler.controller.status import Problem
-from autoscaler.kube.podautoscalers import PodAutoscaler
+from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S, TIMEOUT_KEY, PodAutoscaler
 from autoscaler.kube.resources import Key
 from autoscaler.plugins.panel import Panel
 from autoscaler.settings.keys import setting_annotations
@@ -108,6 +108,9 @@ class Registry:
         revision.follow(pods, now)
         (self.with_pods.add if pods else self.with_pods.discard)(revision)
         (self.readers.add if pods and revision.settings.policy.reads else self.readers.discard)(revision)
+        # Knative gives a pod the revision's time-out as its grace period.
+        own_timeout_s = revision.settings.values.get(TIMEOUT_KEY, DEFAULT_TIMEOUT_S)
+        revision.timeout_s = deployment.termination_grace_s if autoscaler.from_knative else own_timeout_s
         revision.refusal = deployment.refusal if deployment.replicas > len(pods) else None
         self.table.facts.replicas[revision.row] = deployment.replicas
         self.table.facts.ready[revision.row] = len(revision.serving())

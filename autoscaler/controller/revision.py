@@ -10,6 +10,7 @@ from autoscaler.controller import metrics
 from autoscaler.controller.ledger import Ledger
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.questions import REASON_KEY
 from autoscaler.kube.resources import Key
 from autoscaler.kube.sizing import Sizing
 from autoscaler.plugins.panel import Panel
@@ -20,6 +21,7 @@ from autoscaler.settings.resolve import Defaults, Settings, Subject
 from decider.counting.windows import smoothed
 from decider.removal.planner import Descent, Plan, Step
 
+CHART_STEP_S = 5
 FRESH_STAT_S = 2.5
 NO_PLAN = Plan(Step.STEADY, Descent())
 
@@ -78,6 +80,10 @@ class Revision:
     start_time_s: float | None = None
     schedule_time_s: float | None = None
     refusal: str | None = None
+    timeout_s: float = 0.0
+    panicking: bool = False
+    # (step, load, pods) for the last minutes in which it had pods.
+    chart: list[tuple[int, float, int]] = field(default_factory=list)
     # What the activators are told of job sizes; and why pods could not be resized, with the time to try again.
     sizing: Sizing | None = None
     stuck: dict[str, tuple[str, float]] = field(default_factory=dict)
@@ -95,6 +101,11 @@ class Revision:
         failures = [f"{seat.entry.plugin.name} {seat.failure}" for seat in self.panel.failed()]
         # A policy that cannot be read while a plugin is missing may well name a guard, so it must not act as `default`.
         return failures if self.settings.good_policy else [*failures, *self.resolved_from[1].broken_sources]
+
+    @property
+    def stored_reason(self) -> str | None:
+        reason: str | None = (self.autoscaler.status.get("annotations") or {}).get(REASON_KEY)
+        return reason
 
     @property
     def abandon_at(self) -> float | None:

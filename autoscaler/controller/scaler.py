@@ -12,6 +12,7 @@ from autoscaler.controller.events import Events, Reference, about
 from autoscaler.controller.link import Link
 from autoscaler.controller.marks import is_marked, marking
 from autoscaler.controller.problems import listed
+from autoscaler.controller.reasons import cause
 from autoscaler.controller.registry import Registry
 from autoscaler.controller.resizer import Resizer
 from autoscaler.controller.revision import Revision, token_of
@@ -101,6 +102,19 @@ class Scaler:
         self.announce_cordons(revision)
 
         subject = about(revision.autoscaler)
+        panicking, was_panicking = self._registry.table.decision(revision.row).panicking, revision.panicking
+        # An adopted revision begins in panic mode too, which is no news.
+        revision.panicking = panicking and (
+            was_panicking or self._registry.table.window_count.last_surge_at[revision.row] > revision.adopted_at
+        )
+        if revision.panicking and not was_panicking:
+            self._events.note(
+                subject,
+                "Panic",
+                "Load has surged; the count will not fall until a stable window has passed without a surge",
+            )
+        elif was_panicking and not panicking:
+            self._events.note(subject, "PanicOver", "The stable window decides again")
         for pod in plan.overdue:
             if pod.hold and pod.uid not in {earlier.uid for earlier in before.overdue}:
                 limit = format_duration(revision.settings.policy.max_hold_s or 0)
@@ -122,8 +136,10 @@ class Scaler:
             {"op": "add", "path": "/spec/replicas", "value": replicas},
         ]
         await self._write_count(deployment, replicas, change)
-        why = "".join(f"; {reason}" for reason in revision.panel.reasons_for(replicas))
-        self._events.note(about(revision.autoscaler), "ScaledUp", f"From {deployment.replicas} to {replicas} pods{why}")
+        why = cause(revision, self._registry.table)
+        detail = revision.panel.reason_of(why.name)
+        message = f"From {deployment.replicas} to {replicas} pods; {f'{why.name}: {detail}' if detail else why.text}"
+        self._events.note(about(revision.autoscaler), "ScaledUp" if deployment.replicas else "Waking", message)
 
     async def _lower(self, revision: Revision, deployment: Deployment, replicas: int) -> None:
         plan = revision.plan
@@ -141,7 +157,9 @@ class Scaler:
         victims = [revision.members[uid].pod for uid in plan.marks]
         removing = f", removing {listed(pod.key.name for pod in victims)}" if victims else ""
         self._events.note(
-            about(revision.autoscaler), "ScaledDown", f"From {deployment.replicas} to {replicas} pods{removing}"
+            about(revision.autoscaler),
+            "ScaledDown" if replicas else "ScaledToZero",
+            f"From {deployment.replicas} to {replicas} pods{removing}",
         )
         for pod in victims:
             self._events.note(

@@ -1,7 +1,6 @@
 """The controller as a process: its ports, its health and its end."""
 
 import asyncio
-import logging
 import os
 import secrets
 import signal
@@ -18,13 +17,12 @@ from autoscaler.kube.credentials import Credentials, load_credentials
 from autoscaler.plugins.library import Library
 from autoscaler.scraping.fetch import Session
 from autoscaler.wire.ports import ADMIN_PORT, LINK_PORT
-from autoscaler.wire.process import metrics_page, raise_file_limit
+from autoscaler.wire.process import metrics_page, raise_file_limit, start_logging
 
 
 def run(namespace: str, config_namespace: str, plugin_folder: Path, credentials: Credentials | None = None) -> None:
     raise_file_limit()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("websockets").setLevel(logging.WARNING)
+    start_logging()
     uvloop.run(_serve(namespace, config_namespace, plugin_folder, credentials))
 
 

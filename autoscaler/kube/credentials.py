@@ -66,9 +66,10 @@ async def _from_kubeconfig(path: str | None, context: str | None) -> Credentials
         tls = ssl.create_default_context(cafile=loaded.ssl_ca_cert)
         if loaded.cert_file:
             tls.load_cert_chain(loaded.cert_file, loaded.key_file)
-    except (config.ConfigException, yaml.YAMLError, OSError) as error:
+    except (config.ConfigException, yaml.YAMLError, OSError, ValueError, TypeError, AttributeError, KeyError) as error:
         raise CredentialsError(
-            f"cannot use the kubeconfig {path or '~/.kube/config'}: {error}; set KUBECONFIG to one that works"
+            f"cannot use the kubeconfig {path or '~/.kube/config'}: {error}; set KUBECONFIG, "
+            "or pass --kubeconfig and --context, to one that works"
         ) from error
     if not loaded.verify_ssl:
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE

@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 VERSION = 1
 ASK_LOAD_KEY = "podtide.dev/ask-load"
-QUESTION_KEYS = (ASK_LOAD_KEY,)
+ASK_WHY_KEY = "podtide.dev/ask-why"
+QUESTION_KEYS = (ASK_LOAD_KEY, ASK_WHY_KEY)
+# In the status with no question asked.
+REASON_KEY = "podtide.dev/reason"
 
 
 class Minute(NamedTuple):

@@ -67,14 +67,17 @@ class Panel:
 
     def doubts(self) -> list[str]:
         """Why recommenders that did answer forbid a lower count."""
-        return self._reasons(lambda answer: answer.hold)
-
-    def reasons_for(self, pods: int) -> list[str]:
-        return self._reasons(lambda answer: answer.pods >= pods)
-
-    def _reasons(self, matches: Callable[[Recommendation], bool]) -> list[str]:
-        seats = (seat for seat in self._acting() if isinstance(seat.answer, Recommendation) and matches(seat.answer))
+        seats = (seat for seat in self._acting() if isinstance(seat.answer, Recommendation) and seat.answer.hold)
         return [f"{seat.entry.plugin.name}: {seat.answer.reason}" for seat in seats]
+
+    def reason_of(self, name: str) -> str | None:
+        """That of the recommender of this name that asks for most."""
+        answers = [
+            seat.answer
+            for seat in self._acting()
+            if seat.entry.plugin.name == name and isinstance(seat.answer, Recommendation)
+        ]
+        return max(answers, key=lambda answer: answer.pods).reason if answers else None
 
     def _consulted(self, kind: Kind, question: Question) -> list[Seat]:
         """Ask all of one kind, and return those whose answers count."""

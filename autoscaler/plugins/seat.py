@@ -38,7 +38,7 @@ class Seat:
         # When the readings behind the answer began.
         self.read_at = -math.inf
         self._on_answer = on_answer
-        self._asked_at = -math.inf
+        self._asked_at = self._answered_at = -math.inf
         self._pause_s = FIRST_RETRY_S
         self._suspect = False
         self._call: asyncio.Task[None] | None = None
@@ -47,6 +47,10 @@ class Seat:
         """Whether it has failed, has never answered, or is late."""
         late = self._call is not None and now - self._asked_at > CALL_DEADLINE_S
         return self.failure is not None or self.read_at == -math.inf or late
+
+    def is_answering(self, now: float) -> bool:
+        """Whether a first answer in a while is on its way."""
+        return self._call is not None and now - self._asked_at < CALL_DEADLINE_S < now - self._answered_at
 
     def consult(self, question: Question) -> None:
         plugin, now = self.entry.plugin, question.now
@@ -80,7 +84,7 @@ class Seat:
         except PluginError as error:
             self._suspect = error.fatal
             self._fail(str(error), clock.now())
-        self._call = None
+        self._call, self._answered_at = None, clock.now()
         if question.needed_after is not None or before != (self.answer, self.failure, False):
             self._on_answer()
 

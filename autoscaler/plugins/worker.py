@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import resource
 import signal
 import struct
 import sys
@@ -34,6 +33,8 @@ def main() -> None:
     os.dup2(2, 1)
     os.nice(10)
     if sys.platform == "linux":
+        import resource
+
         resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY_BYTES, MOST_MEMORY_BYTES))
     plugins: dict[str, Plugin] = {}
     while header := calls.read(LENGTH.size):

@@ -41,7 +41,7 @@ class Recipe:
     def _resolved(self) -> Settings:
         settings = resolve(
             Subject(self.annotations, self.concurrency),
-            Defaults(CONFIG_DEFAULTS | self.config, catalog=_catalog(self.plugins)),
+            Defaults(CONFIG_DEFAULTS | self.config, catalog=load_catalog(self.plugins)),
         )
         if settings.faults:
             faults = (replace(each, key=self.name) if each.key == POLICY_KEY else each for each in settings.faults)
@@ -69,7 +69,7 @@ def read_recipe(name: str, annotations: Mapping[str, str], concurrency: int = 0,
 
 
 @cache
-def _catalog(folder: Path | None) -> Catalog:
+def load_catalog(folder: Path | None) -> Catalog:
     """Plugins run in this process: there is no other tenant to protect, and they are called millions of times."""
     plugins: dict[str, Plugin] = {}
     for source in (*installed_sources(), *(file_sources(folder) if folder else ())):

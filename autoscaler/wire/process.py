@@ -1,10 +1,33 @@
 """What both services do alike as processes."""
 
+import json
+import logging
 import resource
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from aiohttp import web
 from prometheus_client import generate_latest
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            **getattr(record, "fields", {}),
+            "message": record.getMessage(),
+        }
+        return json.dumps(entry | {"error": self.formatException(record.exc_info)} if record.exc_info else entry)
+
+
+def start_logging() -> None:
+    """One JSON object a line, on standard error."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines())
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.getLogger("websockets").setLevel(logging.WARNING)
 
 
 def raise_file_limit() -> None:

@@ -21,3 +21,14 @@ subjects:
   - kind: ServiceAccount
     name: controller
     namespace: podtide-system
+---
+# `podtide explain` and `podtide record` ask by annotating a PodAutoscaler, which Knative lets editors only read.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podtide-edit
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+  - apiGroups: [autoscaling.internal.knative.dev]
+    resources: [podautoscalers]
+    verbs: [patch]

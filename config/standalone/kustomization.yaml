@@ -4,3 +4,4 @@ kind: Kustomization
 resources:
   - podautoscaler-crd.yaml
   - ../base
+  - user-rbac.yaml

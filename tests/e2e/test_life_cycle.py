@@ -1,4 +1,8 @@
+import asyncio
+import json
+
 from autoscaler.kube import resources
+from tests.cli.run import podtide
 from tests.e2e.service import STOCK, condition_of, is_ready, until
 from tests.e2e.together import together
 from tests.integration.rig import throughout
@@ -85,3 +89,12 @@ async def test_a_service_of_the_stock_class_works_beside_ours(knative):
         assert not stock.first.backends & knative.activators
         for service in (stock, ours):
             assert (await service.call()).startswith(service.first.name)
+
+
+@together
+async def test_explain_takes_a_services_name(knative):
+    async with knative.service("asked", {"min-scale": 1}) as service:
+        done = await asyncio.to_thread(podtide, "explain", "asked", "-n", knative.namespace, "-o", "json")
+        told = json.loads(done.stdout)
+        assert (told["name"], told["in_force"]["name"]) == (service.first.name, "min-scale")
+        assert {pod["name"] for pod in told["pods"]} == service.first.pods

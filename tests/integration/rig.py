@@ -2,8 +2,6 @@
 
 import asyncio
 import secrets
-import subprocess
-import sys
 import time
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -18,6 +16,7 @@ from autoscaler.kube.credentials import load_credentials
 from autoscaler.kube.pods import parse_pod
 from autoscaler.kube.resources import Key
 from autoscaler.sharding.leases import KIND_LABEL, parse_lease
+from tests.cli.run import ROOT, podtide
 
 KNATIVE = "autoscaling.knative.dev/"
 SYSTEM = "podtide-system"
@@ -42,7 +41,7 @@ async def throughout(condition, seconds):
 
 
 def example(name):
-    return (Path(__file__).parents[2] / f"examples/policies/{name}.yaml").read_text()
+    return (ROOT / f"examples/policies/{name}.yaml").read_text()
 
 
 def annotations(given):
@@ -113,8 +112,7 @@ class Rig:
     async def command(self, *words, kubeconfig=None):
         """Run `podtide` on this namespace."""
         where = ("-n", self.namespace, "--kubeconfig", kubeconfig or self.sandbox.kubeconfig)
-        program = Path(sys.executable).with_name("podtide")
-        return await asyncio.to_thread(subprocess.run, [program, *words, *where], capture_output=True, text=True)
+        return await asyncio.to_thread(podtide, *words, *where)
 
     def volumes_of(self, pod):
         """Where the kubelet writes them."""

@@ -25,7 +25,7 @@ async def test_a_pod_is_warmed_before_a_timers_request_and_released_after_it(rig
             await asyncio.sleep(0.1)
         released = not app.pods
     assert warmed == 2
-    assert any("forecast: a request is" in event["message"] for event in app.events("ScaledUp"))
+    assert any("forecast: a request is" in event["message"] for event in app.events("Waking"))
 
 
 async def test_a_recording_holds_the_load_and_replay_reads_it(rig, tmp_path):

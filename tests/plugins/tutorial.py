@@ -1,9 +1,9 @@
 """The code in docs/plugins.md."""
 
 import re
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.cli.run import ROOT
+
 TEXT = (ROOT / "docs/plugins.md").read_text()
 
 

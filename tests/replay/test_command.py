@@ -1,17 +1,12 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parents[2] / "examples/replay"
+from tests.cli.run import ROOT, podtide
 
-
-def podtide(*words, cwd=None):
-    return subprocess.run(
-        [Path(sys.executable).with_name("podtide"), *map(str, words)], capture_output=True, text=True, cwd=cwd
-    )
+EXAMPLES = ROOT / "examples/replay"
 
 
 def test_the_example_as_json_in_the_order_given():

@@ -1,0 +1,1 @@
+"""Finds the faults in manifests and policies offline, with the controller's own parsers."""

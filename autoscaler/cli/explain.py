@@ -1,0 +1,39 @@
+"""`podtide explain`."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from autoscaler.cli.connection import Context, Kubeconfig, Name, Namespace, with_cluster
+from autoscaler.cli.options import Format, Output
+from autoscaler.cli.terminal import console
+
+if TYPE_CHECKING:
+    from autoscaler.kube.client import Api
+    from autoscaler.kube.resources import Json
+
+
+def explain(
+    name: Name,
+    namespace: Namespace = None,
+    output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Say why a revision has this many pods, and why not fewer."""
+    import json
+
+    from autoscaler.client.revisions import find
+    from autoscaler.client.screen import screen
+    from autoscaler.client.summaries import explained
+
+    async def ask(api: "Api", chosen: str) -> "list[Json]":
+        return [await explained(api, each) for each in await find(api, chosen, name)]
+
+    newest, *older = with_cluster(kubeconfig, context, namespace, ask)
+    if output is Format.JSON:
+        typer.echo(json.dumps({**newest, "older_revisions": older}, indent=2))
+        return
+    terminal = console()
+    for place, each in enumerate((newest, *older)):
+        terminal.print(*["\n"] * bool(place), screen(each), sep="")

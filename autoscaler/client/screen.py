@@ -1,0 +1,133 @@
+"""An explanation, and the table of all revisions, for a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from autoscaler.kube.durations import format_duration
+from autoscaler.kube.resources import Json
+
+BARS = "·▁▂▃▄▅▆▇█"
+MOST_PODS_SHOWN = 12
+
+
+def screen(told: Json) -> Group:
+    title = Text.assemble(_text(f"{told['namespace']}/{told['name']}", "bold"), "  ", _text(told["reason"]))
+    problems = [
+        _text(f"{each['reason']}: {each['message']}", "yellow")
+        for each in told["problems"]
+        if each["reason"] != "PodsHeld" or "pods" not in told
+    ]
+    if "pods" not in told:
+        return Group(title, *problems, *([_text(told["note"], "dim")] if "note" in told else []))
+    load, chart, force = told["load"], told["chart"], told["in_force"]
+    span = format_duration(chart["step_s"] * 60)
+    facts = [
+        (
+            "Pods",
+            (
+                f"{told['wanted']} wanted, {told['replicas']} running, {told['ready']} ready; "
+                f"requests go {'straight to them' if told['path'] == 'direct' else 'through the activator'}"
+            ),
+        ),
+        (
+            "Load",
+            (
+                f"{load['stable']:.3g} stable, {load['panic']:.3g} panic, "
+                f"against {load['target']:.3g} a pod ({load['metric']}); "
+                f"{load['running']:.3g} running, {load['waiting']} waiting"
+            ),
+        ),
+        *((f"  {name}, {span}", f"{_bars(chart[name])} up to {max(chart[name]):.3g}") for name in ("load", "pods")),
+        ("Mode", told["mode"]),
+        ("In force", force["text"] + _ending(force["ends_in_s"])),
+        *(("Shadow", f"{each['name']} {each['verdict'] or 'has no opinion'}") for each in told["shadows"]),
+    ]
+    recommenders = (
+        (each["name"], _figure(each["pods"]), "won" * each["won"], each["reason"]) for each in told["recommenders"]
+    )
+    parts: list[RenderableType] = [
+        title,
+        *problems,
+        Text(),
+        _table(None, facts),
+        Text(),
+        _table(("RECOMMENDER", "PODS", "", "WHY"), recommenders),
+    ]
+    if pods := told["pods"][:MOST_PODS_SHOWN]:
+        parts += [Text(), _table(("POD", "STATE", "REQUESTS", "METRICS", "SCORES", ""), map(_pod, pods))]
+        if rest := len(told["pods"]) + told["pods_left_out"] - len(pods):
+            parts.append(_text(f"and {rest} more, which go later", "dim"))
+    by_source: dict[str, list[str]] = {}
+    for each in sorted(told["settings"], key=lambda each: each["source"] == "default"):
+        by_source.setdefault(each["source"], []).append(f"{each['name']}={each['value']}")
+    return Group(
+        *parts, Text(), _table(("FROM", "SETTINGS"), ((source, "  ".join(each)) for source, each in by_source.items()))
+    )
+
+
+def overview(rows: Sequence[Json], namespace: str, most: int | None = None) -> RenderableType:
+    if not rows:
+        return _text(
+            f"No revision of class podtide in the namespace {namespace}; try -A."
+            if namespace
+            else "No revision of class podtide."
+        )
+    cells = (
+        (
+            row["namespace"],
+            row["name"],
+            row["wanted"],
+            row["ready"],
+            ",".join(each["reason"] for each in row["problems"]) or "-",
+            row["reason"].partition(": ")[2] or row["reason"],
+        )
+        for row in rows[:most]
+    )
+    skip = bool(namespace)
+    table = _table(("NAMESPACE", "NAME", "WANTED", "READY", "PROBLEMS", "WHY")[skip:], (each[skip:] for each in cells))
+    return Group(table, _text(f"and {len(rows) - most} more", "dim")) if most and len(rows) > most else table
+
+
+def _pod(pod: Json) -> tuple[object, ...]:
+    metrics, scores = (
+        " ".join(f"{name}={_figure(value)}" for name, value in pod[part].items()) or "-"
+        for part in ("metrics", "scores")
+    )
+    hold = f"held by {pod['hold']}{_ending(pod['hold_ends_in_s'])}" if pod["hold"] else ""
+    return (
+        pod["name"],
+        pod["state"],
+        _figure(pod["requests"]),
+        metrics,
+        scores,
+        ", ".join(filter(None, ("goes next" * pod["next"], hold))),
+    )
+
+
+def _table(titles: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> Table:
+    table = Table(*titles or (), box=None, show_header=titles is not None, header_style="dim", pad_edge=False)
+    for row in rows:
+        table.add_row(*(_text(str(cell), "green" if cell == "won" else "") for cell in row))
+    for column in table.columns:
+        column.overflow = "fold"
+    table.columns[0].no_wrap = True
+    return table
+
+
+def _bars(values: Sequence[float]) -> str:
+    return "".join(BARS[max(round(value / max(values) * (len(BARS) - 1)), 1) if value else 0] for value in values)
+
+
+def _ending(seconds: int | None) -> str:
+    return "" if seconds is None else f", for {format_duration(seconds)} more"
+
+
+def _figure(value: float | None) -> str:
+    return "?" if value is None else f"{value:.4g}"
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text("".join(letter if letter.isprintable() else " " for letter in text), style)

@@ -1,0 +1,122 @@
+import json
+import textwrap
+
+import pytest
+import yaml
+
+from autoscaler.checking.manifests import check
+from autoscaler.plugins.catalog import built_in_plugins
+from tests.cli.run import podtide
+
+K = "autoscaling.knative.dev/"
+HEAD = "apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata:\n  name: hello\n"
+
+
+def service(annotations):
+    """Its annotations begin on line 9."""
+    return (
+        HEAD + "spec:\n  template:\n    metadata:\n      annotations:\n" + textwrap.indent(annotations, " " * 8) + "\n"
+    )
+
+
+def faults(text, **others):
+    return [str(each) for each in check({"f": text, **others}, built_in_plugins())]
+
+
+@pytest.mark.parametrize(
+    "annotation",
+    [f'{K}minScale: "1"', f'{K}min-scale: "1"', f"{K}window: 1m30s", "example.com/other: 1", f"{K}metric: cpu"],
+)
+def test_what_is_right_passes(annotation):
+    assert faults(service(annotation)) == []
+
+
+@pytest.mark.parametrize(
+    ("annotations", "line", "words"),
+    [
+        (f'{K}minscale: "1"', 9, "did you mean 'min-scale'?"),
+        (f'{K}min-scale: "2"\n{K}minScale: "1"', 10, "min-scale is '2' and wins"),
+        ('autoscaling.knative.io/min-scale: "1"', 9, f"did you mean '{K}min-scale'?"),
+        (f"{K}min-scale: 1", 9, 'with no quotes, and must be text; write "1"'),
+        (f"{K}window: 0s", 9, "from 6s to 1h"),
+        (f'{K}window: "60"', 9, "with its unit"),
+        (f'{K}target-utilization-percentage: "0.7"', 9, "from 1 to 100"),
+        (f"{K}target-utilization-percentage: 70%", 9, "no % sign"),
+        (f"{K}target: NaN", 9, "at least 0.01"),
+        (f'{K}max-scale: "1"\n{K}min-scale: "2"', 10, "no higher than max-scale"),
+        (f"{K}window: 9s\n{K}window: 8s", 9, "again on line 10"),
+        (f"{K}class: podtied", 9, "set 'podtide'"),
+        (f"{K}class: kpa.autoscaling.knative.dev\npodtide.dev/profile: kpa", 9, "podtide will leave it alone"),
+        ("podtide.dev/policy: |\n  guards: []\n\n  scorers: [oldset]", 12, "did you mean 'oldest'?"),
+        ("podtide.dev/policy:\n  guards: []", 9, "put ' |' after its colon"),
+        ("podtide.dev/policy: |\n  size: {memory: {base: 1GB, per-unit: 1}}", 10, "size.memory.base is '1GB'"),
+    ],
+)
+def test_a_fault_has_its_line_and_remedy(annotations, line, words):
+    (fault,) = faults(service(annotations))
+    assert fault.startswith(f"f:{line}: Service hello: ")
+    assert words in fault
+
+
+def test_an_annotation_on_the_service_is_sent_to_its_template():
+    (fault,) = faults(HEAD + f'  annotations:\n    {K}min-scale: "1"\n')
+    assert (
+        fault == f"f:6: Service hello: {K}min-scale is on the Service, where it does nothing; "
+        "move it to spec.template.metadata.annotations"
+    )
+
+
+BAD = service(f"{K}window: 1s\n{K}target: none")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# a title\n---\n---\nkind: Secret\n---\n" + BAD.replace("\n", "\r\n"),
+        json.dumps(yaml.safe_load(BAD), indent="\t"),
+        json.dumps([yaml.safe_load(BAD)]),
+        yaml.dump({"kind": "List", "items": [yaml.safe_load(BAD)]}),
+        f"x: &shared {{{K}window: 1s}}\n" + service(f"<<: *shared\n{K}target: none"),
+        f"{K}window: 1s\n{K}target: none",
+    ],
+    ids=["documents", "JSON", "array", "List", "merge", "annotations alone"],
+)
+def test_every_fault_is_found_in_manifests_as_people_keep_them(text):
+    assert len(faults(text)) == 2
+
+
+def test_policies_profiles_and_config_are_checked_together():
+    profiles = "kind: ConfigMap\nmetadata: {name: podtide-profiles}\ndata:\n  batch: 'max-hold: 1h'\n"
+    config = "kind: ConfigMap\nmetadata: {name: config-autoscaler}\ndata:\n  max-scale-limit: '5'\n  stable-widow: 9s\n"
+    found = faults(
+        service(f'podtide.dev/profile: batch\n{K}max-scale: "9"'),
+        p=profiles,
+        c=config,
+        policy="# mine\n\nscorers: []\nmax-hold: 5",
+    )
+    assert [fault.partition(" ")[0] for fault in found] == ["f:10:", "c:5:", "policy:4:"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("a: [", "not valid YAML"),
+        ("[" * 5000, "100 levels"),
+        ("&a [*a]", "uses a YAML alias"),
+        ("#" * 5_000_000, "split it"),
+    ],
+    ids=range(4),
+)
+def test_a_file_that_is_no_manifest(text, words):
+    assert words in faults(text)[0]
+
+
+def test_the_command(tmp_path):
+    (tmp_path / "good.yml").write_text(service(f"{K}class: podtide"), "utf-8-sig")
+    assert podtide("check", tmp_path).returncode == 0
+    done = podtide("check", "-", tmp_path / "missing", stdin=service(f'{K}window: "\\e[2J"'))
+    assert done.returncode == 1
+    assert "<stdin>:9: " in done.stdout
+    assert "missing:1: the file cannot be read" in done.stdout
+    assert "\x1b" not in done.stdout
+    assert json.loads(podtide("check", "-o", "json", "-", stdin=BAD).stdout)[1]["line"] == 10

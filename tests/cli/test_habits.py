@@ -1,0 +1,45 @@
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from tests.cli.run import PODTIDE, podtide
+
+
+def test_version_and_completion():
+    assert podtide("--version").stdout.startswith("podtide 0.")
+    assert podtide(_PODTIDE_COMPLETE="complete_bash", COMP_WORDS="podtide ex", COMP_CWORD="1").stdout.split() == [
+        "explain"
+    ]
+
+
+def test_starting_imports_nothing_heavy():
+    code = (
+        "import sys, autoscaler.cli.main; print({'numpy', 'aiohttp', 'yaml', 'kubernetes_asyncio'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(("no_color", "styled"), [("", True), ("1", False)])
+def test_a_terminal_gets_colour_unless_told_otherwise(no_color, styled):
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        [PODTIDE, "plugins"], stdout=theirs, env={**os.environ, "NO_COLOR": no_color, "TERM": "xterm"}
+    ) as process:
+        assert (b"\x1b[" in os.read(ours, 100)) == styled
+        process.kill()
+
+
+def test_a_closed_pipe_is_no_error():
+    assert subprocess.run(f"'{PODTIDE}' plugins --schema | true", shell=True, capture_output=True).stderr == b""
+
+
+@pytest.mark.parametrize("content", ["", "just words", "a: [", "clusters: 3", "current-context: gone\ncontexts: []"])
+@pytest.mark.parametrize("words", [("explain", "x"), ("-n", "ns", "top")])
+def test_a_bad_kubeconfig_gets_a_message(tmp_path, content, words):
+    (tmp_path / "config").write_text(content)
+    done = podtide(*words, f"--kubeconfig={tmp_path / 'config'}")
+    assert done.returncode == 1
+    assert done.stderr.startswith("cannot use the kubeconfig")
