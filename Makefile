@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/podtide demo
 
 test: .venv/.installed
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder $(PYTEST_ARGS)
 
 e2e: .venv/.installed
 	$(BIN)/pytest tests/e2e $(PYTEST_ARGS)

@@ -19,3 +19,13 @@ def pytest_runtest_makereport(item):
     if report.failed and (running := getattr(item, "funcargs", {}).get("sandbox")):
         report.sections.append(("podtide's logs", running.podtide_logs()))
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Slow tests go first, so that the processes finish together. A folder with a cluster of its own keeps to one."""
+    slow = ["knative", "sandbox", "faults", "integration"]
+    for item in items:
+        folder = item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(folder if folder in slow[:2] else f"{folder}-{item.path.stem}"))
+    items.sort(key=lambda item: slow.index(item.path.parent.name) if item.path.parent.name in slow else len(slow))

@@ -67,6 +67,8 @@ def documents(text: str) -> list[Place]:
     """Raises UnreadableError."""
     if len(text) > MOST_CHARACTERS:
         raise UnreadableError(f"is longer than {MOST_CHARACTERS:,} characters; split it")
+    if not text.strip():
+        raise UnreadableError("is empty; check whatever should have written it")
     # JSON may be indented with tabs, which YAML forbids. Text from a web page has no-break spaces.
     text = (text.replace("\t", " ") if text.lstrip()[:1] in "{[" else text).replace("\u00a0", " ")
     try:

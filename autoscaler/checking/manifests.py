@@ -1,6 +1,8 @@
 """Checks each kind of object where its settings belong, and where they are often put by mistake."""
 
 import difflib
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -25,6 +27,7 @@ from decider.builtins.guards import DO_NOT_REMOVE_KEY
 
 # What a cluster may well allow. Its real ConfigMaps count instead when they are among the files.
 LENIENT = CONFIG_DEFAULTS | {"allow-zero-initial-scale": True, "memory-ceiling": 2.0**60}
+KINDS = ("Service", "Configuration", "Revision", "PodAutoscaler", "ConfigMap", "Deployment")
 Problem = tuple[int, str]
 
 
@@ -56,6 +59,10 @@ class _Checker:
     def problems(self, place: Place, text: str) -> Iterator[Problem]:
         kind, group = place("kind").text, place("apiVersion").text.rpartition("/")[0]
         own, template = place("metadata", "annotations"), place("spec", "template")
+        spelled = re.sub(r"[^a-z]", "", unicodedata.normalize("NFKC", kind).lower())
+        if (meant := next((each for each in KINDS if each.lower() == spelled), kind)) != kind:
+            yield place("kind").line, f"kind is {quote(kind)}; write {meant!r}"
+            kind = meant
         if not (kind or group or place("metadata").node):
             yield from self._fragment(place, text)
         elif kind == "ConfigMap":

@@ -16,14 +16,12 @@ FIRST_RETRY_S = 0.05
 LONGEST_RETRY_S = 5.0
 # Returned by work that is waiting for something that no watch shows, to get the back-off of a failure.
 RETRY = math.inf
+# Returns the seconds until the key needs another look, or None.
+Job = Callable[[Key], Awaitable[float | None]]
 
 
 class WorkQueue:
-    """`work` returns the seconds until the key needs another look, or None."""
-
-    def __init__(self, work: Callable[[Key], Awaitable[float | None]], workers: int) -> None:
-        self._work = work
-        self._workers = workers
+    def __init__(self) -> None:
         self._waiting: OrderedDict[Key, None] = OrderedDict()
         self._running: set[Key] = set()
         self._again: set[Key] = set()
@@ -41,17 +39,17 @@ class WorkQueue:
         if urgent:
             self._waiting.move_to_end(key, last=False)
 
-    async def run(self) -> None:
-        await asyncio.gather(*(self._serve() for _ in range(self._workers)))
+    async def run(self, work: Job, workers: int) -> None:
+        await asyncio.gather(*(self._serve(work) for _ in range(workers)))
 
-    async def _serve(self) -> None:
+    async def _serve(self, work: Job) -> None:
         while True:
             await self._tickets.acquire()
             key, _ = self._waiting.popitem(last=False)
             if timer := self._timers.pop(key, None):
                 timer.cancel()
             self._running.add(key)
-            delay_s = await self._attempt(key)
+            delay_s = await self._attempt(work, key)
             self._running.remove(key)
             if key in self._again:
                 self._again.remove(key)
@@ -61,9 +59,9 @@ class WorkQueue:
             # Work that writes nothing never waits, and a long queue of it would starve the link.
             await asyncio.sleep(0)
 
-    async def _attempt(self, key: Key) -> float | None:
+    async def _attempt(self, work: Job, key: Key) -> float | None:
         try:
-            delay_s = await self._work(key)
+            delay_s = await work(key)
         except ApiError as error:
             # These only mean that the cache is a moment behind.
             log.log(logging.DEBUG if error.status in (404, 409) else logging.WARNING, "%s: %s", key, error)

@@ -50,7 +50,7 @@ class Requests:
         quiet_s = 1 if watch.on_idle else self._window_s if watch.high else math.inf
         level = len(ends) + self._arrived - self._started
         if level:
-            stop = min(stop, max(soonest, next_tick(watch.load_after)))
+            stop = min(stop, soonest if level > most else max(soonest, next_tick(watch.load_after)))
         while True:
             arrival = arrivals[self._arrived]
             if ends and ends[0] <= arrival:

@@ -83,6 +83,9 @@ def origins(subject: Subject, defaults: Defaults, settings: Settings) -> list[Or
 
 
 def _written(entry: Entry) -> str:
-    options = [f"{name.replace('_', '-')}={value}" for name, value in entry.options.items()]
+    options = [
+        f"{name.replace('_', '-')}={f'{value:g}' if isinstance(value, float) else value}"
+        for name, value in entry.options.items()
+    ]
     options += [f"weight={entry.weight:g}"] * (entry.weight != 1) + ["shadow"] * entry.shadow
     return f"{entry.plugin.name}({', '.join(options)})" if options else entry.plugin.name

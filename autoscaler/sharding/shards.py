@@ -32,8 +32,11 @@ class Owner(Protocol):
 
 
 class Shards:
-    def __init__(self, api: Api, namespace: str, pod_name: str, owner: Owner) -> None:
-        self._api, self._namespace, self._owner = api, namespace, owner
+    # To be set before the Leases are watched.
+    owner: Owner
+
+    def __init__(self, api: Api, namespace: str, pod_name: str) -> None:
+        self._api, self._namespace = api, namespace
         self._changed = asyncio.Event()
         self.membership = Membership(api, namespace, pod_name, self._follow_leases)
         self.leases = Cache(api, LEASES, parse_lease, namespace=namespace, labels=KIND_LABEL)
@@ -58,7 +61,7 @@ class Shards:
                         await self._changed.wait()
 
     async def leave(self) -> None:
-        await self._owner.save(list(self.owned))
+        await self.owner.save(list(self.owned))
         with suppress(ApiError, TimeoutError):
             async with asyncio.timeout(2):
                 await self.membership.resign()
@@ -82,10 +85,10 @@ class Shards:
         before, self.owned = self.owned, held
         if lost := [shard for shard, epoch in before.items() if held.get(shard) != epoch]:
             log.info("no longer holding the shards %s", lost)
-            self._owner.shards_lost(lost)
+            self.owner.shards_lost(lost)
         if gained := {shard: epoch for shard, epoch in held.items() if before.get(shard) != epoch}:
             log.info("now holding the shards %s", list(gained))
-            self._owner.shards_gained(gained)
+            self.owner.shards_gained(gained)
         self._changed.set()
 
     async def _review(self) -> None:
@@ -99,7 +102,7 @@ class Shards:
         random.shuffle(free)
         writes += (self._write(shard, me) for shard in free[: max(share - len(self.owned), 0)])
         if surplus := sorted(self.owned)[share:]:
-            await self._owner.save(surplus)
+            await self.owner.save(surplus)
             self._given_up |= {shard: str(self.owned[shard]) for shard in surplus if shard in self.owned}
             self._follow_leases()
         writes += (

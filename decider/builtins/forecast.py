@@ -41,7 +41,9 @@ def forecast(
         return Recommendation(0, reason, valid_for_s=slot_ends_s if habits.active else 3600), habits
     if not fleet.reachable:
         return Recommendation(0, "no route leads here", valid_for_s=3600), habits
-    lead_s = (USUAL_START_S if load.start_time_s is None else load.start_time_s) + MARGIN_S
+    lead_s = (
+        USUAL_START_S if load.start_time_s is None else min(load.start_time_s, LOOKAHEAD_SLOTS * slot_s)
+    ) + MARGIN_S
     pods, reason, valid_s, whatever_comes = _warmth(habits, now, lead_s, cold_start_price)
     peak_pods, peak_reason, peak_valid_s = _peak(habits, now, lead_s, load)
     if peak_pods > 1:

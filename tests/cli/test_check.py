@@ -101,11 +101,13 @@ def test_policies_profiles_and_config_are_checked_together():
     ("text", "words"),
     [
         ("a: [", "not valid YAML"),
+        ("", "is empty"),
+        ("kind: service", "write 'Service'"),
         ("[" * 5000, "100 levels"),
         ("&a [*a]", "uses a YAML alias"),
         ("#" * 5_000_000, "split it"),
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_a_file_that_is_no_manifest(text, words):
     assert words in faults(text)[0]

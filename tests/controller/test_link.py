@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from websockets.asyncio.client import connect
 
-from autoscaler.controller.link import Link
+from autoscaler.controller.link.server import Link
 from autoscaler.kube.resources import Key
 from autoscaler.wire import link_pb2
 from autoscaler.wire.placement import shard_of

@@ -13,11 +13,11 @@ async def test_a_key_is_worked_on_once_at_a_time_and_again_if_it_changed_meanwhi
         started.append(key)
         await proceed.wait()
 
-    queue = WorkQueue(work, workers=4)
+    queue = WorkQueue()
     for key in "aab":
         queue.add(key)
     queue.add("c", urgent=True)
-    running = asyncio.create_task(queue.run())
+    running = asyncio.create_task(queue.run(work, workers=4))
     await until(lambda: len(started) == 3)
     queue.add("a")
     queue.add("a")
@@ -35,10 +35,10 @@ async def test_failures_back_off_and_do_not_hold_up_other_keys():
         if key == "bad":
             raise ApiError("refused", 500) if len(calls) % 2 else KeyError
 
-    queue = WorkQueue(work, workers=1)
+    queue = WorkQueue()
     queue.add("bad")
     queue.add("good")
-    running = asyncio.create_task(queue.run())
+    running = asyncio.create_task(queue.run(work, workers=1))
     await until(lambda: len(calls) == 6)
     running.cancel()
     assert [key for key, _ in calls[:3]] == ["bad", "good", "bad"]

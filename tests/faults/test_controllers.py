@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from autoscaler.controller.marks import is_marked
+from autoscaler.controller.scaling.marks import is_marked
 from autoscaler.kube.resources import PODS
 from tests.faults.scene import balanced, holders, names, owner, paused, under_traffic
 from tests.integration.rig import SYSTEM, throughout, until

@@ -6,7 +6,7 @@ import json
 import time
 import zlib
 
-from autoscaler.controller.saved import LEARNED_KEY, TIMERS_KEY
+from autoscaler.controller.revisions.saved import LEARNED_KEY, TIMERS_KEY
 from autoscaler.kube.resources import POD_AUTOSCALERS
 from tests.faults.scene import GUARDED
 from tests.integration.rig import throughout, until

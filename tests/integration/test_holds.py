@@ -4,7 +4,7 @@ import asyncio
 import signal
 import time
 
-from autoscaler.controller.marks import is_marked
+from autoscaler.controller.scaling.marks import is_marked
 from autoscaler.kube.resources import DEPLOYMENTS, POD_AUTOSCALERS, PODS
 from benchmarks.scale_down import measure
 from decider.builtins.guards import DO_NOT_REMOVE_KEY
@@ -31,7 +31,7 @@ async def test_idle_pods_go_before_one_with_a_long_request(rig):
 
 
 async def test_of_two_pods_cordoned_together_each_drains_for_itself(rig):
-    app = await rig.running(3, policy="scorers: [{use: lowest-metric, metric: activity}]")
+    app = await rig.running(3, policy="scorers: [{use: lowest-metric, metric: activity}]", container_concurrency=1)
     survivor = app.ready[0]
     await app.instruct(survivor, activity=9)
     requests = [rig.start(app.call(ms=ms)) for ms in (4000, 7000, 10_000)]
@@ -81,9 +81,8 @@ async def test_starting_pods_go_first_as_predicted(rig):
     await app.scale_to(3)
     starting = await until(lambda: len(app.pods) == 3 and app.pods.keys() - first)
     await app.scale_to(1)
-    (event,) = await until(lambda: app.events("ScaledDown"))
     await until(lambda: list(app.pods) == first)
-    assert all(pod in event["message"] for pod in starting)
+    await until(lambda: all(any(pod in event["message"] for event in app.events("ScaledDown")) for pod in starting))
     assert not app.events("WrongPodRemoved")
 
 

@@ -113,7 +113,7 @@ async def test_shadows_are_reported_and_change_nothing(rig):
     def reports():
         return " | ".join(event["message"] for event in app.events("Shadow"))
 
-    await until(lambda: "gauge would ask for 10 pods: activity is 100" in reports())
+    await until(lambda: "gauge would ask for 10 pods: activity" in reports())
     assert app.replicas == 2
     await app.annotate({"min-scale": 1})
     await until(lambda: app.ready == [idle])

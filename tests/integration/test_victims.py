@@ -2,7 +2,7 @@
 
 import time
 
-from autoscaler.controller.marks import COST_KEY, is_marked
+from autoscaler.controller.scaling.marks import COST_KEY, is_marked
 from autoscaler.kube.resources import PODS
 from tests.integration.rig import throughout, until
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from autoscaler.controller.marks import is_marked
+from autoscaler.controller.scaling.marks import is_marked
 from tests.integration.rig import until
 
 

@@ -24,7 +24,7 @@ def definition(resource, kind):
     }
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def sandbox():
     with Sandbox(install=False) as running:
         running.kubectl("create", "namespace", "knative-serving")

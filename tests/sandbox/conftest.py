@@ -5,7 +5,7 @@ import pytest
 from autoscaler.sandbox.handle import Sandbox
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def cluster():
     """A sandbox apart from the shared one, since these tests break its control plane."""
     with Sandbox(install=False) as running:

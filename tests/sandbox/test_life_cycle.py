@@ -84,7 +84,7 @@ def test_up_exec_down(name):
 
         run = ("sandbox", "exec", "--name", name, "--")
         pods = podtide(*run, "kubectl", "get", "pods", "-n", "podtide-system", "--no-headers").stdout
-        assert [line.split()[1:3] for line in pods.splitlines()] == [["1/1", "Running"]] * 2
+        assert [line.split()[1:3] for line in pods.splitlines()] == [["1/1", "Running"]] * 4
         assert podtide(*run, "sh", "-c", "exit 7").returncode == 7
         missing = podtide(*run, "no-such-program")
         assert (missing.returncode, "Cannot run 'no-such-program'" in missing.stderr) == (127, True)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from autoscaler.controller import saved
-from autoscaler.controller.marks import is_marked
-from autoscaler.controller.revision import NO_PLAN, Revision
-from autoscaler.controller.status import resumed_phase
+from autoscaler.controller.publishing.status import resumed_phase
+from autoscaler.controller.revisions import saved
+from autoscaler.controller.revisions.revision import NO_PLAN, Revision
+from autoscaler.controller.scaling.marks import is_marked
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.plugins.panel import Panel

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from autoscaler.controller.cluster import OWNED_LABEL, Cluster, Owned, owner_reference, parse_endpoints, parse_service
-from autoscaler.controller.handover import SERVICE_TYPE_LABEL, SKS_LABEL, Handover, is_stock
+from autoscaler.controller.publishing.handover import SERVICE_TYPE_LABEL, SKS_LABEL, Handover, is_stock
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.podautoscalers import PodAutoscaler

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from autoscaler import clock
-from autoscaler.controller.advisor import Advisor
 from autoscaler.controller.cluster import Cluster, Deployment
-from autoscaler.controller.events import Events, Reference, about
-from autoscaler.controller.link import Link
-from autoscaler.controller.marks import is_marked, marking
-from autoscaler.controller.problems import listed
-from autoscaler.controller.reasons import cause
-from autoscaler.controller.registry import Registry
-from autoscaler.controller.resizer import Resizer
-from autoscaler.controller.revision import Revision, token_of
-from autoscaler.controller.scraper import Scraper
+from autoscaler.controller.link.server import Link
+from autoscaler.controller.publishing.problems import listed
+from autoscaler.controller.revisions.registry import Registry
+from autoscaler.controller.revisions.revision import Revision, token_of
+from autoscaler.controller.scaling.advisor import Advisor
+from autoscaler.controller.scaling.marks import is_marked, marking
+from autoscaler.controller.scaling.resizer import Resizer
+from autoscaler.controller.scaling.scraper import Scraper
+from autoscaler.controller.telling.events import Events, Reference, about
+from autoscaler.controller.telling.reasons import cause
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.durations import format_duration
 from autoscaler.kube.pods import PodRecord
@@ -100,7 +100,11 @@ class Scaler:
             if uid not in revision.members:
                 revision.departed.setdefault(uid, (token_of(uid, since), now + DEPARTED_CORDON_S))
         self.announce_cordons(revision)
+        self._tell(revision, before)
 
+    def _tell(self, revision: Revision, before: Plan) -> None:
+        """Events for what is new since the plan before."""
+        plan = revision.plan
         subject = about(revision.autoscaler)
         panicking, was_panicking = self._registry.table.decision(revision.row).panicking, revision.panicking
         # An adopted revision begins in panic mode too, which is no news.

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from statistics import fmean
 
-from autoscaler.controller import metrics
-from autoscaler.controller.ledger import Ledger
+from autoscaler.controller.revisions.ledger import Ledger
+from autoscaler.controller.telling import metrics
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.questions import REASON_KEY
@@ -64,7 +64,6 @@ class Revision:
     departed: dict[str, tuple[int, float]] = field(default_factory=dict)
     held: frozenset[str] = frozenset()
     advice_due_at: float = 0.0
-    reported_at: float = 0.0
     # The annotations as they last were without fault, and the holds' ages as an earlier controller left them.
     good_annotations: Mapping[str, str] = field(default_factory=dict)
     earlier_holds: dict[str, float] = field(default_factory=dict)

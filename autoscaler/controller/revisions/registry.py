@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Collection
 from functools import partial
 
-from autoscaler.controller.activators import Activators
-from autoscaler.controller.adoption import adopt
 from autoscaler.controller.cluster import Cluster, Deployment
 from autoscaler.controller.configuration import Configuration
-from autoscaler.controller.events import Events, about
-from autoscaler.controller.revision import FRESH_STAT_S, Revision
-from autoscaler.controller.saved import stored_in
-from autoscaler.controller.status import Problem
+from autoscaler.controller.link.activators import Activators
+from autoscaler.controller.publishing.status import Problem
+from autoscaler.controller.revisions.adoption import adopt
+from autoscaler.controller.revisions.revision import FRESH_STAT_S, Revision
+from autoscaler.controller.revisions.saved import came_late
+from autoscaler.controller.telling.events import Events, about
 from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S, TIMEOUT_KEY, PodAutoscaler
 from autoscaler.kube.resources import Key
 from autoscaler.plugins.panel import Panel
@@ -22,7 +22,6 @@ from decider.counting.table import Table
 MOST_FAULT_EVENTS = 10
 # After its first window, an adopted revision has this long to find its pods held again, for their ages to count.
 EARLIER_HOLDS_S = 60
-LATE_STATE_S = 10
 
 
 class Registry:
@@ -84,8 +83,7 @@ class Registry:
         )
         source = (subject, self._configuration.defaults)
 
-        if revision and now - revision.adopted_at < LATE_STATE_S and stored_in(autoscaler) not in revision.stored:
-            # The watch on Leases ran ahead of this one, and the last holder's parting write has only now been seen.
+        if revision and came_late(autoscaler, revision, now):
             self.forget(revision)
             revision = None
         if revision is None or (revision.autoscaler.uid, revision.autoscaler.deployment) != (
@@ -130,16 +128,11 @@ class Registry:
         facts, row = self.table.facts, revision.row
         if revision.autoscaler.reachable or facts.waiting[row]:
             revision.lingering_since = None
-        elif not revision.abandoned:
-            # Just after adoption, nothing is known of its requests yet.
-            unknown = now - revision.adopted_at < FRESH_STAT_S
-            revision.lingering_since = (
-                (revision.lingering_since or now)
-                if facts.running[row]
-                else revision.lingering_since
-                if unknown
-                else None
-            )
+        elif facts.running[row]:
+            revision.lingering_since = revision.lingering_since or now
+        # Just after adoption, nothing is known of its requests yet.
+        elif not revision.abandoned and now - revision.adopted_at >= FRESH_STAT_S:
+            revision.lingering_since = None
         abandoned = now >= (revision.abandon_at or math.inf)
         if abandoned and not revision.abandoned:
             message = "No route leads here, and max-hold has ended the wait for the requests that are still open"
@@ -171,9 +164,8 @@ class Registry:
             {fault.key for fault in settings.faults},
             setting_annotations(revision.resolved_from[0].annotations),
         )
-        revision.good_annotations = {key: text for key, text in given.items() if key not in bad} | {
-            key: text for key, text in revision.good_annotations.items() if key in bad
-        }
+        kept = {key: text for key, text in revision.good_annotations.items() if key in bad}
+        revision.good_annotations = {key: text for key, text in given.items() if key not in bad} | kept
         (self.advised.add if revision.panel.advises else self.advised.discard)(revision)
         if not revision.panel.advises:
             self.table.advise(revision.row)

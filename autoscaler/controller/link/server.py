@@ -11,7 +11,7 @@ from websockets.asyncio.server import Server, ServerConnection, broadcast, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
-from autoscaler.controller.metrics import LINK_DROPPED
+from autoscaler.controller.telling.metrics import LINK_DROPPED
 from autoscaler.kube.resources import Key
 from autoscaler.wire import link_pb2
 from autoscaler.wire.placement import shard_of

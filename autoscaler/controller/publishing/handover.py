@@ -2,7 +2,7 @@
 
 from autoscaler import clock
 from autoscaler.controller.cluster import OWNED_LABEL, Cluster, Owned, owner_reference
-from autoscaler.controller.status import QUEUED, conditions, was_initialized
+from autoscaler.controller.publishing.status import QUEUED, conditions, was_initialized
 from autoscaler.kube.client import Api
 from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
 from autoscaler.kube.resources import (

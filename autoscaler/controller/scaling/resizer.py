@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from autoscaler.controller.activators import Activators
 from autoscaler.controller.cluster import Cluster, Deployment
-from autoscaler.controller.events import Events, about
-from autoscaler.controller.revision import Revision
+from autoscaler.controller.link.activators import Activators
+from autoscaler.controller.revisions.revision import Revision
+from autoscaler.controller.telling.events import Events, about
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.quantities import format_memory

@@ -1,8 +1,8 @@
 """Reports what the plugins in shadow mode would have done."""
 
-from autoscaler.controller.events import Events, about
-from autoscaler.controller.problems import listed
-from autoscaler.controller.revision import Revision
+from autoscaler.controller.publishing.problems import listed
+from autoscaler.controller.revisions.revision import Revision
+from autoscaler.controller.telling.events import Events, about
 from autoscaler.plugins.seat import Seat
 from decider.plugins.kinds import HoldAll, Kind
 

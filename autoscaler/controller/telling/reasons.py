@@ -1,7 +1,7 @@
 """Why a revision has this many pods, in a line."""
 
-from autoscaler.controller.problems import listed
-from autoscaler.controller.revision import Revision
+from autoscaler.controller.publishing.problems import listed
+from autoscaler.controller.revisions.revision import Revision
 from decider.counting.cause import Cause, cause_of
 from decider.counting.table import Table
 from decider.plugins.kinds import Recommendation

@@ -7,8 +7,8 @@ from heapq import nlargest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from autoscaler.controller.activators import Activators
-from autoscaler.controller.registry import Registry
+from autoscaler.controller.link.activators import Activators
+from autoscaler.controller.revisions.registry import Registry
 from autoscaler.sharding.shards import Shards
 
 # Only this many revisions, those with the most pods, get series of their own.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from autoscaler import clock
 from autoscaler.controller.cluster import Cluster
-from autoscaler.controller.revision import Revision
+from autoscaler.controller.revisions.revision import Revision
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.pods import QUEUE_PROXY, PodRecord, parse_time

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autoscaler.controller.revision import Revision
+from autoscaler.controller.revisions.revision import Revision
 from autoscaler.kube.podautoscalers import LONGEST_TIMEOUT_S
 from autoscaler.scraping.queue_proxy import direct_load, is_plausible
 from autoscaler.wire import link_pb2

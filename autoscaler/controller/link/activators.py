@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from autoscaler import clock
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
 from autoscaler.wire import link_pb2
@@ -16,6 +17,7 @@ class Demand(NamedTuple):
     work_waiting: int
     work_by_pod: Mapping[str, int]
     memory: Mapping[str, int]
+    at: float = 0.0
 
 
 class Activators:
@@ -74,7 +76,7 @@ class Activators:
             dict(demand.memory),
         )
         if new != _NO_DEMAND:
-            reports[activator] = new
+            reports[activator] = new._replace(at=clock.now())
         elif not reports:
             del self._demands[key]
         return bool(new.waiting or old.waiting) or (new.drained, new.memory) != (old.drained, old.memory)

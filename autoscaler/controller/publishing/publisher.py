@@ -9,23 +9,30 @@ from collections.abc import Collection, Mapping
 import msgspec
 
 from autoscaler import clock
-from autoscaler.controller import saved
-from autoscaler.controller.activators import Activators
-from autoscaler.controller.advisor import Advisor
-from autoscaler.controller.answers import new_answers
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.configuration import Configuration
-from autoscaler.controller.events import Events, about
-from autoscaler.controller.explanation import explanation
-from autoscaler.controller.handover import Handover
-from autoscaler.controller.network import Network, NotOwnedError
-from autoscaler.controller.problems import problems_of
+from autoscaler.controller.link.activators import Activators
+from autoscaler.controller.publishing.handover import Handover
+from autoscaler.controller.publishing.network import Network, NotOwnedError
+from autoscaler.controller.publishing.problems import problems_of
+from autoscaler.controller.publishing.status import (
+    NO_TRAFFIC,
+    Problem,
+    State,
+    active_state,
+    conditions,
+    was_initialized,
+)
 from autoscaler.controller.queue import RETRY
-from autoscaler.controller.reasons import short_reason
-from autoscaler.controller.registry import Registry
-from autoscaler.controller.revision import Revision
-from autoscaler.controller.status import NO_TRAFFIC, Problem, State, active_state, conditions, was_initialized
-from autoscaler.controller.surroundings import Surroundings
+from autoscaler.controller.revisions import saved
+from autoscaler.controller.revisions.registry import Registry
+from autoscaler.controller.revisions.revision import Revision
+from autoscaler.controller.scaling.advisor import Advisor
+from autoscaler.controller.scaling.surroundings import Surroundings
+from autoscaler.controller.telling.answers import new_answers
+from autoscaler.controller.telling.events import Events, about
+from autoscaler.controller.telling.explanation import explanation
+from autoscaler.controller.telling.reasons import short_reason
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
@@ -103,13 +110,11 @@ class Publisher:
         if (latest := self._cluster.autoscalers.get(revision.key)) and latest.uid == revision.autoscaler.uid:
             revision.autoscaler = latest
         now = clock.now()
+        if saved.came_late(revision.autoscaler, revision, now):
+            return False
         notes = saved.changes(revision, self._registry.table, now, leaving=leaving)
         if notes:
-            revision.stored = (
-                *revision.stored[-3:],
-                saved.stored_in(revision.autoscaler),
-                saved.stored_in(revision.autoscaler, notes),
-            )
+            revision.stored = (*revision.stored[-7:], saved.stored_in(revision.autoscaler, notes))
         if revision.sizing != revision.autoscaler.sizing and (revision.sizing or not revision.settings.policy.size):
             notes[SIZING_KEY] = msgspec.json.encode(revision.sizing).decode() if revision.sizing else None
         table = self._registry.table

@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Coroutine
 
 from autoscaler import clock
-from autoscaler.controller.revision import Member, Revision
+from autoscaler.controller.revisions.revision import Member, Revision
 from autoscaler.kube.resources import Key
 from autoscaler.scraping.fetch import Session
 from autoscaler.scraping.pod_metrics import read_metrics

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from autoscaler.controller.activators import Activators
-from autoscaler.controller.revision import Revision
-from autoscaler.controller.status import Problem
+from autoscaler.controller.link.activators import Activators
+from autoscaler.controller.publishing.status import Problem
+from autoscaler.controller.revisions.revision import Revision
 from autoscaler.scraping.pod_metrics import NOT_READ_YET
 from autoscaler.settings.keys import Values
 from decider.plugins.answers import one_line

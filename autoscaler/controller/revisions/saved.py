@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from autoscaler import clock
-from autoscaler.controller.revision import Revision
+from autoscaler.controller.revisions.revision import Revision
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.plugins.seat import Seat
 from decider.counting.table import Table
@@ -19,11 +19,14 @@ LEARNED_KEY = "podtide.dev/learned"
 # A count that fell more recently than this is not written. A restart then holds it for the whole delay.
 SETTLED_PEAK_S = 30.0
 MOST_PEAKS = 16
+LATE_S = 10.0
 LEARNED_EVERY_S = 900.0
 LEARNED_AT_ZERO_EVERY_S = 60.0
 MOST_LEARNED_BYTES = 2**19
 LONGEST_LEARNED = 2**16
+LONGEST_S = 86_400
 
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=LONGEST_S)]
 Amount = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
 
 
@@ -42,8 +45,8 @@ class Timers(msgspec.Struct, omit_defaults=True):
 
 class Learned(msgspec.Struct):
     version: Literal[1]
-    start_time_s: Annotated[float, msgspec.Meta(ge=0)] | None
-    service_time_s: Annotated[float, msgspec.Meta(ge=0)] | None
+    start_time_s: Seconds | None
+    service_time_s: Seconds | None
     # Each plugin's state, by its name and options.
     states: dict[str, msgspec.Raw]
 
@@ -67,6 +70,11 @@ def stored_in(autoscaler: PodAutoscaler, changed: Mapping[str, str | None] | Non
     """Stands for what is stored, or will be once `changed` is written."""
     notes = {**(autoscaler.status.get("annotations") or {}), **(changed or {})}
     return hash((notes.get(TIMERS_KEY), notes.get(LEARNED_KEY)))
+
+
+def came_late(autoscaler: PodAutoscaler, revision: Revision, now: float) -> bool:
+    """Whether the watch on Leases ran ahead, and the last holder's parting write has only now been seen."""
+    return now - revision.adopted_at < LATE_S and stored_in(autoscaler) not in revision.stored
 
 
 def read_timers(autoscaler: PodAutoscaler) -> Timers:
@@ -120,7 +128,8 @@ def _timers(revision: Revision, table: Table, now: float) -> str | None:
 
 def _learned(revision: Revision) -> str | None:
     states = {_name_of(seat): _raw(seat) for seat in revision.panel.seats if seat.state is not None}
-    learned = Learned(1, revision.start_time_s, revision.service_time_s, states)
+    start_s, service_s = (each and min(each, LONGEST_S) for each in (revision.start_time_s, revision.service_time_s))
+    learned = Learned(1, start_s, service_s, states)
     text = base64.b64encode(zlib.compress(msgspec.json.encode(learned))).decode()
     return text if states and len(text) <= LONGEST_LEARNED else None
 

@@ -4,13 +4,13 @@ import math
 import time
 from dataclasses import replace
 
-from autoscaler.controller.activators import Activators
 from autoscaler.controller.cluster import Deployment
-from autoscaler.controller.events import Events
-from autoscaler.controller.marks import is_marked
-from autoscaler.controller.revision import Member, Revision, token_of
-from autoscaler.controller.shadows import report_shadows
-from autoscaler.controller.surroundings import Surroundings
+from autoscaler.controller.link.activators import Activators
+from autoscaler.controller.revisions.revision import Member, Revision, token_of
+from autoscaler.controller.scaling.marks import is_marked
+from autoscaler.controller.scaling.surroundings import Surroundings
+from autoscaler.controller.telling.events import Events
+from autoscaler.controller.telling.shadows import report_shadows
 from autoscaler.kube.pods import PodRecord
 from autoscaler.plugins.seat import Question
 from decider.counting.table import Table
@@ -44,11 +44,9 @@ class Advisor:
         if want < len(revision.members) or panel.failed():
             _, holds, costs = self.survey(revision, now)
             read_at = min(read_at, panel.read_at()) if self._surroundings.is_ready_for(revision) else -math.inf
-            if not revision.plan.descent.cordons and any(
-                each.running for each in self._activators.demands(revision.key)
-            ):
-                # The choice waits for news of which pods are busy.
-                read_at = min(read_at, revision.reported_at)
+            if not revision.plan.descent.cordons:
+                # The choice waits for each activator's news of which pods are busy.
+                read_at = min([read_at, *(each.at for each in self._activators.demands(revision.key) if each.running)])
         revision.held = frozenset(holds)
 
         candidates = self.candidates(revision, holds, costs, now)
@@ -73,6 +71,7 @@ class Advisor:
         fleet = replace(fleet, pods=tuple(replace(pod, held=pod.name in holds) for pod in fleet.pods))
         costs = revision.panel.costs(question._replace(fleet=fleet))
         report_shadows(revision, self._events)
+        revision.has_learned = True
         return fleet, holds, costs
 
     def candidates(

@@ -2,10 +2,10 @@
 
 import math
 
-from autoscaler.controller.advisor import Advisor
-from autoscaler.controller.reasons import cause, short_reason
-from autoscaler.controller.revision import CHART_STEP_S, Revision
-from autoscaler.controller.shadows import verdict
+from autoscaler.controller.revisions.revision import CHART_STEP_S, Revision
+from autoscaler.controller.scaling.advisor import Advisor
+from autoscaler.controller.telling.reasons import cause, short_reason
+from autoscaler.controller.telling.shadows import verdict
 from autoscaler.kube.resources import Json
 from autoscaler.plugins.seat import Question, Seat
 from autoscaler.settings.origins import origins

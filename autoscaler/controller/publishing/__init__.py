@@ -1,0 +1,1 @@
+"""The Service, its Endpoints and the status."""

@@ -1,0 +1,1 @@
+"""What is kept about each revision, in memory and for its next controller."""

@@ -1,0 +1,1 @@
+"""From readings and plugins to cordons, costs, counts and resizes."""

@@ -1,0 +1,1 @@
+"""Saying why: events, metrics, reasons and answers."""
