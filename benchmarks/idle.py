@@ -46,8 +46,11 @@ async def measure(count: int) -> None:
             cache.listen(lambda old, new: changes.append((new or old)["metadata"]["name"]))
         before = {name: cpu_s(pid) for name, (pid,) in pids.items()}
         await asyncio.sleep(MEASURE_S)
-        for name, (pid,) in pids.items():
-            print(f"{name}: {(cpu_s(pid) - before[name]) / MEASURE_S:.4f} cores, {resident_bytes(pid) / 1e6:.0f} MB")
+        cores = {name: (cpu_s(pid) - before[name]) / MEASURE_S for name, (pid,) in pids.items()}
+        megabytes = {name: resident_bytes(pid) / 1e6 for name, (pid,) in pids.items()}
+        for title, figures, target in (("Cores", cores, 0.5), ("MB", megabytes, 1)):
+            ours, theirs = figures["podtide"], figures["Stock"]
+            print(f"{title}: podtide {ours:.3g}, stock {theirs:.3g}, ratio {ours / theirs:.2f}, target {target}")
         print(f"Changes to podtide's revisions and their objects: {sum(name.startswith('ours') for name in changes)}")
 
 

@@ -290,3 +290,12 @@ async def test_a_flood_of_clients_that_give_up_stays_bounded_and_starves_nobody(
         for client in clients:
             client.close()
         await until(lambda: not rig.router.held.bytes)
+
+
+@pytest.mark.parametrize("connect_timeout_s", [0.5, 600])
+async def test_the_pause_before_a_late_pod_is_tried_again_does_not_follow_the_connect_timeout(start, connect_timeout_s):
+    rig = await start(connect_timeout_s=connect_timeout_s)
+    pod, client = await rig.pod(OK, listening=False), await rig.send(request())
+    await until(lambda: rig.router.held.requests)
+    await pod.listen()
+    assert (await client.message()).status == 200

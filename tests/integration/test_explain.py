@@ -1,13 +1,17 @@
 """Asking why, as a user with rights in one namespace."""
 
+import asyncio
 import json
+import os
+import pty
 import re
+import signal
 import time
 
 import yaml
 
 from autoscaler.wire.ports import ADMIN_PORT
-from tests.cli.run import ROOT
+from tests.cli.run import PODTIDE, ROOT
 from tests.integration.rig import SYSTEM, throughout, until
 
 POLICY = """
@@ -131,3 +135,18 @@ async def test_both_services_serve_what_the_alerts_use_and_log_json(rig):
     assert [name for name in names if not re.search(rf"^{name}(_count)?[ {{]", pages, re.MULTILINE)] == []
     assert sum(map(float, re.findall(r"^podtide_shards_held (.*)", pages, re.MULTILINE))) == 16
     assert f'podtide_revision_start_seconds{{revision="{app.key}"}}' in pages
+
+
+async def test_top_follows_changes_in_a_terminal_until_ctrl_c(rig):
+    app, (ours, theirs), shown = await rig.deploy(), pty.openpty(), bytearray()
+    asyncio.get_running_loop().add_reader(ours, lambda: shown.extend(os.read(ours, 2**16)))
+    env = {**os.environ, "KUBECONFIG": str(rig.sandbox.kubeconfig), "TERM": "xterm", "COLUMNS": "160", "LINES": "200"}
+    top = await asyncio.create_subprocess_exec(PODTIDE, "top", "-n", rig.namespace, stdout=theirs, env=env)
+    try:
+        await until(lambda: b"there are no requests" in shown)
+        await app.annotate({"min-scale": 1})
+        await until(lambda: b"min-scale allows no fewer" in shown)
+    finally:
+        top.send_signal(signal.SIGINT)
+        assert await top.wait() == 0
+        asyncio.get_running_loop().remove_reader(ours)
