@@ -94,7 +94,8 @@ async def test_why_four_pods_and_why_not_zero(rig, tmp_path):
 
 
 async def test_events_show_in_kubectl_describe_and_repeats_are_counted(rig):
-    app = await rig.deploy(container_concurrency=1, env={"START_DELAY_S": "1"})
+    # Slow to start, so that a tick sees the load before the pods are ready; otherwise there is no cause to panic.
+    app = await rig.deploy(container_concurrency=1, env={"START_DELAY_S": "5"})
     await app.load(4, ms=500)
     await until(lambda: len(app.ready) >= 4 and app.events("Panic"))
     victims = app.ready
