@@ -8,7 +8,7 @@ from autoscaler.kube import resources
 from autoscaler.kube.resources import Resource
 from benchmarks.processes import cpu_s, pid_of_pod, resident_bytes
 from tests.e2e.knative import ClusterError, open_knative
-from tests.e2e.service import STOCK, condition_of
+from tests.e2e.service import STOCK, is_ready
 from tests.integration.rig import annotations
 
 CONFIGURATIONS = Resource("serving.knative.dev/v1", "configurations")
@@ -29,7 +29,7 @@ async def measure(count: int) -> None:
                 }
                 await knative.api.create(CONFIGURATIONS.path(knative.namespace), manifest)
         revisions = knative.caches[resources.REVISIONS]
-        while sum(condition_of(each, "Ready")[0] == "True" for each in revisions.all()) < 2 * count:
+        while sum(map(is_ready, revisions.all())) < 2 * count:
             await asyncio.sleep(2)
         await asyncio.sleep(SETTLE_S)
 
