@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from autoscaler.wire.process import DEFAULT_MEMORY_LIMIT_BYTES
+from autoscaler.runtime.process import DEFAULT_MEMORY_LIMIT_BYTES
 
 KIB = 2**10
 MIB = 2**20

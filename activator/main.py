@@ -27,8 +27,8 @@ from autoscaler.kube.credentials import CredentialsError, load_credentials
 from autoscaler.kube.pod_cache import PodCache
 from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
 from autoscaler.kube.resources import POD_AUTOSCALERS, REVISIONS, Json, Key
+from autoscaler.runtime.process import DRAIN_VARIABLE, memory_limit, raise_file_limit, start_logging
 from autoscaler.wire.ports import ACTIVATOR_H2C_PORT, ACTIVATOR_HTTP1_PORT, ADMIN_PORT, INTERNAL_TLS_PORT, LINK_PORT
-from autoscaler.wire.process import DRAIN_VARIABLE, memory_limit, raise_file_limit, start_logging
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from activator.telemetry.recorder import Recorder
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
-from autoscaler.wire.process import metrics_page
+from autoscaler.runtime.process import metrics_page
 
 
 class Activator:

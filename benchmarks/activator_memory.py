@@ -21,7 +21,7 @@ from h2.config import H2Configuration
 from h2.connection import H2Connection
 
 from activator.limits import KIB, MIB
-from autoscaler.wire.process import raise_file_limit
+from autoscaler.runtime.process import raise_file_limit
 from benchmarks.processes import resident_bytes
 from benchmarks.proxy.contestants import LOOPBACK, free_port, start
 

@@ -4,8 +4,8 @@ import argparse
 import asyncio
 import sys
 
+from autoscaler.runtime.process import DRAIN_VARIABLE
 from autoscaler.sandbox.handle import Sandbox
-from autoscaler.wire.process import DRAIN_VARIABLE
 from tests.integration.activator_restart import Outcome, deploy_revisions, restart_under_load
 from tests.integration.rig import SYSTEM, open_rig, until
 

@@ -6,10 +6,10 @@ import sys
 from statistics import median
 from time import monotonic
 
-from autoscaler.demo.manifests import autoscaler_config
-from autoscaler.demo.scenario import CONFIG
 from autoscaler.kube import resources
 from autoscaler.kube.cache import Cache
+from autoscaler.sandbox.demo.manifests import autoscaler_config
+from autoscaler.sandbox.demo.scenario import CONFIG
 from autoscaler.sandbox.handle import Sandbox
 from tests.integration.budgets import budget, name_under_another_controller
 from tests.integration.rig import open_rig, until

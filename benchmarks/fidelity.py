@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoscaler.demo.manifests import autoscaler_config
 from autoscaler.kube.pods import PodRecord
-from autoscaler.replay.policies import Recipe
-from autoscaler.replay.policy_option import read_recipe
-from autoscaler.replay.rounds import Run, simulate
-from autoscaler.replay.scenario import Scenario
+from autoscaler.policy.settings.keys import POLICY_KEY
+from autoscaler.sandbox.demo.manifests import autoscaler_config
 from autoscaler.sandbox.handle import Sandbox
-from autoscaler.settings.keys import POLICY_KEY
-from autoscaler.traces.trace import Function, Trace
+from autoscaler.tools.replay.policies import Recipe
+from autoscaler.tools.replay.policy_option import read_recipe
+from autoscaler.tools.replay.rounds import Run, simulate
+from autoscaler.tools.replay.scenario import Scenario
+from autoscaler.tools.traces.trace import Function, Trace
 from tests.integration.rig import Rig, open_rig, until
 
 SETTINGS = {"window": "12s", "target-utilization-percentage": "70"}

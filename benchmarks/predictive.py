@@ -12,13 +12,13 @@ from time import monotonic
 
 import numpy as np
 
-from autoscaler.plugins.catalog import built_in_plugins
-from autoscaler.replay.policies import Recipe
-from autoscaler.replay.policy_option import read_recipe
-from autoscaler.replay.runner import replay
-from autoscaler.replay.scenario import Scenario, Tally
-from autoscaler.traces.reader import read_trace
-from autoscaler.traces.trace import DAY_S, Function, Trace
+from autoscaler.policy.plugins.catalog import built_in_plugins
+from autoscaler.tools.replay.policies import Recipe
+from autoscaler.tools.replay.policy_option import read_recipe
+from autoscaler.tools.replay.runner import replay
+from autoscaler.tools.replay.scenario import Scenario, Tally
+from autoscaler.tools.traces.reader import read_trace
+from autoscaler.tools.traces.trace import DAY_S, Function, Trace
 
 PRICE = float(built_in_plugins()["forecast"].options["cold-start-price"].default or 0)
 LONG = "azure2019-12d.minutes.csv.gz"

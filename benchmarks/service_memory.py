@@ -14,8 +14,8 @@ from time import monotonic
 import aiohttp
 from aiohttp.test_utils import RawTestServer
 
+from autoscaler.runtime.process import DEFAULT_MEMORY_LIMIT_BYTES
 from autoscaler.wire.ports import ADMIN_PORT
-from autoscaler.wire.process import DEFAULT_MEMORY_LIMIT_BYTES
 from benchmarks.processes import family_bytes
 from benchmarks.scale.world import RECORDED, Store, populate
 

@@ -11,9 +11,9 @@ from statistics import median
 
 from redis.asyncio import Redis
 
-from autoscaler.demo.manifests import autoscaler_config
-from autoscaler.demo.scenario import CONFIG
 from autoscaler.kube.resources import DEPLOYMENTS, Json, key_of
+from autoscaler.sandbox.demo.manifests import autoscaler_config
+from autoscaler.sandbox.demo.scenario import CONFIG
 from autoscaler.sandbox.handle import Sandbox
 from benchmarks.processes import cpu_s
 from tests.cli.run import ROOT

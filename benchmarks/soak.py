@@ -8,11 +8,11 @@ import sys
 from collections import Counter
 from time import monotonic
 
-from autoscaler.demo.manifests import autoscaler_config
-from autoscaler.demo.scenario import CONFIG
 from autoscaler.kube.resources import DEPLOYMENTS, POD_AUTOSCALERS
+from autoscaler.runtime.process import DEFAULT_MEMORY_LIMIT_BYTES
+from autoscaler.sandbox.demo.manifests import autoscaler_config
+from autoscaler.sandbox.demo.scenario import CONFIG
 from autoscaler.sandbox.handle import Sandbox
-from autoscaler.wire.process import DEFAULT_MEMORY_LIMIT_BYTES
 from benchmarks.processes import open_files, resident_bytes
 from tests.faults.scene import GUARDED
 from tests.integration.rig import Rig, open_rig

@@ -6,10 +6,10 @@ from time import perf_counter
 
 import numpy as np
 
-from autoscaler.plugins.instance import PluginSet
-from autoscaler.settings.engine_config import engine_config
-from autoscaler.settings.keys import PROFILE_KEY
-from autoscaler.settings.resolve import Defaults, Settings, Subject, resolve
+from autoscaler.policy.plugins.instance import PluginSet
+from autoscaler.policy.settings.engine_config import engine_config
+from autoscaler.policy.settings.keys import PROFILE_KEY
+from autoscaler.policy.settings.resolve import Defaults, Settings, Subject, resolve
 from decider.counting.averages import TICK_S
 from decider.engine.adoption import NO_TIMERS, adopt
 from decider.engine.observation import Answer, Observation

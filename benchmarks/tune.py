@@ -10,15 +10,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 
-from autoscaler.replay.policies import Recipe, stock
-from autoscaler.replay.policy_option import read_recipe
-from autoscaler.replay.runner import replay
-from autoscaler.replay.scenario import Scenario
-from autoscaler.traces.reader import read_trace
-from autoscaler.traces.trace import DAY_S, Trace
-from autoscaler.tuning.aim import Aim
-from autoscaler.tuning.current import Current
-from autoscaler.tuning.search import tune, unseen_from
+from autoscaler.tools.replay.policies import Recipe, stock
+from autoscaler.tools.replay.policy_option import read_recipe
+from autoscaler.tools.replay.runner import replay
+from autoscaler.tools.replay.scenario import Scenario
+from autoscaler.tools.traces.reader import read_trace
+from autoscaler.tools.traces.trace import DAY_S, Trace
+from autoscaler.tools.tuning.aim import Aim
+from autoscaler.tools.tuning.current import Current
+from autoscaler.tools.tuning.search import tune, unseen_from
 from benchmarks.predictive import LONG, PRICE, groups_of, is_held_out, show, total
 
 PODTIDE = Path(sys.executable).with_name("podtide")

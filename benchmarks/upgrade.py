@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from autoscaler.demo.manifests import autoscaler_config
-from autoscaler.demo.scenario import CONFIG
+from autoscaler.sandbox.demo.manifests import autoscaler_config
+from autoscaler.sandbox.demo.scenario import CONFIG
 from autoscaler.sandbox.handle import MANIFESTS, Sandbox
 from tests.cli.run import ROOT
 from tests.integration.rig import SYSTEM, App, Rig, open_rig, until

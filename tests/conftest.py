@@ -1,7 +1,7 @@
 import pytest
 
-from autoscaler.demo.manifests import autoscaler_config
-from autoscaler.demo.scenario import CONFIG
+from autoscaler.sandbox.demo.manifests import autoscaler_config
+from autoscaler.sandbox.demo.scenario import CONFIG
 from autoscaler.sandbox.handle import Sandbox
 
 

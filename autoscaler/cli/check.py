@@ -22,10 +22,10 @@ def check(
     """Check manifests and policies offline. Exits 1 with a line for each fault; warnings alone exit 0."""
     import json
 
-    from autoscaler.checking.files import Finding, UnreadableError
-    from autoscaler.checking.folders import files_in, read_text
-    from autoscaler.checking.manifests import review
-    from autoscaler.checking.relevance import STDIN
+    from autoscaler.policy.checks.files import Finding, UnreadableError
+    from autoscaler.policy.checks.relevance import STDIN
+    from autoscaler.tools.check.folders import files_in, read_text
+    from autoscaler.tools.check.manifests import review
 
     catalog, broken = installed(plugins)
     findings, texts = [Finding(source, 1, fault) for source, fault in broken.items()], {}

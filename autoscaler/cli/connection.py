@@ -40,9 +40,9 @@ def with_cluster(
 ) -> T:
     import asyncio
 
-    from autoscaler.client.revisions import ClientError
     from autoscaler.kube.client import Api, ApiError
     from autoscaler.kube.credentials import CredentialsError, load_credentials
+    from autoscaler.tools.status.revisions import ClientError
 
     check_namespace(namespace)
 

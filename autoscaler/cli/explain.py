@@ -23,9 +23,9 @@ def explain(
     """Say why a revision has this many pods, and why not fewer."""
     import json
 
-    from autoscaler.client.revisions import find
-    from autoscaler.client.screen import screen
-    from autoscaler.client.summaries import explained
+    from autoscaler.tools.status.revisions import find
+    from autoscaler.tools.status.screen import screen
+    from autoscaler.tools.status.summaries import explained
 
     async def ask(api: "Api", chosen: str) -> "list[Json]":
         return [await explained(api, each) for each in await find(api, chosen, name)]

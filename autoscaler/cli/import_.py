@@ -12,7 +12,7 @@ from autoscaler.cli.options import seconds, step_seconds
 from autoscaler.cli.terminal import fail, progress_bar, tell
 
 if TYPE_CHECKING:
-    from autoscaler.importing.usage import Usage
+    from autoscaler.tools.importing.usage import Usage
 
 QUERIES, CREDENTIALS = "Your own queries", "Credentials; no others are sent"
 LONGEST_CREDENTIAL = 2**20
@@ -74,10 +74,10 @@ def import_(
     """Save each Service's traffic for `podtide tune`, from the Knative metrics in a Prometheus."""
     import asyncio
 
-    from autoscaler.importing.prometheus import ImportFailure
-    from autoscaler.importing.request import Request
-    from autoscaler.importing.run import import_usage
-    from autoscaler.importing.steps import Steps
+    from autoscaler.tools.importing.prometheus import ImportFailure
+    from autoscaler.tools.importing.request import Request
+    from autoscaler.tools.importing.run import import_usage
+    from autoscaler.tools.importing.steps import Steps
 
     check_namespace(namespace)
     if namespace and all_namespaces:
@@ -123,7 +123,7 @@ def import_(
 def _end(until: str | None) -> float:
     import time
 
-    from autoscaler.traces.cells import Dates
+    from autoscaler.tools.traces.cells import Dates
 
     if until is None:
         return time.time()
@@ -144,7 +144,7 @@ def _text_of(path: Path) -> str:
 def _headers(given: list[str]) -> dict[str, str]:
     import re
 
-    from autoscaler.source_kinds.web import HEADER_PREFIX
+    from autoscaler.policy.source_kinds.web import HEADER_PREFIX
 
     found = [re.fullmatch(r"([\w-]+) *[:=] *([ -~]*)", text, re.ASCII) for text in given]
     if not all(found):

@@ -37,7 +37,7 @@ def seconds(option: str, text: str) -> float:
 
 
 def step_seconds(text: str) -> int:
-    from autoscaler.traces.trace import LONGEST_STEP_S
+    from autoscaler.tools.traces.trace import LONGEST_STEP_S
 
     if not 1 <= (value := seconds("--step", text)) <= LONGEST_STEP_S or value % 1:
         raise typer.BadParameter(f"{text!r}; give whole seconds from 1s to 1h, such as 15s or 5m", param_hint="--step")

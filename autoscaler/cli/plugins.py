@@ -11,7 +11,7 @@ from autoscaler.cli.options import PluginFolder
 from autoscaler.cli.terminal import console, fail, harmless
 
 if TYPE_CHECKING:
-    from autoscaler.plugins.catalog import Catalog
+    from autoscaler.policy.plugins.catalog import Catalog
 
 app = typer.Typer(cls=Group)
 
@@ -27,7 +27,7 @@ def installed(folder: Path | None) -> tuple["Catalog", dict[str, str]]:
     """The catalog and its faults, as a controller would find them."""
     import asyncio
 
-    from autoscaler.plugins.loader import PluginLoader
+    from autoscaler.policy.plugins.loader import PluginLoader
 
     async def read() -> tuple["Catalog", dict[str, str]]:
         async with PluginLoader(folder) as loader:
@@ -47,7 +47,7 @@ def plugins(
         return
     import json
 
-    from autoscaler.settings.schema import policy_schema
+    from autoscaler.policy.settings.schema import policy_schema
 
     catalog, faults = installed(folder)
     if schema:
@@ -70,7 +70,7 @@ def new(
     import sys
     from importlib.util import find_spec
 
-    from autoscaler.plugins.scaffold import ScaffoldError, usage, write_plugin
+    from autoscaler.policy.plugins.scaffold import ScaffoldError, usage, write_plugin
     from decider.plugins.kinds import Kind
 
     try:
@@ -90,7 +90,7 @@ def new(
 
 
 def _list(catalog: "Catalog") -> None:
-    from autoscaler.plugins.catalog import source_kinds
+    from autoscaler.policy.plugins.catalog import source_kinds
     from decider.plugins.kinds import Kind
 
     terminal = console()

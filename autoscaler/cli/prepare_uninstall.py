@@ -17,7 +17,7 @@ def prepare_uninstall(
     context: Context = None,
 ) -> None:
     """Unregister the webhook, or exit 1 if anything still needs podtide. Uninstalling runs it for you."""
-    from autoscaler.uninstall import InUseError, prepare
+    from autoscaler.tools.install.uninstall import InUseError, prepare
 
     try:
         with_cluster(

@@ -30,9 +30,9 @@ def record(
     context: Context = None,
 ) -> None:
     """Save a live revision's load for `podtide replay`, beginning with its last 60 active minutes."""
-    from autoscaler.client.recording import Recording
-    from autoscaler.client.revisions import find
     from autoscaler.kube.resources import Key
+    from autoscaler.tools.status.recording import Recording
+    from autoscaler.tools.status.revisions import find
 
     length_s = math.inf if duration is None else seconds("--for", duration)
 

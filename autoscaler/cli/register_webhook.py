@@ -15,7 +15,7 @@ def register_webhook(
     context: Context = None,
 ) -> None:
     """Make or renew the admission webhook's certificate. A Job in config/ runs it for you."""
-    from autoscaler.registration import register
+    from autoscaler.tools.install.registration import register
 
     # The Job must register with its own cluster, and in the sandbox it can see its user's home folder.
     typer.echo(with_cluster(kubeconfig, context, namespace, register, home_first=False))

@@ -53,12 +53,12 @@ def replay(
     """Compare policies on recorded traffic, with no cluster."""
     import json
 
-    from autoscaler.replay import runner
-    from autoscaler.replay.policies import Recipe, full_keys, names_a_policy, policy_name
-    from autoscaler.replay.policy_option import has_empty_policy, read_recipe
-    from autoscaler.replay.revision import ReplayError
-    from autoscaler.replay.scenario import Scenario
-    from autoscaler.replay.summary import Outcome, function_table, table
+    from autoscaler.tools.replay import runner
+    from autoscaler.tools.replay.policies import Recipe, full_keys, names_a_policy, policy_name
+    from autoscaler.tools.replay.policy_option import has_empty_policy, read_recipe
+    from autoscaler.tools.replay.revision import ReplayError
+    from autoscaler.tools.replay.scenario import Scenario
+    from autoscaler.tools.replay.summary import Outcome, function_table, table
 
     scenario = Scenario(seconds("--start-time", start_time), seconds("--warm-up", warm_up), spread.value, seed)
     if wrong := [text for text in annotation or () if "=" not in text]:
@@ -93,6 +93,6 @@ def replay(
     else:
         console().print(table(outcomes), *(("", function_table(outcomes)) if by_function else ()), sep="\n")
     if report:
-        from autoscaler.replay.report import page
+        from autoscaler.tools.replay.report import page
 
         shared.save_report(report, page(trace.name, recorded, scenario, concurrency, annotations, outcomes))

@@ -29,12 +29,12 @@ def top(
 
     from rich.live import Live
 
-    from autoscaler.client.revisions import list_autoscalers
-    from autoscaler.client.screen import overview
-    from autoscaler.client.summaries import summaries
     from autoscaler.kube.cache import Cache
     from autoscaler.kube.podautoscalers import parse_pod_autoscaler
     from autoscaler.kube.resources import POD_AUTOSCALERS
+    from autoscaler.tools.status.revisions import list_autoscalers
+    from autoscaler.tools.status.screen import overview
+    from autoscaler.tools.status.summaries import summaries
 
     async def show(api: "Api", chosen: str) -> None:
         chosen, terminal = "" if all_namespaces else chosen, console()

@@ -10,7 +10,7 @@ from autoscaler.cli.options import seconds, step_seconds
 from autoscaler.cli.terminal import fail, progress_bar, tell
 
 if TYPE_CHECKING:
-    from autoscaler.traces.trace import Trace
+    from autoscaler.tools.traces.trace import Trace
 
 
 class Spread(StrEnum):
@@ -73,9 +73,9 @@ IgnoreColumn = Annotated[list[str] | None, _reading("A column that is not to be 
 
 def read(path: Path, context: typer.Context) -> "Trace":
     """By the command's options of the kinds above. It says how it understood the file."""
-    from autoscaler.traces.layout import Hints
-    from autoscaler.traces.reader import read_trace
-    from autoscaler.traces.trace import TraceError
+    from autoscaler.tools.traces.layout import Hints
+    from autoscaler.tools.traces.reader import read_trace
+    from autoscaler.tools.traces.trace import TraceError
 
     given = context.params
     hints = Hints(
@@ -115,7 +115,7 @@ def save_report(report: Path, page: str) -> None:
 def only(trace: "Trace", names: list[str] | None) -> "Trace":
     from dataclasses import replace
 
-    from autoscaler.settings.faults import suggestion
+    from autoscaler.policy.settings.faults import suggestion
 
     known = {each.name.lower(): each for each in trace.functions}
     for name in names or ():

@@ -58,15 +58,15 @@ def tune(
     """Find the settings to give each function of a trace, and what they would save."""
     import json
 
-    from autoscaler.replay.manifests import Manifests
-    from autoscaler.replay.policies import Recipe
-    from autoscaler.replay.revision import ReplayError
-    from autoscaler.replay.scenario import Scenario
-    from autoscaler.tuning import search, text
-    from autoscaler.tuning.aim import Aim
-    from autoscaler.tuning.candidates import USUAL_PRICE
-    from autoscaler.tuning.manifests import current_of
-    from autoscaler.tuning.report import page
+    from autoscaler.tools.replay.manifests import Manifests
+    from autoscaler.tools.replay.policies import Recipe
+    from autoscaler.tools.replay.revision import ReplayError
+    from autoscaler.tools.replay.scenario import Scenario
+    from autoscaler.tools.tuning import search, text
+    from autoscaler.tools.tuning.aim import Aim
+    from autoscaler.tools.tuning.candidates import USUAL_PRICE
+    from autoscaler.tools.tuning.manifests import current_of
+    from autoscaler.tools.tuning.report import page
 
     if objective and cold_start_price is not None:
         fail("Give --cold-start-price or --objective, not both")

@@ -7,13 +7,13 @@ from dataclasses import replace
 from autoscaler.controller.cluster import Cluster, ConfigMap
 from autoscaler.controller.events import Events, Reference
 from autoscaler.kube.resources import Key
-from autoscaler.plugins.loader import PluginLoader
-from autoscaler.plugins.sources import PLUGINS_CONFIG_MAP
-from autoscaler.settings.budgets import BUDGETS_CONFIG_MAP, read_budgets
-from autoscaler.settings.keys import CONFIG_MAPS, read_config_map
-from autoscaler.settings.profiles import PROFILES_CONFIG_MAP, read_profiles
-from autoscaler.settings.resolve import Defaults
-from autoscaler.settings.sources import SOURCES_CONFIG_MAP, read_sources
+from autoscaler.policy.plugins.loader import PluginLoader
+from autoscaler.policy.plugins.sources import PLUGINS_CONFIG_MAP
+from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP, read_budgets
+from autoscaler.policy.settings.keys import CONFIG_MAPS, read_config_map
+from autoscaler.policy.settings.profiles import PROFILES_CONFIG_MAP, read_profiles
+from autoscaler.policy.settings.resolve import Defaults
+from autoscaler.policy.settings.sources import SOURCES_CONFIG_MAP, read_sources
 
 log = logging.getLogger(__name__)
 

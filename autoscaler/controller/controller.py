@@ -15,6 +15,14 @@ from autoscaler.controller.cluster import Cluster, Deployment
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.driver import Driver
 from autoscaler.controller.events import Events
+from autoscaler.controller.inputs.load import LoadRecorder
+from autoscaler.controller.inputs.nodes import NodeAndUsageCache
+from autoscaler.controller.inputs.releases import Releases
+from autoscaler.controller.inputs.scraper import Scraper
+from autoscaler.controller.inputs.settings import subject_of
+from autoscaler.controller.inputs.signals import SignalReader
+from autoscaler.controller.inputs.webhook_check import WebhookCheck, webhook_covers
+from autoscaler.controller.inputs.workload import WorkloadReader
 from autoscaler.controller.link.access import TokenAuthenticator
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.link.certificate import LinkCertificate
@@ -29,14 +37,9 @@ from autoscaler.controller.reports import Reports
 from autoscaler.controller.revisions.observer import Observer
 from autoscaler.controller.revisions.registry import Registry
 from autoscaler.controller.routing.mirroring import Mirroring
-from autoscaler.controller.sources.load import LoadRecorder
-from autoscaler.controller.sources.nodes import NodeAndUsageCache
-from autoscaler.controller.sources.releases import Releases
-from autoscaler.controller.sources.scraper import Scraper
-from autoscaler.controller.sources.settings import subject_of
-from autoscaler.controller.sources.signals import SignalReader
-from autoscaler.controller.sources.webhook_check import WebhookCheck, webhook_covers
-from autoscaler.controller.sources.workload import WorkloadReader
+from autoscaler.controller.scraping.budget import ScrapeBudget
+from autoscaler.controller.scraping.fetch import Session
+from autoscaler.controller.sharding.shards import Shards
 from autoscaler.controller.status.announcer import Announcer
 from autoscaler.controller.status.answers import Answerer
 from autoscaler.controller.status.competitors import Competitors
@@ -55,11 +58,8 @@ from autoscaler.kube.owned import Owned
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
-from autoscaler.plugins.loader import PluginLoader
-from autoscaler.scraping.budget import ScrapeBudget
-from autoscaler.scraping.fetch import Session
-from autoscaler.sharding.shards import Shards
-from autoscaler.wire.process import memory_limit
+from autoscaler.policy.plugins.loader import PluginLoader
+from autoscaler.runtime.process import memory_limit
 
 # How long running activators get to link up at start, before their absence is acted on.
 LINK_UP_S = 2.0

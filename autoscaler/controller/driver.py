@@ -3,11 +3,12 @@
 import math
 from collections.abc import Container
 
-from autoscaler import clock
 from autoscaler.controller.budgets.budgets import Budgets
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.deletion_costs import has_lowest_cost
 from autoscaler.controller.events import AFTER_SCALING_S
+from autoscaler.controller.inputs.pods import TrackedPod
+from autoscaler.controller.inputs.scraper import Scraper
 from autoscaler.controller.link.cordons import Cordons
 from autoscaler.controller.pacing import PolicyReader, StepPacer
 from autoscaler.controller.queue import RETRY
@@ -17,14 +18,13 @@ from autoscaler.controller.reconcile.writes import Writes
 from autoscaler.controller.revisions.observer import Observer
 from autoscaler.controller.revisions.registry import Registry
 from autoscaler.controller.revisions.revision import Revision
-from autoscaler.controller.sources.pods import TrackedPod
-from autoscaler.controller.sources.scraper import Scraper
 from autoscaler.controller.status.announcer import Announcer
 from autoscaler.controller.status.writer import published_parts
 from autoscaler.controller.work import Work
 from autoscaler.kube.client import Api
 from autoscaler.kube.removals import REMEMBERED_S
 from autoscaler.kube.resources import Key
+from autoscaler.runtime import clock
 from decider.engine.observation import Answer, Observation
 from decider.engine.questions import Question
 from decider.engine.result import Actions

@@ -6,11 +6,11 @@ import time
 from collections import OrderedDict
 from typing import NamedTuple
 
-from autoscaler import clock
 from autoscaler.controller.metrics import EVENTS_SEEN
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.resources import EVENTS, POD_AUTOSCALERS, Key
+from autoscaler.runtime import clock
 
 log = logging.getLogger(__name__)
 

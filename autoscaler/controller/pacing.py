@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from time import thread_time
 
-from autoscaler import clock
 from autoscaler.kube.resources import Key
-from autoscaler.settings.document import is_quick_to_read, read_ahead
-from autoscaler.time_slices import TimeSlices
+from autoscaler.policy.settings.document import is_quick_to_read, read_ahead
+from autoscaler.runtime import clock
+from autoscaler.runtime.time_slices import TimeSlices
 
 # An ordinary step takes a tenth of this.
 COSTLY_STEP_S = 0.005

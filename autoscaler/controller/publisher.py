@@ -1,6 +1,5 @@
 """Writes what others read of a decision: the Service, its addresses and the status."""
 
-from autoscaler import clock
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.conditions import Problem, State
 from autoscaler.controller.configuration import Configuration
@@ -19,6 +18,7 @@ from autoscaler.controller.status.writer import StatusWriter
 from autoscaler.controller.work import Work
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.resources import Key
+from autoscaler.runtime import clock
 from autoscaler.wire.activator_settings import uses_internal_tls
 from decider.plugins.answers import one_line
 

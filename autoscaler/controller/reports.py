@@ -3,15 +3,15 @@
 import asyncio
 import logging
 
-from autoscaler import clock
+from autoscaler.controller.inputs.load import LoadRecorder, is_credible
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.metrics import LINK_DROPPED
 from autoscaler.controller.revisions.registry import Registry
 from autoscaler.controller.revisions.revision import Revision
-from autoscaler.controller.sources.load import LoadRecorder, is_credible
+from autoscaler.controller.scraping.queue_proxy import direct_load
 from autoscaler.controller.work import Work
 from autoscaler.kube.resources import Key
-from autoscaler.scraping.queue_proxy import direct_load
+from autoscaler.runtime import clock
 from autoscaler.wire import link_pb2
 from decider.removal.state import Stage
 

@@ -13,15 +13,15 @@ from prometheus_client import REGISTRY
 
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.controller import Controller, Sockets
+from autoscaler.controller.scraping.fetch import Session
+from autoscaler.controller.sharding.held import HeldShards
+from autoscaler.controller.sharding.membership import Membership
 from autoscaler.controller.work import Work
 from autoscaler.kube.client import Api
 from autoscaler.kube.credentials import Credentials, load_credentials
-from autoscaler.plugins.loader import PluginLoader
-from autoscaler.scraping.fetch import Session
-from autoscaler.sharding.held import HeldShards
-from autoscaler.sharding.membership import Membership
+from autoscaler.policy.plugins.loader import PluginLoader
+from autoscaler.runtime.process import memory_limit, metrics_page, raise_file_limit, start_logging
 from autoscaler.wire.ports import ADMIN_PORT, LINK_PORT, LINK_TLS_PORT, WEBHOOK_PORT
-from autoscaler.wire.process import memory_limit, metrics_page, raise_file_limit, start_logging
 
 
 def run(

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from autoscaler import clock
 from autoscaler.controller.budgets.budgets import Budgets
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.deletion_costs import has_lowest_cost
@@ -17,6 +16,7 @@ from autoscaler.controller.status.writer import StatusWriter
 from autoscaler.controller.work import PUBLISHING_WORKERS, Work
 from autoscaler.kube.client import ApiError
 from autoscaler.kube.resources import Key
+from autoscaler.runtime import clock
 from autoscaler.wire.placement import shard_of
 
 log = logging.getLogger(__name__)

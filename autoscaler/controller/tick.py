@@ -4,16 +4,16 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from autoscaler import clock
+from autoscaler.controller.inputs.load import LoadRecorder
+from autoscaler.controller.inputs.scraper import Scraper
+from autoscaler.controller.inputs.signals import FRESH_FOR_GUARDS_S
+from autoscaler.controller.inputs.traffic import CHART_STEP_S
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.metrics import TICK_TIME
 from autoscaler.controller.revisions.registry import Registry
 from autoscaler.controller.revisions.revision import Revision
-from autoscaler.controller.sources.load import LoadRecorder
-from autoscaler.controller.sources.scraper import Scraper
-from autoscaler.controller.sources.signals import FRESH_FOR_GUARDS_S
-from autoscaler.controller.sources.traffic import CHART_STEP_S
 from autoscaler.controller.work import Work
+from autoscaler.runtime import clock
 from decider.removal.state import Stage
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ from contextvars import ContextVar
 from functools import partial
 
 from autoscaler.controller.queue import Job, WorkQueue
+from autoscaler.controller.sharding.held import HeldShards
 from autoscaler.kube.resources import Key
-from autoscaler.sharding.held import HeldShards
-from autoscaler.time_slices import TimeSlices
+from autoscaler.runtime.time_slices import TimeSlices
 
 STEPPING_WORKERS = 32
 PUBLISHING_WORKERS = 16

@@ -1,1 +1,1 @@
-"""`podtide demo`: scales an app from zero and back in a sandbox, and checks each step."""
+"""The sample app. Users start it as `python -m autoscaler.demo.workload`, so it keeps that name."""

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from cryptography import x509
 
-from autoscaler.certificates import self_signed
 from autoscaler.kube.credentials import Credentials
+from autoscaler.runtime.certificates import self_signed
 from autoscaler.sandbox.addresses import API_PORT, NODE_IP
 
 INSIDE_SERVER = f"https://{NODE_IP}:{API_PORT}"

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from redis import RedisError
 from redis.asyncio import Redis
 
-from autoscaler.demo.job_queue import add_source
+from autoscaler.controller.sharding.leases import KIND_LABEL, Lease, parse_lease
 from autoscaler.kube import resources
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
 from autoscaler.kube.resources import Key
+from autoscaler.sandbox.demo.job_queue import add_source
 from autoscaler.sandbox.handle import Sandbox
-from autoscaler.sharding.leases import KIND_LABEL, Lease, parse_lease
 from benchmarks.jobs.contestant import COMMAND, MOST_PODS, Contestant
 from benchmarks.processes import pid_of_pod
 from tests.e2e.knative import ClusterError, open_knative

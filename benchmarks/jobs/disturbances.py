@@ -8,11 +8,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import time
 
+from autoscaler.controller.sharding.leases import MEMBER, SHARD
 from autoscaler.kube import resources
 from autoscaler.kube.client import ApiError
 from autoscaler.kube.pods import PodRecord
-from autoscaler.settings.keys import POLICY_KEY
-from autoscaler.sharding.leases import MEMBER, SHARD
+from autoscaler.policy.settings.keys import POLICY_KEY
 from autoscaler.wire.placement import shard_of
 from benchmarks.jobs.clusters import POLICY, Cluster
 from benchmarks.jobs.contestant import MOST_PODS, Contestant, Span

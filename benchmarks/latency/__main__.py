@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean
 
-from autoscaler.replay.policies import Recipe
-from autoscaler.replay.policy_option import read_recipe
-from autoscaler.replay.runner import replay
-from autoscaler.replay.scenario import Scenario, Tally
-from autoscaler.settings.keys import POLICY_KEY
-from autoscaler.traces.reader import read_trace
-from autoscaler.traces.trace import DAY_S, Trace
+from autoscaler.policy.settings.keys import POLICY_KEY
+from autoscaler.tools.replay.policies import Recipe
+from autoscaler.tools.replay.policy_option import read_recipe
+from autoscaler.tools.replay.runner import replay
+from autoscaler.tools.replay.scenario import Scenario, Tally
+from autoscaler.tools.traces.reader import read_trace
+from autoscaler.tools.traces.trace import DAY_S, Trace
 from benchmarks.latency.shapes import SHAPES, generate
 
 CONCURRENCY, UNDER_S = 4, 1

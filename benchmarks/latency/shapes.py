@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoscaler.traces.trace import Function, Trace
+from autoscaler.tools.traces.trace import Function, Trace
 from decider.load.columns import Array
 
 Chance = np.random.Generator

@@ -6,9 +6,9 @@ import sys
 from statistics import median, quantiles
 from time import monotonic
 
-from autoscaler.demo.manifests import autoscaler_config
-from autoscaler.demo.scenario import CONFIG
 from autoscaler.kube.resources import DEPLOYMENTS, Json, key_of
+from autoscaler.sandbox.demo.manifests import autoscaler_config
+from autoscaler.sandbox.demo.scenario import CONFIG
 from autoscaler.sandbox.handle import Sandbox
 from benchmarks.neighbours import noise
 from benchmarks.processes import family_bytes

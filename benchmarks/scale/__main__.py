@@ -14,10 +14,10 @@ import uvloop
 from aiohttp.test_utils import RawTestServer
 from websockets.asyncio.client import ClientConnection, connect
 
-from autoscaler.scraping.queue_proxy import STATS_PORT
+from autoscaler.controller.scraping.queue_proxy import STATS_PORT
+from autoscaler.runtime.process import raise_file_limit
 from autoscaler.wire.link_pb2 import WireStatMessages
 from autoscaler.wire.ports import LINK_PORT
-from autoscaler.wire.process import raise_file_limit
 from benchmarks.processes import cpu_s, resident_bytes
 from benchmarks.scale.world import CONTROLLER_IP, NAMESPACE, QueueProxy, Store, populate
 

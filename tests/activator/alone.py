@@ -13,8 +13,8 @@ import uvloop
 
 from activator.limits import memory_budget
 from autoscaler.kube.resources import Key
+from autoscaler.runtime.process import memory_limit
 from autoscaler.wire.activator_settings import Tracing
-from autoscaler.wire.process import memory_limit
 from tests.activator.rig import LOOPBACK, autoscaler, open_rig, pod_record
 
 # With their containerConcurrency.

@@ -5,7 +5,7 @@ import yaml
 
 from activator.limits import Limits
 from activator.main import _with_drain
-from autoscaler.wire.process import DRAIN_VARIABLE
+from autoscaler.runtime.process import DRAIN_VARIABLE
 from tests.cli.run import ROOT
 
 LONGEST_KNATIVE_TIMEOUT_S = 600

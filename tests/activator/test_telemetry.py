@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from activator.telemetry import request_log, revision_metrics
 from autoscaler.kube.resources import Key
-from autoscaler.traces.reader import read_trace
+from autoscaler.tools.traces.reader import read_trace
 from autoscaler.wire.activator_settings import Tracing
 from tests.activator.frames import asked, client_of, pod_of
 from tests.activator.rig import LOOPBACK, OK, autoscaler, request, until

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from autoscaler.demo.scenario import CONFIG
+from autoscaler.sandbox.demo.scenario import CONFIG
 from autoscaler.sandbox.handle import NAMESPACE, Sandbox
 from tests.chart.helm import CHART, IMAGE, helm
 from tests.integration.rig import open_rig, until

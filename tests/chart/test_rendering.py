@@ -8,10 +8,10 @@ import tomllib
 import pytest
 import yaml
 
-from autoscaler.checking.manifests import check
-from autoscaler.plugins.catalog import built_in_plugins
+from autoscaler.policy.plugins.catalog import built_in_plugins
 from autoscaler.sandbox.handle import NAMESPACE
 from autoscaler.sandbox.programs import download_once, ensure_programs, programs_folder
+from autoscaler.tools.check.manifests import check
 from tests.chart.helm import CHART, IMAGE, by_name, helm, render
 from tests.cli.run import ROOT
 

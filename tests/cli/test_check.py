@@ -4,8 +4,8 @@ import textwrap
 import pytest
 import yaml
 
-from autoscaler.checking.manifests import check
-from autoscaler.plugins.catalog import built_in_plugins
+from autoscaler.policy.plugins.catalog import built_in_plugins
+from autoscaler.tools.check.manifests import check
 from tests.cli.run import podtide
 
 K = "autoscaling.knative.dev/"

@@ -3,9 +3,9 @@ import json
 import pytest
 import yaml
 
-from autoscaler.checking.manifests import review
-from autoscaler.demo.manifests import workload
-from autoscaler.plugins.catalog import built_in_plugins
+from autoscaler.policy.plugins.catalog import built_in_plugins
+from autoscaler.sandbox.demo.manifests import workload
+from autoscaler.tools.check.manifests import review
 from tests.cli.run import ROOT, podtide
 
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from autoscaler.checking.manifests import review
-from autoscaler.plugins.catalog import built_in_plugins
+from autoscaler.policy.plugins.catalog import built_in_plugins
+from autoscaler.tools.check.manifests import review
 from tests.cli.run import podtide
 
 K = "autoscaling.knative.dev/"

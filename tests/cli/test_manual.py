@@ -7,11 +7,11 @@ import jsonschema
 import pytest
 import yaml
 
-from autoscaler.checking.manifests import check
-from autoscaler.plugins.catalog import built_in_plugins
-from autoscaler.replay.policies import load_catalog
-from autoscaler.settings.keys import ANNOTATIONS
-from autoscaler.settings.schema import policy_schema
+from autoscaler.policy.plugins.catalog import built_in_plugins
+from autoscaler.policy.settings.keys import ANNOTATIONS
+from autoscaler.policy.settings.schema import policy_schema
+from autoscaler.tools.check.manifests import check
+from autoscaler.tools.replay.policies import load_catalog
 from tests.cli.run import ROOT
 from tests.plugins.tutorial import write_files
 

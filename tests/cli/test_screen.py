@@ -3,7 +3,7 @@ import io
 import pytest
 from rich.console import Console
 
-from autoscaler.client.screen import screen
+from autoscaler.tools.status.screen import screen
 from tests.compatibility.test_stored_formats import Sample
 
 

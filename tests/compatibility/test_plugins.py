@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from autoscaler.checking.manifests import check
-from autoscaler.plugins.loader import PluginLoader
+from autoscaler.policy.plugins.loader import PluginLoader
+from autoscaler.tools.check.manifests import check
 from tests.compatibility.behaviour import PLUGIN_POLICIES, RELEASE, behaviour, public_api, recorded
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from autoscaler.checking.manifests import check
-from autoscaler.plugins.loader import PluginLoader
+from autoscaler.policy.plugins.loader import PluginLoader
+from autoscaler.tools.check.manifests import check
 from tests.compatibility.behaviour import FILES, RELEASE, behaviour, policies_in, recorded
 
 

@@ -10,16 +10,16 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from autoscaler.client.recording import Recording
-from autoscaler.client.screen import screen
-from autoscaler.client.summaries import summary
 from autoscaler.controller.revisions import saved
 from autoscaler.kube.podautoscalers import parse_pod_autoscaler
 from autoscaler.kube.resources import key_of
 from autoscaler.kube.sizing import MIB, Growth, Sizing
-from autoscaler.plugins.instance import PluginSet
-from autoscaler.plugins.loader import PluginLoader
-from autoscaler.traces.reader import read_trace
+from autoscaler.policy.plugins.instance import PluginSet
+from autoscaler.policy.plugins.loader import PluginLoader
+from autoscaler.tools.status.recording import Recording
+from autoscaler.tools.status.screen import screen
+from autoscaler.tools.status.summaries import summary
+from autoscaler.tools.traces.reader import read_trace
 from decider.plugins.snapshot import Fleet, Load, Node, Pod, Resources
 from tests.controller.rig import open_rig, throughout, until
 from tests.plugins.rig import policy_of

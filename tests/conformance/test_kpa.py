@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from autoscaler.settings.engine_config import engine_config
+from autoscaler.policy.settings.engine_config import engine_config
 from decider.engine.adoption import NO_TIMERS, adopt
 from decider.engine.observation import NO_ANSWER, Observation
 from decider.engine.step import step

@@ -9,21 +9,21 @@ import socket
 from contextlib import AsyncExitStack, asynccontextmanager
 from types import SimpleNamespace
 
-from autoscaler import clock
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.controller import Controller, Sockets
 from autoscaler.controller.deletion_costs import COST_KEY, LOWEST_COST
-from autoscaler.controller.sources.webhook_check import REPLICA_SET_ACCOUNT, REPLICA_SET_CONTROLLER
+from autoscaler.controller.inputs.webhook_check import REPLICA_SET_ACCOUNT, REPLICA_SET_CONTROLLER
+from autoscaler.controller.scraping.fetch import ScrapeError
+from autoscaler.controller.scraping.queue_proxy import STATS_PORT
+from autoscaler.controller.sharding.held import HeldShards
+from autoscaler.controller.sharding.leases import parse_lease
 from autoscaler.controller.work import Work
-from autoscaler.demo.manifests import workload
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import ApiError
 from autoscaler.kube.resources import LEASES, Key
-from autoscaler.plugins.loader import PluginLoader
-from autoscaler.scraping.fetch import ScrapeError
-from autoscaler.scraping.queue_proxy import STATS_PORT
-from autoscaler.sharding.held import HeldShards
-from autoscaler.sharding.leases import parse_lease
+from autoscaler.policy.plugins.loader import PluginLoader
+from autoscaler.runtime import clock
+from autoscaler.sandbox.demo.manifests import workload
 from autoscaler.wire import link_pb2
 from autoscaler.wire.placement import SHARDS
 from tests.controller.store import Store, merged
@@ -344,7 +344,7 @@ async def open_rig(plugin_folder, monkeypatch, start=START):
     with monkeypatch.context() as patches:
         VirtualTime(patches, start)
         patches.setattr("autoscaler.controller.controller.Shards", AllShards)
-        patches.setattr("autoscaler.plugins.loader.installed_sources", list)
+        patches.setattr("autoscaler.policy.plugins.loader.installed_sources", list)
         patches.setattr(gc, "freeze", lambda: None)
         rig = Rig(plugin_folder)
         try:

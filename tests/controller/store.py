@@ -8,8 +8,8 @@ import copy
 import re
 from typing import Any, NamedTuple
 
-from autoscaler import clock
 from autoscaler.kube.client import ApiError, Page
+from autoscaler.runtime import clock
 from tests.controller.virtual_time import stamp
 
 PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/([^/]+))?")

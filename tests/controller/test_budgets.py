@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from autoscaler import clock
+from autoscaler.runtime import clock
 from tests.controller.rig import SYSTEM, throughout, until
 
 ONE_EACH = {"target": 1}

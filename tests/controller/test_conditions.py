@@ -3,8 +3,8 @@
 import pytest
 
 from autoscaler.controller.conditions import LONGEST_MESSAGE, QUEUED, TRUE, Problem, conditions, resumed_lifecycle
-from autoscaler.demo.manifests import workload
 from autoscaler.kube.podautoscalers import parse_pod_autoscaler
+from autoscaler.sandbox.demo.manifests import workload
 from decider.counting.lifecycle import ACTIVATING, ACTIVE, INACTIVE, Lifecycle
 from tests.controller.rig import ACTIVATOR, START, throughout, until
 from tests.controller.store import merged

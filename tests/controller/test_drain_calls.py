@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from autoscaler.controller.scraping.fetch import RefusedError, ScrapeError, Session
 from autoscaler.kube.removals import Draining
-from autoscaler.scraping.fetch import RefusedError, ScrapeError, Session
 from tests.controller.rig import throughout, until
 from tests.controller.test_evictions import GUARDED, IDLE, working
 

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from autoscaler import clock
-from autoscaler.controller.sources.webhook_check import REPLICA_SET_ACCOUNT
+from autoscaler.controller.inputs.webhook_check import REPLICA_SET_ACCOUNT
 from autoscaler.kube.budgets import Budget
 from autoscaler.kube.client import ApiError
 from autoscaler.kube.resources import SERVICE_ACCOUNTS
+from autoscaler.runtime import clock
 from tests.controller.rig import throughout, until
 
 GUARDED = "guards: [{use: metric-above, metric: jobs}]"

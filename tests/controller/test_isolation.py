@@ -3,10 +3,10 @@
 import pytest
 
 from autoscaler.controller.deletion_costs import COST_KEY, LOWEST_COST
+from autoscaler.controller.inputs.pods import PodTracker
+from autoscaler.controller.inputs.scraper import Scraper
 from autoscaler.controller.revisions.observer import Observer
 from autoscaler.controller.revisions.registry import Registry
-from autoscaler.controller.sources.pods import PodTracker
-from autoscaler.controller.sources.scraper import Scraper
 from autoscaler.controller.status.writer import StatusWriter
 from tests.controller.rig import until
 

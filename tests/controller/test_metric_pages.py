@@ -6,11 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from autoscaler.controller.scraping.budget import ScrapeBudget
+from autoscaler.controller.scraping.fetch import ScrapeError, Session, TooLargeError
+from autoscaler.controller.scraping.pod_metrics import Reading, read_metrics
 from autoscaler.kube.resources import Key
-from autoscaler.scraping.budget import ScrapeBudget
-from autoscaler.scraping.fetch import ScrapeError, Session, TooLargeError
-from autoscaler.scraping.pod_metrics import Reading, Scrape, read_metrics
-from autoscaler.time_slices import TimeSlices
+from autoscaler.policy.settings.policy import Scrape
+from autoscaler.runtime.time_slices import TimeSlices
 from podtide import Pod
 from tests.integration.rig import until
 from tests.plugins.rig import share
@@ -90,8 +91,8 @@ async def test_a_series_keeps_its_rate_when_its_labels_change_order():
 async def test_others_get_turns_while_a_page_is_read(page, monkeypatch):
     ticks = iter(range(10**9))
     # Every look at the clock takes a tenth of a slice.
-    monkeypatch.setattr("autoscaler.time_slices.perf_counter", lambda: next(ticks) / 10_000)
-    monkeypatch.setattr("autoscaler.time_slices.REST_S", 0)
+    monkeypatch.setattr("autoscaler.runtime.time_slices.perf_counter", lambda: next(ticks) / 10_000)
+    monkeypatch.setattr("autoscaler.runtime.time_slices.REST_S", 0)
     reading, turns = asyncio.create_task(scrape(page, {"a"})), 0
     while not reading.done():
         await asyncio.sleep(0)
@@ -102,7 +103,7 @@ async def test_others_get_turns_while_a_page_is_read(page, monkeypatch):
 
 async def test_a_namespace_with_many_long_jobs_gets_no_more_turns_than_another(monkeypatch):
     for name in ("FIRST_SLICE_S", "SLICE_S", "REST_S"):
-        monkeypatch.setattr(f"autoscaler.time_slices.{name}", 0)
+        monkeypatch.setattr(f"autoscaler.runtime.time_slices.{name}", 0)
     slices, order = TimeSlices(), []
 
     async def work(namespace, name):
@@ -117,7 +118,7 @@ async def test_a_namespace_with_many_long_jobs_gets_no_more_turns_than_another(m
 
 @pytest.mark.parametrize("page", [MANY_LABELS, MANY_SERIES, LONG_LABELS], ids=["labels", "series", "long labels"])
 async def test_the_budget_counts_no_less_than_a_reading_takes(page, monkeypatch):
-    monkeypatch.setattr("autoscaler.time_slices.REST_S", 0)
+    monkeypatch.setattr("autoscaler.runtime.time_slices.REST_S", 0)
     budget = ScrapeBudget(2**30, TimeSlices())
     reading = await scrape(page, of=budget.of(Key("n", "app")))
     tracemalloc.start()

@@ -5,12 +5,12 @@ from itertools import count
 
 import pytest
 
-from autoscaler import clock
 from autoscaler.controller import pacing
 from autoscaler.controller.driver import Driver
 from autoscaler.kube.resources import Key
-from autoscaler.settings import document
-from autoscaler.settings.faults import MOST_FAULTS
+from autoscaler.policy.settings import document
+from autoscaler.policy.settings.faults import MOST_FAULTS
+from autoscaler.runtime import clock
 from tests.controller.rig import throughout, until
 
 NOTE = {"metadata": {"annotations": {"example.com/note": "kept"}}}
@@ -77,7 +77,7 @@ async def test_a_long_policy_is_read_in_slices_while_another_revision_wakes(rig,
     noisy, bystander = rig.app("noisy", policy="guards: []"), rig.app("bystander")
     await rig.start()
     # One piece of the work to a slice.
-    monkeypatch.setattr("autoscaler.time_slices.SLICE_S", 0)
+    monkeypatch.setattr("autoscaler.runtime.time_slices.SLICE_S", 0)
     text = faulty_policy("b")
     noisy.annotate({"podtide.dev/policy": text})
     await asyncio.sleep(0.1)
@@ -92,7 +92,7 @@ async def test_a_wake_up_does_not_wait_for_all_long_policies_to_be_read(rig, mon
     apps = [rig.app(f"app{n}") for n in range(12)]
     await rig.start()
     for name in ("FIRST_SLICE_S", "SLICE_S"):
-        monkeypatch.setattr(f"autoscaler.time_slices.{name}", 0)
+        monkeypatch.setattr(f"autoscaler.runtime.time_slices.{name}", 0)
     texts = [f"# {n} {'x' * 1024}\nguards: [{', '.join(['{use: metric-above, metric: a}'] * 15)}]" for n in range(12)]
     for app, text in zip(apps, texts, strict=True):
         app.annotate({"podtide.dev/policy": text})

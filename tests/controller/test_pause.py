@@ -2,8 +2,8 @@
 
 import pytest
 
-from autoscaler.replay.policy_option import read_recipe
-from autoscaler.replay.revision import ReplayError
+from autoscaler.tools.replay.policy_option import read_recipe
+from autoscaler.tools.replay.revision import ReplayError
 from tests.controller.rig import throughout, until
 from tests.controller.test_evictions import IDLE, drain, working
 

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from autoscaler.controller import driver
-from autoscaler.plugins.catalog import built_in_plugins, plugins_in
-from autoscaler.scraping.prometheus import MOST_SERIES
+from autoscaler.controller.scraping.prometheus import MOST_SERIES
+from autoscaler.policy.plugins.catalog import built_in_plugins, plugins_in
 from tests.controller import sample_plugins
 from tests.controller.rig import throughout, until
 
@@ -18,7 +18,7 @@ COUNTING = "recommenders: [window, counting-recommender]\nguards: [counting-guar
 @pytest.fixture
 def in_process(monkeypatch):
     catalog = built_in_plugins() | {plugin.name: plugin for plugin in plugins_in(sample_plugins, "tests")}
-    monkeypatch.setattr("autoscaler.plugins.loader.built_in_plugins", lambda: catalog)
+    monkeypatch.setattr("autoscaler.policy.plugins.loader.built_in_plugins", lambda: catalog)
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from autoscaler import clock
 from autoscaler.controller.revisions.saved import LATE_S, LEARNED_KEY, TIMERS_KEY
+from autoscaler.runtime import clock
 from tests.controller.rig import throughout, until
 
 GAUGE = "recommenders: [{use: gauge, metric: jobs, target: 1, window: 60s}]"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoscaler import clock
+from autoscaler.runtime import clock
 from tests.controller.rig import ACTIVATOR, SYSTEM, throughout, until
 
 UNREADY = {"status": {"conditions": []}}

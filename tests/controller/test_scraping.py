@@ -5,9 +5,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from autoscaler.plugins.catalog import built_in_plugins, describe
-from autoscaler.scraping.fetch import Session
-from autoscaler.scraping.pod_metrics import Reading, Scrape, read_metrics
+from autoscaler.controller.scraping.fetch import Session
+from autoscaler.controller.scraping.pod_metrics import Reading, read_metrics
+from autoscaler.policy.plugins.catalog import built_in_plugins, describe
+from autoscaler.policy.settings.policy import Scrape
 from decider.engine.freshness import metrics_problem
 from decider.removal.workload import PodState
 from podtide import Pod, guard, reads

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from autoscaler import clock
+from autoscaler.runtime import clock
 from podtide import SourceError
 from tests.controller.rig import SYSTEM, throughout, until
 
@@ -61,7 +61,7 @@ def redis(rig, monkeypatch):
         def close(self):
             redis.open -= 1
 
-    monkeypatch.setattr("autoscaler.source_kinds.redis_client.RedisClient", Client)
+    monkeypatch.setattr("autoscaler.policy.source_kinds.redis_client.RedisClient", Client)
     rig.configure("podtide-sources", {"queue": SOURCE})
     return redis
 

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from autoscaler.controller.routing.slices import NAMES_TRIED, slices_of
+from autoscaler.controller.sharding.leases import KIND_LABEL, MEMBER, lease_manifest
 from autoscaler.kube.endpoint_slices import (
     MANAGED_BY_LABEL,
     MIRRORING_CONTROLLER,
@@ -13,7 +14,6 @@ from autoscaler.kube.endpoint_slices import (
     SKIP_MIRROR_LABEL,
 )
 from autoscaler.kube.owned import OWNED_LABEL
-from autoscaler.sharding.leases import KIND_LABEL, MEMBER, lease_manifest
 from tests.controller.rig import ACTIVATOR, SYSTEM, throughout, until
 from tests.controller.store import merged
 

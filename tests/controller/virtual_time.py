@@ -3,8 +3,8 @@
 import asyncio
 import time
 
-from autoscaler import clock
-from autoscaler.plugins.pool import Pool
+from autoscaler.policy.plugins.pool import Pool
+from autoscaler.runtime import clock
 
 # What one pass of the loop takes, so that no two steps happen at the very same time.
 PASS_S = 1e-4

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from autoscaler.plugins.instance import PluginSet
-from autoscaler.settings.engine_config import engine_config
-from autoscaler.settings.keys import POLICY_KEY
-from autoscaler.settings.resolve import Defaults, Subject, resolve
+from autoscaler.policy.plugins.instance import PluginSet
+from autoscaler.policy.settings.engine_config import engine_config
+from autoscaler.policy.settings.keys import POLICY_KEY
+from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
 from decider import value
 from decider.engine.adoption import NO_TIMERS, adopt
 from decider.engine.observation import Observation

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from autoscaler.plugins.catalog import built_in_plugins, describe
+from autoscaler.policy.plugins.catalog import built_in_plugins, describe
 from decider.counting.desired import REQUESTS
 from decider.counting.lifecycle import Desired, Lifecycle, Phase, next_lifecycle
 from decider.counting.spec import Spec

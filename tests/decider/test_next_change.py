@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from autoscaler.plugins.entry import Entry
+from autoscaler.policy.plugins.entry import Entry
 from tests.decider.rig import Run
 
 SEEDS = range(30)

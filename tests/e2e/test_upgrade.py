@@ -1,6 +1,6 @@
 """An upgrade of Knative rolls every revision. A change to the queue-proxy's settings does the same."""
 
-from autoscaler.controller.sources.webhook_check import REPLICA_SET_ACCOUNT
+from autoscaler.controller.inputs.webhook_check import REPLICA_SET_ACCOUNT
 from autoscaler.kube import resources
 from tests.e2e.service import KNATIVE_SERVICES, condition_of, until
 from tests.e2e.together import in_session

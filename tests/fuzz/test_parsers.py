@@ -15,19 +15,19 @@ from autoscaler.cli.main import app
 from autoscaler.controller.cluster import parse_deployment
 from autoscaler.controller.conditions import resumed_lifecycle
 from autoscaler.controller.revisions import saved
+from autoscaler.controller.scraping.budget import Claim
+from autoscaler.controller.scraping.fetch import ScrapeError
+from autoscaler.controller.scraping.prometheus import parse_page
 from autoscaler.controller.status.answers import has_open_question
 from autoscaler.kube import removals
 from autoscaler.kube.decoding import decode
 from autoscaler.kube.podautoscalers import parse_pod_autoscaler
 from autoscaler.kube.pods import parse_pod
-from autoscaler.plugins.catalog import built_in_plugins
-from autoscaler.scraping.budget import Claim
-from autoscaler.scraping.fetch import ScrapeError
-from autoscaler.scraping.prometheus import parse_page
-from autoscaler.settings.engine_config import engine_config
-from autoscaler.settings.keys import ANNOTATIONS, CONFIG_MAPS, POLICY_KEY, read_config_map
-from autoscaler.settings.profiles import read_profiles
-from autoscaler.settings.resolve import Defaults, Subject, resolve
+from autoscaler.policy.plugins.catalog import built_in_plugins
+from autoscaler.policy.settings.engine_config import engine_config
+from autoscaler.policy.settings.keys import ANNOTATIONS, CONFIG_MAPS, POLICY_KEY, read_config_map
+from autoscaler.policy.settings.profiles import read_profiles
+from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
 from tests.cli.run import ROOT
 from tests.fuzz.mutations import PIECES, ROUNDS, objects, texts
 from tests.plugins.rig import share

@@ -7,9 +7,9 @@ import ssl
 import pytest
 from aiohttp import web
 
-from autoscaler.importing import prometheus
-from autoscaler.importing.prometheus import ImportFailure, connected
-from autoscaler.importing.steps import Steps
+from autoscaler.tools.importing import prometheus
+from autoscaler.tools.importing.prometheus import ImportFailure, connected
+from autoscaler.tools.importing.steps import Steps
 from tests.cli.run import podtide
 from tests.signals.servers import certificates, free_port
 

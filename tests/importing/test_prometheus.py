@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from autoscaler.traces.reader import read_trace
+from autoscaler.tools.traces.reader import read_trace
 from tests.cli.run import podtide
 from tests.importing import fleet
 from tests.importing.backfill import prometheus_with

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 import yaml
 from redis.asyncio import Redis
 
-from autoscaler.demo.job_queue import add_source
 from autoscaler.kube import resources
+from autoscaler.sandbox.demo.job_queue import add_source
 from tests.cli.run import ROOT
 from tests.integration.rig import App, until
 from tests.signals.servers import redis_program

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import aiohttp
 
-from autoscaler.demo.manifests import workload
+from autoscaler.controller.sharding.leases import KIND_LABEL, parse_lease
 from autoscaler.kube import resources
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.credentials import load_credentials
 from autoscaler.kube.pods import parse_pod
 from autoscaler.kube.resources import Key
-from autoscaler.sharding.leases import KIND_LABEL, parse_lease
+from autoscaler.sandbox.demo.manifests import workload
 from tests.cli.run import ROOT, podtide
 
 KNATIVE = "autoscaling.knative.dev/"

@@ -1,9 +1,9 @@
 import asyncio
 
-from autoscaler.demo.app import open_app
-from autoscaler.demo.scenario import MOST_PODS, POLICY, Scenario
-from autoscaler.demo.view import plain_line
 from autoscaler.kube.resources import Key
+from autoscaler.sandbox.demo.app import open_app
+from autoscaler.sandbox.demo.scenario import MOST_PODS, POLICY, Scenario
+from autoscaler.sandbox.demo.view import plain_line
 
 UNGUARDED = "scrape: {port: 8080}\nscorers: [{use: lowest-metric, metric: activity}]\nguards: []"
 UNSCORED = "scrape: {port: 8080}\nscorers: []\nguards: [{use: metric-above, metric: activity, threshold: 50}]"

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from autoscaler.traces.reader import read_trace
+from autoscaler.tools.traces.reader import read_trace
 from tests.integration.rig import until
 
 SLOT_S, PERIOD_S = 3, 15

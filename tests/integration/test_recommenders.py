@@ -4,7 +4,7 @@ import asyncio
 import signal
 import time
 
-from autoscaler.demo.job_queue import add_source
+from autoscaler.sandbox.demo.job_queue import add_source
 from tests.integration.rig import throughout, until
 
 

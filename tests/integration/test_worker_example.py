@@ -2,9 +2,9 @@
 
 import time
 
-from autoscaler.demo.job_queue import add_source
 from autoscaler.kube import resources
 from autoscaler.kube.removals import Draining
+from autoscaler.sandbox.demo.job_queue import add_source
 from tests.cli.run import ROOT
 from tests.integration.queues import ask, example_policy, redis_in, reports, variables, worker_manifests
 from tests.integration.rig import SYSTEM, throughout, until

@@ -4,8 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from autoscaler.demo.manifests import COMMAND
 from autoscaler.kube.resources import REVISIONS
+from autoscaler.sandbox.demo.manifests import COMMAND
 from tests.integration.rig import QUICK, annotations, until
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"

@@ -4,8 +4,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from autoscaler.scraping.fetch import Session
-from autoscaler.scraping.queue_proxy import ProxyReading, direct_load, read_stat, sample_size
+from autoscaler.controller.scraping.fetch import Session
+from autoscaler.controller.scraping.queue_proxy import ProxyReading, direct_load, read_stat, sample_size
 from tests.knative.queue_proxy import encode
 from tests.knative.revisions import RECORDINGS
 

@@ -4,11 +4,11 @@ import json
 
 import msgspec
 
+from autoscaler.controller.scraping.budget import ScrapeBudget
 from autoscaler.kube.resources import Key
-from autoscaler.scraping.budget import ScrapeBudget
-from autoscaler.settings.keys import POLICY_KEY
-from autoscaler.settings.resolve import Defaults, Subject, resolve
-from autoscaler.time_slices import TimeSlices
+from autoscaler.policy.settings.keys import POLICY_KEY
+from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
+from autoscaler.runtime.time_slices import TimeSlices
 from decider.plugins.answers import ask
 
 

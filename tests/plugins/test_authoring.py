@@ -5,12 +5,12 @@ import subprocess
 
 import pytest
 
-from autoscaler.plugins.catalog import PluginError
-from autoscaler.plugins.instance import PluginInstance
-from autoscaler.plugins.loader import PluginLoader
-from autoscaler.plugins.scaffold import POLICIES
-from autoscaler.replay.policies import load_catalog
-from autoscaler.replay.revision import ReplayError
+from autoscaler.policy.plugins.catalog import PluginError
+from autoscaler.policy.plugins.instance import PluginInstance
+from autoscaler.policy.plugins.loader import PluginLoader
+from autoscaler.policy.plugins.scaffold import POLICIES
+from autoscaler.tools.replay.policies import load_catalog
+from autoscaler.tools.replay.revision import ReplayError
 from decider.plugins.kinds import Kind
 from podtide import scorer
 from podtide.testing import fleet, pod, removal_order

@@ -12,8 +12,8 @@ import pytest_asyncio
 
 import decider.builtins
 import podtide
-from autoscaler.plugins.catalog import built_in_plugins
-from autoscaler.plugins.loader import PluginLoader
+from autoscaler.policy.plugins.catalog import built_in_plugins
+from autoscaler.policy.plugins.loader import PluginLoader
 from podtide import Load, Node, Resources
 from podtide.testing import fleet, latency, pod
 from tests.plugins.rig import call, faults_of, policy_of

@@ -9,10 +9,10 @@ import jsonschema
 import pytest
 import pytest_asyncio
 
-from autoscaler.plugins.catalog import PluginError
-from autoscaler.plugins.loader import PluginLoader
-from autoscaler.plugins.sources import Source, load
-from autoscaler.settings.schema import policy_schema
+from autoscaler.policy.plugins.catalog import PluginError
+from autoscaler.policy.plugins.loader import PluginLoader
+from autoscaler.policy.plugins.sources import Source, load
+from autoscaler.policy.settings.schema import policy_schema
 from podtide import Fleet
 from podtide.testing import fleet, pod
 from tests.plugins.rig import call, faults_of, policy_of

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from autoscaler import clock
-from autoscaler.plugins.instance import PluginSet
-from autoscaler.plugins.loader import PluginLoader
-from autoscaler.settings.engine_config import engine_config
-from autoscaler.settings.keys import POLICY_KEY
-from autoscaler.settings.resolve import Defaults, Subject, resolve
+from autoscaler.policy.plugins.instance import PluginSet
+from autoscaler.policy.plugins.loader import PluginLoader
+from autoscaler.policy.settings.engine_config import engine_config
+from autoscaler.policy.settings.keys import POLICY_KEY
+from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
+from autoscaler.runtime import clock
 from decider.counting.averages import Averages
 from decider.engine.adoption import NO_TIMERS, adopt
 from decider.engine.advice import advise
@@ -156,9 +156,9 @@ def test_the_example_package_installs_by_entry_point(tmp_path):
 
 
 async def test_workers_that_together_outgrow_the_containers_limit_are_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr("autoscaler.plugins.memory.SHARE_OF_LIMIT", 0)
-    monkeypatch.setattr("autoscaler.plugins.memory.LEAST_SHARE_OF_LIMIT", 0.3)
-    monkeypatch.setattr("autoscaler.plugins.pool.CALL_DEADLINE_S", 60)
+    monkeypatch.setattr("autoscaler.policy.plugins.memory.SHARE_OF_LIMIT", 0)
+    monkeypatch.setattr("autoscaler.policy.plugins.memory.LEAST_SHARE_OF_LIMIT", 0.3)
+    monkeypatch.setattr("autoscaler.policy.plugins.pool.CALL_DEADLINE_S", 60)
     shutil.copy(TROUBLED, tmp_path)
     (tmp_path / "floor.py").write_text(FLOOR.format(name="floor", pods=1))
     async with PluginLoader(tmp_path, 2**30) as loader:

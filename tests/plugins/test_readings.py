@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 import pytest_asyncio
 
-from autoscaler.plugins.catalog import PluginError
-from autoscaler.plugins.loader import PluginLoader
-from autoscaler.scraping.pod_metrics import Reading, Scrape, read_metrics
+from autoscaler.controller.scraping.pod_metrics import Reading, read_metrics
+from autoscaler.policy.plugins.catalog import PluginError
+from autoscaler.policy.plugins.loader import PluginLoader
+from autoscaler.policy.settings.policy import Scrape
 from podtide import HoldAll, Pod
 from podtide.testing import fleet, pod
 from tests.plugins.rig import call, faults_of, policy_of, share

@@ -1,11 +1,11 @@
 import numpy as np
 
-from autoscaler.replay.policies import Recipe
-from autoscaler.replay.policy_option import read_recipe
-from autoscaler.replay.rounds import Run, simulate
-from autoscaler.replay.scenario import Scenario
-from autoscaler.settings.keys import POLICY_KEY
-from autoscaler.traces.trace import Function, Trace
+from autoscaler.policy.settings.keys import POLICY_KEY
+from autoscaler.tools.replay.policies import Recipe
+from autoscaler.tools.replay.policy_option import read_recipe
+from autoscaler.tools.replay.rounds import Run, simulate
+from autoscaler.tools.replay.scenario import Scenario
+from autoscaler.tools.traces.trace import Function, Trace
 
 
 def requests(times, duration_s=0.5):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from autoscaler.traces.trace import Function, Trace
+from autoscaler.tools.traces.trace import Function, Trace
 from tests.replay.rig import minutes, run
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from autoscaler.replay import arrivals
+from autoscaler.tools.replay import arrivals
 from tests.replay.rig import minutes, requests, run
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from autoscaler.replay.policy_option import read_recipe
-from autoscaler.replay.revision import ReplayError
+from autoscaler.tools.replay.policy_option import read_recipe
+from autoscaler.tools.replay.revision import ReplayError
 from tests.cli.run import podtide
 from tests.controller.test_settings_warnings import OURS, config_map, service
 

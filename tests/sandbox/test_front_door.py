@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from autoscaler.demo.manifests import workload
+from autoscaler.sandbox.demo.manifests import workload
 
 # Logs each path, and then does what it names.
 SERVER = r"""

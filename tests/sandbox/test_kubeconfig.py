@@ -14,10 +14,10 @@ import yaml
 from aiohttp import web
 from cryptography import x509
 
-from autoscaler.certificates import self_signed
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.credentials import CredentialsError, load_credentials
 from autoscaler.kube.proxies import proxy_from_environment
+from autoscaler.runtime.certificates import self_signed
 from autoscaler.sandbox.programs import ensure_programs, programs_folder
 
 SERVER = self_signed("server", [x509.IPAddress(ip_address("127.0.0.1")), x509.DNSName("api.test")], timedelta(days=1))

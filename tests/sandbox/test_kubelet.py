@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from autoscaler.demo.manifests import COMMAND, workload
+from autoscaler.sandbox.demo.manifests import COMMAND, workload
 from autoscaler.sandbox.errors import SandboxError
 
 PROBE = {"tcpSocket": {"port": 8080}, "periodSeconds": 1, "failureThreshold": 1}

@@ -16,7 +16,7 @@ from autoscaler.sandbox.folders import claim, folder_of
 PODTIDE = [sys.executable, "-c", "from autoscaler.cli.main import main; main()"]
 OWNER = """
 import signal, sys
-from autoscaler.demo.manifests import workload
+from autoscaler.sandbox.demo.manifests import workload
 from autoscaler.sandbox.handle import Sandbox
 
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from autoscaler.controller.cluster import owner_reference
-from autoscaler.demo.manifests import workload
 from autoscaler.kube.endpoint_slices import MANAGED_BY_LABEL, PODTIDE, SERVICE_NAME_LABEL, SKIP_MIRROR_LABEL
 from autoscaler.kube.owned import OWNED_LABEL
 from autoscaler.kube.resources import ENDPOINT_SLICES, POD_AUTOSCALERS, PODS
+from autoscaler.sandbox.demo.manifests import workload
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.programs import programs_folder
 

@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 from cryptography import x509
 
-from autoscaler.certificates import KeyPair, self_signed, time_left
-from autoscaler.controller.sources.webhook_check import CHECK_ANSWER, CHECK_POD, EXCLUDED_NAMESPACES
+from autoscaler.controller.inputs.webhook_check import CHECK_ANSWER, CHECK_POD, EXCLUDED_NAMESPACES
 from autoscaler.controller.webhook.slots import SLOT_LABEL, SLOTS
-from autoscaler.demo.manifests import workload
+from autoscaler.runtime.certificates import KeyPair, self_signed, time_left
+from autoscaler.sandbox.demo.manifests import workload
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.handle import NAMESPACE, client_environment
 from autoscaler.wire.ports import WEBHOOK_PORT, WEBHOOK_SECRET

@@ -3,8 +3,8 @@ import math
 import pytest
 
 from autoscaler.kube.durations import format_duration, parse_duration
-from autoscaler.settings.keys import CONFIG_DEFAULTS, KNATIVE, read_config_map
-from autoscaler.settings.resolve import Defaults, Subject, resolve
+from autoscaler.policy.settings.keys import CONFIG_DEFAULTS, KNATIVE, read_config_map
+from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
 from decider.counting.spec import Spec
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from autoscaler.checking.manifests import review
-from autoscaler.plugins.catalog import built_in_plugins
-from autoscaler.settings.budget_claims import BudgetClaim, find_claim
-from autoscaler.settings.budgets import Budget, read_budgets
+from autoscaler.policy.plugins.catalog import built_in_plugins
+from autoscaler.policy.settings.budget_claims import BudgetClaim, find_claim
+from autoscaler.policy.settings.budgets import Budget, read_budgets
+from autoscaler.tools.check.manifests import review
 from tests.cli.run import ROOT
 from tests.fuzz.mutations import ROUNDS, texts
 from tests.plugins.rig import policy_of

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from autoscaler.plugins.catalog import built_in_plugins
+from autoscaler.policy.plugins.catalog import built_in_plugins
 from tests.plugins.rig import faults_of
 
 ENTRIES = {"guards": {"use": "metric-above"}, "recommenders": {"use": "gauge", "target": 1}}

@@ -1,11 +1,11 @@
 import pytest
 
 from autoscaler.kube.sizing import Sizing
-from autoscaler.plugins.catalog import built_in_plugins, describe
-from autoscaler.scraping.pod_metrics import Scrape
-from autoscaler.settings.keys import KNATIVE, POLICY_KEY, PROFILE_KEY
-from autoscaler.settings.profiles import built_in_profile, read_profiles
-from autoscaler.settings.resolve import Defaults, Subject, resolve
+from autoscaler.policy.plugins.catalog import built_in_plugins, describe
+from autoscaler.policy.settings.keys import KNATIVE, POLICY_KEY, PROFILE_KEY
+from autoscaler.policy.settings.policy import Scrape
+from autoscaler.policy.settings.profiles import built_in_profile, read_profiles
+from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
 from podtide import recommender
 from tests.plugins.rig import settings_of
 

@@ -9,7 +9,7 @@ from ipaddress import ip_address
 
 from cryptography import x509
 
-from autoscaler.certificates import self_signed
+from autoscaler.runtime.certificates import self_signed
 from autoscaler.sandbox.programs import download_once
 
 

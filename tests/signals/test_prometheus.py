@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from autoscaler.source_kinds.prometheus import prometheus
+from autoscaler.policy.source_kinds.prometheus import prometheus
 from podtide import Source, SourceError
 from podtide.testing import read_signal
 from tests.signals.servers import free_port, prometheus_server

@@ -8,7 +8,7 @@ import yaml
 from celery import Celery
 from redis import Redis
 
-from autoscaler.source_kinds.redis import redis
+from autoscaler.policy.source_kinds.redis import redis
 from decider.plugins.sources import close_clients, read
 from podtide import Source, SourceError
 from podtide.testing import read_signal

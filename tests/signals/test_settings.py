@@ -3,12 +3,12 @@
 import pytest
 import yaml
 
-from autoscaler.checking.manifests import review
-from autoscaler.plugins.catalog import built_in_plugins
-from autoscaler.plugins.loader import PluginLoader
-from autoscaler.replay.policies import load_catalog
-from autoscaler.settings.signals import NotAllowedError, query_of
-from autoscaler.settings.sources import read_sources
+from autoscaler.policy.plugins.catalog import built_in_plugins
+from autoscaler.policy.plugins.loader import PluginLoader
+from autoscaler.policy.settings.signals import NotAllowedError, query_of
+from autoscaler.policy.settings.sources import read_sources
+from autoscaler.tools.check.manifests import review
+from autoscaler.tools.replay.policies import load_catalog
 from tests.fuzz.mutations import ROUNDS, texts
 from tests.plugins.rig import policy_of, settings_of
 

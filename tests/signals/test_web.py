@@ -9,9 +9,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from autoscaler.source_kinds.external_metrics import external_metrics
-from autoscaler.source_kinds.http import http
-from autoscaler.source_kinds.prometheus import prometheus
+from autoscaler.policy.source_kinds.external_metrics import external_metrics
+from autoscaler.policy.source_kinds.http import http
+from autoscaler.policy.source_kinds.prometheus import prometheus
 from decider.plugins.sources import close_clients, read
 from podtide import Source, SourceError, source
 from podtide.testing import read_signal
@@ -66,7 +66,7 @@ async def test_failures_name_their_cause(site, field, reply, cause):
 
 
 async def test_fields_that_are_wanted_together_share_a_request(site, monkeypatch):
-    monkeypatch.setattr("autoscaler.source_kinds.http.SHARED_FOR_S", 60)
+    monkeypatch.setattr("autoscaler.policy.source_kinds.http.SHARED_FOR_S", 60)
     given = Source(url=site.url)
     for _ in range(2):
         assert await asyncio.gather(*(read(http, given, {"field": each}) for each in ("queues.0.ready", "x"))) == [

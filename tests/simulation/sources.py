@@ -13,7 +13,7 @@ from tests.simulation.traffic import scrape_queue_proxy
 REQUEST_TIMEOUT_S = 60
 # A controller that takes over has been watching all along, and is assumed to be less than a second behind.
 TAKEOVER_LAG_S = 0.9
-# As in autoscaler.controller.sources.pods.
+# As in autoscaler.controller.inputs.pods.
 DRAIN_FAILURE_S = 60
 
 

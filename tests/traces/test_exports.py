@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from autoscaler.traces.layout import Hints
-from autoscaler.traces.reader import read_trace
-from autoscaler.traces.titles import rate_per_s
-from autoscaler.traces.trace import TraceError
+from autoscaler.tools.traces.layout import Hints
+from autoscaler.tools.traces.reader import read_trace
+from autoscaler.tools.traces.titles import rate_per_s
+from autoscaler.tools.traces.trace import TraceError
 
 START = 1_710_338_400
 

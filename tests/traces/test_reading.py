@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from autoscaler.traces.reader import read_trace
-from autoscaler.traces.trace import TraceError
+from autoscaler.tools.traces.reader import read_trace
+from autoscaler.tools.traces.trace import TraceError
 
 REQUESTS = "function,start_s,duration_s\na,0.5,1.25\nb,1500.25,2\na,7,0.125\n"
 MINUTES = "minute,count\n0,1200\n3,4\n"

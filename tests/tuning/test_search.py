@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from autoscaler.replay.policies import Recipe, stock
-from autoscaler.replay.scenario import Scenario
-from autoscaler.settings.keys import KNATIVE, POLICY_KEY, PROFILE_KEY
-from autoscaler.tuning.advice import Verdict
-from autoscaler.tuning.aim import Aim
-from autoscaler.tuning.current import Current
-from autoscaler.tuning.search import tune
+from autoscaler.policy.settings.keys import KNATIVE, POLICY_KEY, PROFILE_KEY
+from autoscaler.tools.replay.policies import Recipe, stock
+from autoscaler.tools.replay.scenario import Scenario
+from autoscaler.tools.tuning.advice import Verdict
+from autoscaler.tools.tuning.aim import Aim
+from autoscaler.tools.tuning.current import Current
+from autoscaler.tools.tuning.search import tune
 from tests.replay.rig import minutes, requests
 
 HOUR = 3600
@@ -85,7 +85,7 @@ def test_a_policy_of_the_users_own_is_never_replaced():
 
 
 def test_functions_do_not_sway_each_other_and_progress_only_rises(monkeypatch):
-    monkeypatch.setattr("autoscaler.tuning.search.FUNCTIONS_AT_ONCE", 2)
+    monkeypatch.setattr("autoscaler.tools.tuning.search.FUNCTIONS_AT_ONCE", 2)
     timer, shares = requests(TIMER), []
     other = replace(at_random(100, timer.span_s).functions[0], name="other")
     trace = replace(timer, functions=(other, timer.functions[0], replace(other, name="third")))

@@ -15,10 +15,10 @@ from autoscaler.kube.cache import Cache
 from autoscaler.kube.pod_requests import UNIT
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.resources import Key
-from autoscaler.settings.budget_claims import BudgetClaim
-from autoscaler.settings.budgets import Budget
-from autoscaler.settings.keys import POLICY_KEY, PROFILE_KEY
-from autoscaler.settings.resolve import named_budget
+from autoscaler.policy.settings.budget_claims import BudgetClaim
+from autoscaler.policy.settings.budgets import Budget
+from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY
+from autoscaler.policy.settings.resolve import named_budget
 from autoscaler.wire.placement import shard_of
 from decider.budget import ledger
 from decider.budget.allocation import WEIGHT_PARTS

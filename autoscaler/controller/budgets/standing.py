@@ -8,9 +8,9 @@ from autoscaler.controller.budgets.records import lease_name
 from autoscaler.controller.conditions import Problem
 from autoscaler.kube.pod_requests import UNIT
 from autoscaler.kube.resources import Json
-from autoscaler.settings.budget_claims import BudgetClaim
-from autoscaler.settings.budgets import BUDGETS_CONFIG_MAP, Budget
-from autoscaler.settings.faults import suggestion
+from autoscaler.policy.settings.budget_claims import BudgetClaim
+from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP, Budget
+from autoscaler.policy.settings.faults import suggestion
 from decider.budget.allocation import WEIGHT_PARTS
 from decider.budget.ledger import MOST_ENTRIES, Allowance, Plan
 

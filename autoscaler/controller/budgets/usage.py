@@ -6,7 +6,7 @@ from autoscaler.controller.cluster import Cluster, Deployment
 from autoscaler.kube.pod_requests import UNIT, Requests
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
-from autoscaler.settings.budgets import PODS
+from autoscaler.policy.settings.budgets import PODS
 from decider.budget.ledger import Usage
 
 

@@ -2,12 +2,12 @@
 
 import asyncio
 
-from autoscaler import clock
 from autoscaler.controller.budgets.budgets import Budgets
 from autoscaler.controller.budgets.records import Records
 from autoscaler.controller.queue import WorkQueue
 from autoscaler.kube.client import ApiError
 from autoscaler.kube.resources import Key
+from autoscaler.runtime import clock
 
 WORKERS = 4
 # Changes that come quicker than this are planned for together.

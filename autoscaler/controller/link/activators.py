@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 from hashlib import blake2b
 from typing import NamedTuple
 
-from autoscaler import clock
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
+from autoscaler.runtime import clock
 from autoscaler.wire import link_pb2
 
 

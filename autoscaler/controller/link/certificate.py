@@ -10,11 +10,11 @@ from datetime import timedelta
 
 from cryptography import x509
 
-from autoscaler.certificates import self_signed
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.pod_cache import PodCache
 from autoscaler.kube.resources import PODS, Key
 from autoscaler.kube.tls import file_in_memory
+from autoscaler.runtime.certificates import self_signed
 from autoscaler.wire.ports import LINK_CERTIFICATE_KEY, LINK_SERVER_NAME
 
 log = logging.getLogger(__name__)

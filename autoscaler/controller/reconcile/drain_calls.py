@@ -11,16 +11,16 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from autoscaler import clock
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.events import Events, Reference
-from autoscaler.controller.sources.pods import DrainState, TrackedPod
+from autoscaler.controller.inputs.pods import DrainState, TrackedPod
+from autoscaler.controller.scraping.fetch import SCRAPE_TIMEOUT_S, RefusedError, ScrapeError, Session
 from autoscaler.controller.work import Work
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.removals import DrainHook, Draining, read_note
 from autoscaler.kube.resources import PODS, Key
-from autoscaler.scraping.fetch import SCRAPE_TIMEOUT_S, RefusedError, ScrapeError, Session
+from autoscaler.runtime import clock
 
 log = logging.getLogger(__name__)
 

@@ -4,13 +4,13 @@ import asyncio
 import time
 from collections.abc import Collection, Iterable, Mapping
 
-from autoscaler import clock
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.events import Events, Reference
 from autoscaler.kube.client import Api
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.removals import REFRESH_REQUEST_S, Clearance, Requested, Status, read_note
 from autoscaler.kube.resources import PODS, Key
+from autoscaler.runtime import clock
 from decider.plugins.answers import one_line
 from decider.removal.requested import RemovalStatus
 

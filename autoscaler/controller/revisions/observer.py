@@ -3,15 +3,15 @@
 import math
 import time
 
-from autoscaler import clock
 from autoscaler.controller.budgets.budgets import Budgets
 from autoscaler.controller.budgets.standing import Standing
+from autoscaler.controller.inputs.nodes import NodeAndUsageCache
+from autoscaler.controller.inputs.workload import WorkloadReader
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.revisions.revision import Revision
-from autoscaler.controller.sources.nodes import NodeAndUsageCache
-from autoscaler.controller.sources.workload import WorkloadReader
+from autoscaler.controller.sharding.membership import Membership
 from autoscaler.kube.resources import Key
-from autoscaler.sharding.membership import Membership
+from autoscaler.runtime import clock
 from decider.engine.freshness import metrics_problem
 from decider.engine.observation import Observation
 from decider.engine.questions import Question

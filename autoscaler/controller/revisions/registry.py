@@ -9,22 +9,22 @@ from autoscaler.controller.cluster import Cluster, Deployment
 from autoscaler.controller.conditions import Problem, resumed_lifecycle
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.events import Events, about
+from autoscaler.controller.inputs.latency import LatencyRecorder
+from autoscaler.controller.inputs.load import LoadRecorder
+from autoscaler.controller.inputs.nodes import NodeAndUsageCache
+from autoscaler.controller.inputs.pods import PodTracker
+from autoscaler.controller.inputs.settings import ResolvedSettings, first_settings, next_settings, subject_of
+from autoscaler.controller.inputs.signals import SignalReader
+from autoscaler.controller.inputs.traffic import TrafficLog
+from autoscaler.controller.inputs.webhook_check import webhook_covers
+from autoscaler.controller.inputs.workload import WorkloadReader
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.revisions import saved
 from autoscaler.controller.revisions.revision import Revision
-from autoscaler.controller.sources.latency import LatencyRecorder
-from autoscaler.controller.sources.load import LoadRecorder
-from autoscaler.controller.sources.nodes import NodeAndUsageCache
-from autoscaler.controller.sources.pods import PodTracker
-from autoscaler.controller.sources.settings import ResolvedSettings, first_settings, next_settings, subject_of
-from autoscaler.controller.sources.signals import SignalReader
-from autoscaler.controller.sources.traffic import TrafficLog
-from autoscaler.controller.sources.webhook_check import webhook_covers
-from autoscaler.controller.sources.workload import WorkloadReader
 from autoscaler.kube.podautoscalers import PORT_KEY, PodAutoscaler
 from autoscaler.kube.resources import Key
-from autoscaler.plugins.instance import PluginSet
-from autoscaler.settings.keys import POLICY_KEY
+from autoscaler.policy.plugins.instance import PluginSet
+from autoscaler.policy.settings.keys import POLICY_KEY
 from decider.engine.adoption import NO_TIMERS, adopt
 
 MOST_FAULT_EVENTS = 10

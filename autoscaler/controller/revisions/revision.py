@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 
 from autoscaler.controller.budgets.standing import Standing
 from autoscaler.controller.cluster import Deployment
+from autoscaler.controller.inputs.latency import LatencyRecorder
+from autoscaler.controller.inputs.other_writers import OtherWriters
+from autoscaler.controller.inputs.pods import PodTracker
+from autoscaler.controller.inputs.settings import ResolvedSettings
+from autoscaler.controller.inputs.signals import NO_SIGNALS, Signals
+from autoscaler.controller.inputs.traffic import TrafficLog
 from autoscaler.controller.revisions.saved import SaveSchedule
-from autoscaler.controller.sources.latency import LatencyRecorder
-from autoscaler.controller.sources.other_writers import OtherWriters
-from autoscaler.controller.sources.pods import PodTracker
-from autoscaler.controller.sources.settings import ResolvedSettings
-from autoscaler.controller.sources.signals import NO_SIGNALS, Signals
-from autoscaler.controller.sources.traffic import TrafficLog
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.resources import Key
-from autoscaler.plugins.instance import PluginSet
-from autoscaler.settings.budget_claims import BudgetClaim
-from autoscaler.settings.resolve import Settings
+from autoscaler.policy.plugins.instance import PluginSet
+from autoscaler.policy.settings.budget_claims import BudgetClaim
+from autoscaler.policy.settings.resolve import Settings
 from decider.engine.result import Explanation
 from decider.engine.state import RevisionState
 from decider.removal.workload import NO_WRITES, Outcome

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from autoscaler import clock
-from autoscaler.plugins.instance import PluginInstance
+from autoscaler.policy.plugins.instance import PluginInstance
+from autoscaler.runtime import clock
 from decider.engine.adoption import MOST_PEAKS, Timers
 
 TIMERS_KEY = "podtide.dev/state"

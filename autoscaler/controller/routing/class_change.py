@@ -1,6 +1,5 @@
 """Moves a live revision's Service between Knative's ServerlessService and us. The Service itself is never deleted."""
 
-from autoscaler import clock
 from autoscaler.controller.cluster import Cluster, owner_reference
 from autoscaler.controller.conditions import QUEUED, conditions, was_initialized
 from autoscaler.controller.routing.mirroring import Mirroring
@@ -18,6 +17,7 @@ from autoscaler.kube.resources import (
     Key,
     key_of,
 )
+from autoscaler.runtime import clock
 
 SKS_LABEL = "networking.internal.knative.dev/serverlessservice"
 SERVICE_TYPE_LABEL = "networking.internal.knative.dev/serviceType"

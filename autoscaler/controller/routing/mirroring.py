@@ -8,16 +8,16 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from autoscaler import clock
 from autoscaler.controller.cluster import Cluster, owner_reference
 from autoscaler.controller.queue import WorkQueue
+from autoscaler.controller.sharding.leases import MEMBER, WRITES_SLICES, Lease
 from autoscaler.controller.work import PUBLISHING_WORKERS
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
 from autoscaler.kube.endpoint_slices import MANAGED_BY_LABEL, MIRRORING_CONTROLLER, SKIP_MIRROR_LABEL, EndpointSlice
 from autoscaler.kube.owned import Owned
 from autoscaler.kube.resources import ENDPOINT_SLICES, ENDPOINTS, Json, Key
-from autoscaler.sharding.leases import MEMBER, WRITES_SLICES, Lease
+from autoscaler.runtime import clock
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,6 @@ import time
 
 import msgspec
 
-from autoscaler import clock
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.revisions.observer import Observer
 from autoscaler.controller.revisions.registry import Registry
@@ -13,6 +12,7 @@ from autoscaler.kube.client import Api
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.questions import ASK_LOAD_KEY, QUESTION_KEYS, VERSION
 from autoscaler.kube.resources import POD_AUTOSCALERS, Json, Key
+from autoscaler.runtime import clock
 
 LONGEST_QUESTION = 64
 

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from autoscaler import clock
 from autoscaler.controller.cluster import Cluster, Deployment
 from autoscaler.controller.conditions import Problem
 from autoscaler.controller.revisions.registry import Registry
@@ -15,6 +14,7 @@ from autoscaler.kube.horizontal_autoscalers import (
     HorizontalAutoscaler,
     parse_horizontal_autoscaler,
 )
+from autoscaler.runtime import clock
 from decider.text import listed
 
 

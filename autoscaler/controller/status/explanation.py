@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace as replace_fields
 
 from autoscaler.controller.budgets.standing import explained
+from autoscaler.controller.inputs.traffic import CHART_STEP_S
 from autoscaler.controller.revisions.observer import Observer
 from autoscaler.controller.revisions.revision import Revision
-from autoscaler.controller.sources.traffic import CHART_STEP_S
 from autoscaler.controller.status.reasons import short_reason
 from autoscaler.kube.resources import Json
-from autoscaler.plugins.instance import PluginInstance
-from autoscaler.settings.origins import origins
+from autoscaler.policy.plugins.instance import PluginInstance
+from autoscaler.policy.settings.origins import origins
 from decider.engine import freshness
 from decider.engine.events import shadow_verdict
 from decider.engine.observation import Answer, Observation

@@ -12,7 +12,7 @@ from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.revisions.registry import Registry
 from autoscaler.controller.revisions.revision import Revision
-from autoscaler.sharding.held import HeldShards
+from autoscaler.controller.sharding.held import HeldShards
 from decider.load.table import LoadTable
 
 # Only this many revisions, those with the most pods, get series of their own.

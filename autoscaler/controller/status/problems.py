@@ -1,12 +1,12 @@
 """What stands in a revision's way, for the conditions that say so."""
 
 from autoscaler.controller.conditions import Problem
+from autoscaler.controller.inputs.webhook_check import EXCLUDED_NAMESPACES, REPLICA_SET_ACCOUNT, WebhookHealth
 from autoscaler.controller.revisions.revision import Revision
-from autoscaler.controller.sources.webhook_check import EXCLUDED_NAMESPACES, REPLICA_SET_ACCOUNT, WebhookHealth
 from autoscaler.controller.status.reasons import unattainable, unsure_recommenders
 from autoscaler.kube.containers import port_number
 from autoscaler.kube.podautoscalers import PAUSED_KEY, PORT_KEY
-from autoscaler.settings.keys import OWN_CONFIG_MAP, Values
+from autoscaler.policy.settings.keys import OWN_CONFIG_MAP, Values
 from autoscaler.wire.ports import WEBHOOK_PORT
 from decider.engine.freshness import NOT_READ_YET
 from decider.engine.result import Explanation

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from autoscaler.controller.conditions import Problem
+from autoscaler.controller.inputs.releases import Release, Releases
 from autoscaler.controller.revisions.revision import Revision
-from autoscaler.controller.sources.releases import Release, Releases
 from autoscaler.kube.podautoscalers import PAUSED_KEY
-from autoscaler.settings.keys import Values
+from autoscaler.policy.settings.keys import Values
 
 # The release, the feature, and what to do short of upgrading.
 Need = tuple[Release, str, str]

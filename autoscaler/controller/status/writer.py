@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import msgspec
 
-from autoscaler import clock
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.conditions import State, active_state, conditions, was_initialized
 from autoscaler.controller.configuration import Configuration
+from autoscaler.controller.inputs.nodes import NodeAndUsageCache
+from autoscaler.controller.inputs.releases import Releases
+from autoscaler.controller.inputs.webhook_check import WebhookCheck
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.revisions import saved
 from autoscaler.controller.revisions.revision import Revision
-from autoscaler.controller.sources.nodes import NodeAndUsageCache
-from autoscaler.controller.sources.releases import Releases
-from autoscaler.controller.sources.webhook_check import WebhookCheck
 from autoscaler.controller.status.announcer import Announcer
 from autoscaler.controller.status.competitors import Competitors
 from autoscaler.controller.status.problems import problems_of
@@ -25,6 +24,7 @@ from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.questions import REASON_KEY
 from autoscaler.kube.resources import POD_AUTOSCALERS, Json
 from autoscaler.kube.sizing import SIZING_KEY, Sizing
+from autoscaler.runtime import clock
 from decider.engine.adoption import timers_of
 
 

@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 from autoscaler.controller.cluster import Cluster, Deployment
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.events import Events, about
+from autoscaler.controller.inputs.webhook_check import CHECK_ANSWER, CHECK_POD, REPLICA_SET_CONTROLLER
 from autoscaler.controller.metrics import WEBHOOK_ANSWERS
 from autoscaler.controller.revisions.registry import Registry
-from autoscaler.controller.sources.webhook_check import CHECK_ANSWER, CHECK_POD, REPLICA_SET_CONTROLLER
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.durations import format_duration
 from autoscaler.kube.podautoscalers import PodAutoscaler
@@ -27,9 +27,9 @@ from autoscaler.kube.removals import (
     read_note,
 )
 from autoscaler.kube.resources import DEPLOYMENTS, NODES, PODS, Json, Key
-from autoscaler.settings.document import read_ahead
-from autoscaler.settings.keys import POLICY_KEY, PROFILE_KEY, has_misspelt_policy_key
-from autoscaler.time_slices import TimeSlices
+from autoscaler.policy.settings.document import read_ahead
+from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY, has_misspelt_policy_key
+from autoscaler.runtime.time_slices import TimeSlices
 from decider.builtins.guards import has_do_not_remove
 from decider.removal.admission import Answer, Attempt, admit
 

@@ -3,12 +3,12 @@
 import asyncio
 from time import thread_time
 
-from autoscaler.checking import applied
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.pacing import COSTLY_SHARE
 from autoscaler.kube.resources import Json, Key
-from autoscaler.time_slices import TimeSlices
+from autoscaler.policy.checks import applied
+from autoscaler.runtime.time_slices import TimeSlices
 
 # Within the registration's time-out of 2 s.
 DEADLINE_S = 1.5

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from autoscaler.kube.quantities import parse_quantity
 from autoscaler.kube.resources import Json, Key
+from autoscaler.runtime.process import DRAIN_VARIABLE
 from autoscaler.sandbox.addresses import API_PORT, NODE_IP
 from autoscaler.sandbox.kubelet.machine import CAPACITY, CannotStart, Machine
-from autoscaler.wire.process import DRAIN_VARIABLE
 
 _PROGRAM_FOLDERS = (sysconfig.get_path("scripts"), os.path.dirname(sys.executable), *os.get_exec_path())
 IMAGE_ENVIRONMENT = {

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 from autoscaler.kube.pod_requests import UNIT
 from autoscaler.kube.resources import Key
-from autoscaler.settings.budget_claims import BudgetClaim
-from autoscaler.settings.budgets import Budget
-from autoscaler.settings.keys import POLICY_KEY
+from autoscaler.policy.settings.budget_claims import BudgetClaim
+from autoscaler.policy.settings.budgets import Budget
+from autoscaler.policy.settings.keys import POLICY_KEY
 from autoscaler.wire.placement import shard_of
 from decider.counting.spec import Spec
 from decider.engine.config import Config

@@ -1,1 +1,0 @@
-"""Finds the faults in manifests and policies offline, with the controller's own parsers."""

@@ -1,0 +1,94 @@
+"""Gathers one revision's latency, from the activators' reports and from its pods' own histograms."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from autoscaler.runtime import clock
+from autoscaler.wire import link_pb2
+from autoscaler.wire.buckets import bucket_of, by_edges
+from decider.load.latency_log import LatencyLog
+from decider.plugins.latency import Histogram, Latency
+from decider.plugins.metrics import Metrics, Samples
+
+# Of one scraped histogram, over all pods. Prometheus's libraries give about a dozen.
+MOST_BUCKETS = 128
+
+
+@dataclass(slots=True)
+class _Second:
+    arrivals: float = 0.0
+    in_flight: float = 0.0
+    activators: set[str] = field(default_factory=set)
+    histograms: dict[str, Histogram] = field(default_factory=dict)
+
+    def add(self, of: str, histogram: Histogram) -> None:
+        merged = Histogram.merged((self.histograms.get(of, Histogram()), histogram))
+        if len(merged.buckets) <= MOST_BUCKETS:
+            self.histograms[of] = merged
+
+
+class LatencyRecorder:
+    """Only a revision whose policy reads latency has one."""
+
+    def __init__(self, now: float) -> None:
+        # Taken once, so that a step of the wall clock loses no second and repeats none.
+        self._skew_s = clock.skew_s()
+        self._log = LatencyLog(int(now) + self._skew_s)
+        self._open = defaultdict[int, _Second](_Second)
+
+    def reported(self, activator: str, message: link_pb2.WireStatMessage, now: float) -> None:
+        second = self._open[at := self._close_until(now)]
+        # Two reports from one sender in a second are a late one and the next, which would look like a burst.
+        if activator in second.activators:
+            second = self._open[at + 1]
+        second.activators.add(activator)
+        second.arrivals += message.stat.request_count
+        second.in_flight += message.stat.average_concurrent_requests
+        demand = message.demand
+        for of in ("wait", "reply"):
+            if (measured := getattr(demand, of)).counts:
+                second.add(of, Histogram(by_edges(measured.counts), measured.seconds))
+        if demand.finished:
+            # An activator of an earlier release gives only the mean.
+            counts = demand.service.counts or {bucket_of(demand.service_seconds / demand.finished): demand.finished}
+            second.add("service", Histogram(by_edges(counts), demand.service_seconds))
+
+    def scraped(self, metrics: Samples, names: Iterable[str], elapsed_s: float, now: float) -> None:
+        """`elapsed_s` is the time since this pod's scrape before."""
+        for name in names:
+            if (histogram := _increase(Metrics.of(metrics).rates, name, elapsed_s)).buckets:
+                self._open[self._close_until(now)].add(name, histogram)
+
+    def snapshot(self, now: float) -> Latency:
+        self._close_until(now)
+        return self._log.snapshot()
+
+    def _close_until(self, now: float) -> int:
+        """Returns the second that is under way."""
+        present = int(now) + self._skew_s
+        for at in sorted(at for at in self._open if at < present):
+            second = self._open.pop(at)
+            self._log.extend(at + 1, [second.arrivals], [second.in_flight])
+            for of, histogram in second.histograms.items():
+                self._log.add(of, histogram)
+        self._log.extend(max(present, self._log.at))
+        return self._log.at
+
+
+def _increase(rates: Samples, name: str, elapsed_s: float) -> Histogram:
+    """What a Prometheus histogram has gained, over all of its label sets."""
+    up_to = defaultdict[float, float](float)
+    for sample in rates.get(f"{name}_bucket", ()):
+        with suppress(KeyError, ValueError):
+            if (bound := float(sample.labels["le"])) >= 0 and 0 <= sample.value < math.inf:
+                up_to[bound] += sample.value * elapsed_s
+    buckets, lower, counted = {}, 0.0, 0.0
+    for bound, count in sorted(up_to.items()):
+        if count > counted + 1e-6:
+            buckets[lower, bound], counted = round(count - counted, 6), count
+        lower = bound
+    total_s = sum(sample.value for sample in rates.get(f"{name}_sum", ())) * elapsed_s
+    return Histogram(buckets, total_s if 0 <= total_s < math.inf else 0.0)

@@ -1,0 +1,103 @@
+"""Starts the scrapes of a revision's pods. No scrape waits for another, so a pod that hangs delays no other."""
+
+import asyncio
+import logging
+import math
+import random
+from collections.abc import Callable, Collection, Coroutine
+
+from autoscaler.controller.inputs.latency import LatencyRecorder
+from autoscaler.controller.inputs.pods import PodTracker, TrackedPod
+from autoscaler.controller.scraping.budget import ScrapeBudget
+from autoscaler.controller.scraping.fetch import Session
+from autoscaler.controller.scraping.pod_metrics import read_metrics
+from autoscaler.controller.scraping.queue_proxy import read_stat, sample_size
+from autoscaler.kube.resources import Key
+from autoscaler.policy.settings.policy import Policy
+from autoscaler.runtime import clock
+from decider.counting.spec import Spec
+
+log = logging.getLogger(__name__)
+
+# The reading before may have gone stale by this age, so a new one needs a step even if it says the same.
+READING_GAP_S = 4.0
+
+
+class Scraper:
+    def __init__(self, session: Session, budget: ScrapeBudget, on_news: Callable[[Key], None]) -> None:
+        self._session, self._budget, self._on_news = session, budget, on_news
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def read_metrics(
+        self,
+        key: Key,
+        pods: PodTracker,
+        policy: Policy,
+        latency: LatencyRecorder | None,
+        older_than: float,
+        *,
+        awaited: bool,
+    ) -> None:
+        """Read the pods' own metrics, if the policy has any. `awaited` means that a scale-down waits for them."""
+        if not policy.scraped:
+            return
+        for pod in pods.by_uid.values():
+            if pod.started and not pod.reading.under_way and pod.reading.began_at < older_than:
+                pod.reading.under_way = True
+                self._start(self._read_metrics(key, pod, policy, latency, awaited=awaited))
+
+    def read_load(self, key: Key, pods: PodTracker, spec: Spec, cordoned: Collection[str], now: float) -> None:
+        """Read the queue-proxies of a sample of the serving pods, and of every pod that is draining."""
+        serving = pods.serving(cordoned) if spec.target_burst_capacity >= 0 else []
+        random.shuffle(serving)
+        # A young pod has had less than its share of long requests, and one that does not answer tells nothing.
+        serving.sort(key=lambda pod: (bool(pod.proxy.failure), now - pod.record.created_at < spec.stable_window_s))
+        draining = [pod for uid in cordoned if (pod := pods.by_uid.get(uid)) and pod.started]
+        for pod in (*serving[: sample_size(len(serving))], *draining):
+            if pod.record.has_queue_proxy and not pod.proxy.under_way:
+                pod.proxy.under_way = True
+                self._start(self._read_load(key, pod, now))
+
+    async def _read_load(self, key: Key, pod: TrackedPod, now: float) -> None:
+        failure = pod.proxy.failure
+        try:
+            await read_stat(self._session, pod.record.ip or "", pod.proxy, now)
+        finally:
+            pod.proxy.under_way = False
+        if pod.proxy.failure != failure:
+            self._on_news(key)
+
+    async def _read_metrics(
+        self, key: Key, pod: TrackedPod, policy: Policy, latency: LatencyRecorder | None, *, awaited: bool
+    ) -> None:
+        assert policy.scraped
+        reading, now = pod.reading, clock.now()
+        failure, began_at = reading.failure, reading.began_at
+        try:
+            await read_metrics(
+                self._session,
+                pod.record,
+                policy.scraped,
+                policy.metrics_to_keep,
+                reading,
+                now,
+                self._budget.of(key),
+                required=policy.required_metrics,
+            )
+        finally:
+            reading.under_way = False
+        if latency and -math.inf < began_at < reading.began_at:
+            latency.scraped(reading.metrics, policy.named_metrics, reading.began_at - began_at, clock.now())
+        if awaited or reading.failure != failure or now - began_at > READING_GAP_S:
+            self._on_news(key)
+
+    def _start(self, scrape: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(scrape)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._tasks.remove(task)
+        if not task.cancelled() and (error := task.exception()):
+            # The pod's last reading then goes stale, which holds it.
+            log.error("a scrape failed unexpectedly", exc_info=error)

@@ -1,0 +1,54 @@
+"""A revision's settings as they were last resolved, with the last good annotations to fall back on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from autoscaler.kube.podautoscalers import PodAutoscaler
+from autoscaler.kube.questions import QUESTION_KEYS
+from autoscaler.policy.settings.engine_config import engine_config
+from autoscaler.policy.settings.keys import is_meant_for_podtide, setting_annotations
+from autoscaler.policy.settings.resolve import Defaults, Settings, Subject, resolve
+from decider.engine.config import Config
+
+
+@dataclass(frozen=True, slots=True)
+class ResolvedSettings:
+    subject: Subject
+    defaults: Defaults
+    settings: Settings
+    config: Config
+    # Each annotation as it last was without fault.
+    good_annotations: Mapping[str, str]
+
+    def stand_for(self, subject: Subject, defaults: Defaults) -> bool:
+        return self.defaults is defaults and self.subject == subject
+
+
+def subject_of(autoscaler: PodAutoscaler) -> Subject:
+    """Asking a question changes nothing, and nor does anyone else's annotation."""
+    given = autoscaler.annotations.items()
+    annotations = {key: text for key, text in given if is_meant_for_podtide(key) and key not in QUESTION_KEYS}
+    return Subject(annotations, autoscaler.container_concurrency, autoscaler.reachable, autoscaler.from_knative)
+
+
+def first_settings(subject: Subject, defaults: Defaults, saved_good: Mapping[str, str]) -> ResolvedSettings:
+    last_good = resolve(replace(subject, annotations=saved_good), defaults) if saved_good else None
+    return _resolved(subject, defaults, last_good, saved_good)
+
+
+def next_settings(before: ResolvedSettings, subject: Subject, defaults: Defaults) -> ResolvedSettings:
+    if before.stand_for(subject, defaults):
+        return before
+    return _resolved(subject, defaults, before.settings, before.good_annotations)
+
+
+def _resolved(
+    subject: Subject, defaults: Defaults, last_good: Settings | None, earlier_good: Mapping[str, str]
+) -> ResolvedSettings:
+    settings = resolve(subject, defaults, last_good)
+    bad = {fault.key for fault in settings.faults}
+    good = {key: text for key, text in setting_annotations(subject.annotations).items() if key not in bad}
+    good |= {key: text for key, text in earlier_good.items() if key in bad}
+    # A policy that cannot be read while a plugin is missing may well name a guard, so it must not act as `default`.
+    faults = () if settings.good_policy else defaults.broken_sources
+    return ResolvedSettings(subject, defaults, settings, engine_config(settings, settings.policy.entries, faults), good)

@@ -1,0 +1,147 @@
+"""Reads Prometheus text. prometheus_client's parser cannot be paused, and is slow on a line with many labels."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from autoscaler.controller.scraping.budget import Claim
+from autoscaler.controller.scraping.fetch import ScrapeError
+from autoscaler.runtime.time_slices import Job
+
+MOST_SERIES = 5_000
+LONGEST_LINE = 4096
+# Lines are picked out of this many characters at a time.
+CHUNK = 8192
+# Above what they take in memory, with their rates.
+SERIES_BYTES = 700
+LABEL_BYTES = 160
+
+# A filter: the names of the metrics to keep, or None to keep all.
+Names = frozenset[str] | None
+_CUMULATIVE = ("_total", "_count", "_sum", "_bucket")
+_NOT_PROMETHEUS = "sent something other than Prometheus text"
+
+_QUOTED = r'"(?:[^"\\]++|\\.)*+"'
+_NAME = rf'(?:[^\s"{{}},=#<]++|{_QUOTED})'
+_NUMBER = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|inf(?:inity)?|nan)"
+_ITEM = rf"\s*+({_NAME})\s*+(?:=\s*+({_QUOTED})\s*+)?(?:,|$)"
+# A time and an exemplar may follow the value.
+_SAMPLE = re.compile(
+    rf'\s*+({_NAME})?\s*+(?:\{{((?:[^"}}]++|{_QUOTED})*+)\}})?\s*+({_NUMBER})(?:\s++{_NUMBER})?(?:\s++#.*)?\s*',
+    re.ASCII | re.IGNORECASE,
+)
+_IN_BRACES = re.compile(_ITEM, re.ASCII)
+_TYPE = re.compile(rf"\s*#\s*TYPE\s+({_NAME})\s+(\w+)", re.ASCII)
+_FIRST_SAMPLE = re.compile(r"\n[ \t]*+([^\s#][^\n]*)", re.ASCII)
+_USUAL_START = re.compile(r"(?!\d)[\w:.]++[\s{]|\{\s*+[^\s}]")
+
+
+class Series(NamedTuple):
+    name: str
+    labels: dict[str, str]
+    value: float
+
+
+@dataclass(slots=True)
+class Page:
+    claim: Claim
+    # By a text that is the same whatever the order of the labels.
+    series: dict[str, Series] = field(default_factory=dict)
+    # The names of the metrics that count upwards, and of those among them for which that is a guess.
+    counters: set[str] = field(default_factory=set)
+    untyped: set[str] = field(default_factory=set)
+    # False for other text, such as an app's answer on a wrong path. A filter leaves no line of that to fail on.
+    # A page with no series at all is one of metrics: some libraries send nothing for a metric until it is first used.
+    is_metrics: bool = True
+
+
+async def parse_page(body: bytes, names: Names, claim: Claim, job: Job) -> Page:
+    """Lines that the filter leaves out may be anything."""
+    page, types, samples, has_begun = Page(claim), dict[str, str](), 0, False
+    for chunk in _chunks(body):
+        if not has_begun and (first := _FIRST_SAMPLE.search(chunk)):
+            has_begun = True
+            page.is_metrics = _is_surely_a_sample(first[1])
+        for line in _filter(names).findall(chunk):
+            if len(line) > LONGEST_LINE:
+                raise ScrapeError(f"sent a line longer than {LONGEST_LINE} characters")
+            if line[0] != "#":
+                if (samples := samples + 1) > MOST_SERIES:
+                    raise ScrapeError(f"sent more than {MOST_SERIES} series")
+                _add(page, line, types)
+            elif declared := _TYPE.match(line):
+                types[_unquoted(declared[1])] = declared[2].lower()
+            await job.checkpoint()
+        await job.checkpoint()
+    return page
+
+
+def _is_surely_a_sample(line: str) -> bool:
+    """Stricter than the parser: if a bare number or a date passed, `missing` would stand in for a pod's real work."""
+    return len(line) <= LONGEST_LINE and bool(_USUAL_START.match(line) and _SAMPLE.fullmatch(line))
+
+
+def _chunks(body: bytes) -> Iterator[str]:
+    """Whole lines, each after a line feed. No other character ends a line: a label may hold U+2028."""
+    start = 0
+    while start < len(body):
+        end = body.find(b"\n", start + CHUNK) + 1 or len(body)
+        yield "\n" + body[start:end].decode("utf-8-sig", "replace")
+        start = end
+
+
+@lru_cache(maxsize=1024)
+def _filter(names: Names) -> re.Pattern[str]:
+    """Finds the samples and the TYPE lines of these metrics."""
+    if names is None:
+        return re.compile(r"\n[ \t]*+((?:#[ \t]*+TYPE[ \t]|[^\s#])[^\n]*)", re.ASCII)
+    stems = {stem[:256] for name in names for stem in (name, *map(name.removesuffix, _CUMULATIVE)) if stem}
+    stem = f"(?:{'|'.join(map(re.escape, sorted(stems))) or '(?!)'})"
+    return re.compile(rf'\n[ \t]*+((?:#[ \t]*+TYPE[ \t]++"?|\{{[^\n]{{0,{LONGEST_LINE}}}?"|(?!#)){stem}[^\n]*)')
+
+
+def _add(page: Page, line: str, types: dict[str, str]) -> None:
+    if not (sample := _SAMPLE.fullmatch(line)) or (sample[2] is None and sample.end(1) == sample.start(3)):
+        raise ScrapeError(_NOT_PROMETHEUS)
+    name, labels = _name_and_labels(sample[1] and _unquoted(sample[1]), (sample[2] or "").strip().removeprefix(","))
+    page.claim.grow(SERIES_BYTES + LABEL_BYTES * len(labels) + len(line) * (2 if line.isascii() else 8))
+    kind, (stem, _, suffix) = types.get(name), name.rpartition("_")
+    if kind == "counter":
+        name = f"{name.removesuffix('_total')}_total"
+        page.counters.add(name)
+    elif suffix == "total" and stem and kind in (None, "untyped", "unknown"):
+        page.counters.add(name)
+        # OpenMetrics declares `jobs_total` as the counter `jobs`.
+        if types.get(stem) != "counter":
+            page.untyped.add(name)
+    elif kind is None and suffix in ("count", "sum", "bucket") and types.get(stem) in ("histogram", "summary"):
+        page.counters.add(name)
+    identity = f"{name} {sorted(labels.items())}" if labels else name
+    page.series[identity] = Series(name, labels, float(sample[3]))
+
+
+def _name_and_labels(name: str | None, in_braces: str) -> tuple[str, dict[str, str]]:
+    """A name that needs quotes stands among the labels, with no value."""
+    labels, at = dict[str, str](), 0
+    while at < len(in_braces):
+        item = _IN_BRACES.match(in_braces, at)
+        if item and item[2] and (label := _unquoted(item[1])) not in labels:
+            labels[label] = _unquoted(item[2])
+        elif item and not item[2] and name is None:
+            name = _unquoted(item[1])
+        else:
+            raise ScrapeError(_NOT_PROMETHEUS)
+        at = item.end()
+    if not (name := name or labels.pop("__name__", None)):
+        raise ScrapeError(_NOT_PROMETHEUS)
+    return name, labels
+
+
+def _unquoted(text: str) -> str:
+    if text[0] != '"':
+        return text
+    if "\\" not in text:
+        return text[1:-1]
+    return "\\".join(part.replace("\\n", "\n").replace('\\"', '"') for part in text[1:-1].split("\\\\"))

@@ -1,0 +1,1 @@
+"""What users write: settings, plugins and sources, and the checks of them."""

@@ -1,0 +1,135 @@
+"""Checks one object as it is applied to a cluster, against the profiles, plugins, sources and budgets that it has."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import yaml
+
+from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
+from autoscaler.kube.resources import Json
+from autoscaler.policy.checks.annotations import Reading, is_podtide_class, meant_key
+from autoscaler.policy.checks.drain import drain_warnings
+from autoscaler.policy.checks.files import DEEPEST_NESTING, Place
+from autoscaler.policy.checks.kinds import KindChecker
+from autoscaler.policy.checks.kustomize import Identity
+from autoscaler.policy.checks.search import DEEPEST_EMBEDDING, Search
+from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP
+from autoscaler.policy.settings.document import read_ahead
+from autoscaler.policy.settings.faults import quote, suggestion
+from autoscaler.policy.settings.keys import PODTIDE, POLICY_KEY
+from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
+from autoscaler.policy.settings.signals import NotAllowedError, query_of
+from autoscaler.runtime.time_slices import Job, TimeSlices
+
+# A Service with 300 environment variables has about 1,000.
+MOST_VALUES = 4000
+_TAGS = {str: "str", bool: "bool", int: "int", float: "float", type(None): "null"}
+# Only a node's place in a file has a use for it.
+_NOWHERE: Any = yaml.Mark("", 0, 0, 0, None, 0)
+
+
+class TooLargeError(Exception):
+    pass
+
+
+class ClusterSettings(NamedTuple):
+    namespace: str
+    defaults: Defaults
+    # `pod-autoscaler-class`, for a revision that names no class.
+    default_class: str
+
+
+async def prepare(manifest: Json, namespace: str, slices: TimeSlices) -> Place:
+    """Does the slow parts of `mistakes` a little at a time. Raises TooLargeError."""
+    metadata = manifest.get("metadata") or {}
+    kept: Json = {name: manifest[name] for name in ("apiVersion", "kind", "spec", "data") if name in manifest}
+    kept["metadata"] = {name: metadata[name] for name in ("name", "annotations", "labels") if name in metadata}
+    turn = (namespace, "")
+    async with slices.job(turn) as job:
+        place = Place(await _Converter(job).node(kept), 1)
+    await read_ahead(_annotations(place).get(POLICY_KEY, ""), slices, turn)
+    return place
+
+
+def mistakes(place: Place, cluster: ClusterSettings) -> list[str]:
+    """What `podtide check` would say, and what only the cluster can tell. None for another autoscaler's revision."""
+    kind, annotations = place("kind").text, _annotations(place)
+    # A PodAutoscaler with no class is nobody's.
+    chosen = annotations.get(CLASS_KEY, cluster.default_class if kind != "PodAutoscaler" else "")
+    if kind != "ConfigMap" and not (chosen == CLASS or _mentions_podtide(place)):
+        return []
+    # A tenant is not told of the sources and budgets of other namespaces.
+    defaults = replace(cluster.defaults, sources={}, budgets={})
+    search = Search(KindChecker(defaults))
+    found = [each.text for each in search.problems(place, Reading(rendered=True), Identity(), DEEPEST_EMBEDDING)]
+    found += (text for _, text in drain_warnings(place, (), defaults))
+    if kind != "ConfigMap":
+        found += _misfits(annotations, cluster)
+        if chosen != CLASS and CLASS_KEY not in annotations:
+            found.append(f"{CLASS_KEY} is not set, so podtide will leave it alone; set {CLASS!r}")
+    return list(dict.fromkeys(found))
+
+
+def _holder(place: Place) -> Place:
+    return place("spec", "template") if place("kind").text in ("Service", "Configuration") else place
+
+
+def _annotations(place: Place) -> dict[str, str]:
+    return {name: field.text for name, field in _holder(place)("metadata", "annotations").fields()}
+
+
+def _mentions_podtide(place: Place) -> bool:
+    """In the right place or not, and spelt right or not."""
+    maps = (each("metadata", part) for each in (place, _holder(place)) for part in ("annotations", "labels"))
+    return any(
+        (key := meant_key(name) or name).startswith(PODTIDE) or (key == CLASS_KEY and is_podtide_class(field.text))
+        for each in maps
+        for name, field in each.fields()
+    )
+
+
+def _misfits(annotations: Mapping[str, str], cluster: ClusterSettings) -> Iterator[str]:
+    namespace, defaults = cluster.namespace, cluster.defaults
+    settings = resolve(Subject(annotations), defaults)
+    for name, signal in settings.policy.signals.items():
+        try:
+            query_of(signal, namespace, defaults.sources)
+        except NotAllowedError as refusal:
+            yield f"{POLICY_KEY}: signals.{name}: source {quote(signal.source)} {refusal}"
+    usable = [name for name, each in defaults.budgets.items() if each.is_open_to(namespace)]
+    if (claim := settings.budget) and not claim.has_fault and claim.name not in usable:
+        other = f", or {suggestion(claim.name, usable)}" if usable else ""
+        yield (
+            f"{POLICY_KEY}: budget {quote(claim.name)} is not one that the namespace {namespace} may use, so it gets "
+            f"no new pod; have an operator add it to the ConfigMap {BUDGETS_CONFIG_MAP}{other}"
+        )
+
+
+class _Converter:
+    """From JSON to the YAML nodes that the checks read."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._left = job, MOST_VALUES
+
+    async def node(self, value: object, depth: int = 0) -> yaml.Node:
+        self._left -= 1
+        if self._left < 0 or depth > DEEPEST_NESTING:
+            raise TooLargeError
+        await self._job.checkpoint()
+        if isinstance(value, dict):
+            fields = [(self._key(name), await self.node(each, depth + 1)) for name, each in value.items()]
+            return yaml.MappingNode("tag:yaml.org,2002:map", fields, _NOWHERE)
+        if isinstance(value, list):
+            items = [await self.node(each, depth + 1) for each in value]
+            return yaml.SequenceNode("tag:yaml.org,2002:seq", items, _NOWHERE)
+        return _scalar(value)
+
+    def _key(self, name: str) -> yaml.Node:
+        # This is slow, and remembered.
+        meant_key(name)
+        return _scalar(name)
+
+
+def _scalar(value: object) -> yaml.Node:
+    return yaml.ScalarNode(f"tag:yaml.org,2002:{_TAGS[type(value)]}", "" if value is None else str(value), _NOWHERE)

@@ -1,0 +1,45 @@
+"""Checks what a PodAutoscaler points at."""
+
+from collections.abc import Iterable, Iterator
+
+from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
+from autoscaler.policy.checks.annotations import Reading
+from autoscaler.policy.checks.files import Place, Problem
+from autoscaler.policy.settings.faults import quote
+
+GROUP = "autoscaling.internal.knative.dev"
+
+
+def target_problems(autoscaler: Place, reading: Reading) -> Iterator[Problem]:
+    annotations, target = autoscaler("metadata", "annotations"), autoscaler("spec", "scaleTargetRef")
+    chosen, is_whole = annotations(CLASS_KEY), not (reading.partial or reading.branching)
+    if chosen.node is None and is_whole:
+        yield Problem(annotations.line, f"{CLASS_KEY} is missing; set it to {CLASS!r}")
+    if chosen.node and chosen.text != CLASS and reading.knows(chosen):
+        return
+    if (kind := target("kind")).node and kind.text != "Deployment" and reading.knows(kind):
+        remedy = "podtide scales only Deployments, so set 'Deployment'"
+        yield Problem(kind.line, f"spec.scaleTargetRef.kind is {quote(kind.text)}; {remedy}")
+    if autoscaler("spec").node and is_whole and not target("name").text:
+        yield Problem(target.line, "spec.scaleTargetRef.name is missing; set it to the name of a Deployment")
+    if (protocol := autoscaler("spec", "protocolType")).text not in ("", "http1", "h2c") and reading.knows(protocol):
+        yield Problem(protocol.line, f"spec.protocolType is {quote(protocol.text)}; set 'http1' or 'h2c'")
+
+
+def competitor_warnings(manifest: Place, autoscalers: Iterable[Place]) -> Iterator[Problem]:
+    """For another kind of autoscaler that has the same Deployment as one of these PodAutoscalers."""
+    target = manifest("spec", "scaleTargetRef")
+    if manifest("kind").text not in ("HorizontalPodAutoscaler", "ScaledObject") or target("kind").text not in (
+        "",
+        "Deployment",
+    ):
+        return
+    for each in autoscalers:
+        # An object with no namespace may be applied to any.
+        namespaces = {one("metadata", "namespace").text for one in (manifest, each)} - {""}
+        is_same = len(namespaces) < 2 and target("name").text == each("spec", "scaleTargetRef", "name").text
+        if is_same and each("metadata", "annotations", CLASS_KEY).text == CLASS:
+            text = (
+                f"it competes with PodAutoscaler {each('metadata', 'name').text} for one Deployment's count; keep one"
+            )
+            yield Problem(target.line, text, is_warning=True)

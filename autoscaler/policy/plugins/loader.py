@@ -1,0 +1,122 @@
+"""Loads the plugins that the operator has installed, and reloads them when their files change."""
+
+import asyncio
+import logging
+import math
+import pickle
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from autoscaler.policy.plugins.calls import SourceCall
+from autoscaler.policy.plugins.catalog import Catalog, Plugin, PluginError, built_in_plugins, is_taken
+from autoscaler.policy.plugins.memory import WorkerMemory
+from autoscaler.policy.plugins.pool import Pool
+from autoscaler.policy.plugins.sources import Source, file_sources, installed_sources
+from autoscaler.runtime.time_slices import TimeSlices
+
+log = logging.getLogger(__name__)
+
+POLL_S = 2.0
+POLLS_BETWEEN_RETRIES = 30
+
+
+class PluginLoader:
+    """An async context manager. A file that stops loading keeps its last good version."""
+
+    def __init__(self, folder: Path | None, memory_limit: float = math.inf, slices: TimeSlices | None = None) -> None:
+        self._memory, self._slices = WorkerMemory(memory_limit), slices or TimeSlices()
+        self.catalog: Catalog = built_in_plugins()
+        # By source name: why it did not load, or why one of its plugins is left out.
+        self.faults: dict[str, str] = {}
+        self._folder = folder
+        self._installed = installed_sources()
+        self._tried: dict[str, Source] = {}
+        self._loaded: dict[str, tuple[Pool, list[Plugin]]] = {}
+        self._load_faults: dict[str, str] = {}
+
+    async def __aenter__(self) -> Self:
+        await self._refresh()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.gather(*(pool.close() for pool, _ in self._loaded.values()))
+
+    async def follow(self, on_change: Callable[[], None]) -> None:
+        while True:
+            for _ in range(POLLS_BETWEEN_RETRIES):
+                await asyncio.sleep(POLL_S)
+                before = self.catalog, self.faults
+                await self._refresh()
+                if before != (self.catalog, self.faults):
+                    on_change()
+            # A source may have failed only because the machine was busy.
+            for name in self._load_faults:
+                self._tried[name] = Source("")
+
+    async def _refresh(self) -> None:
+        try:
+            sources = {
+                each.name: each for each in (*self._installed, *(file_sources(self._folder) if self._folder else ()))
+            }
+        except OSError as error:
+            self.faults = {**self.faults, str(self._folder): f"cannot be read: {error.strerror}"}
+            return
+        for name in self._tried.keys() - sources.keys():
+            await self._unload(name)
+        await asyncio.gather(*(self._load(each) for name, each in sources.items() if self._tried.get(name) != each))
+        self._tried = sources
+        catalog, faults = dict(built_in_plugins()), dict(self._load_faults)
+        for name in filter(self._loaded.__contains__, sources):
+            for plugin in self._loaded[name][1]:
+                if is_taken(catalog, plugin):
+                    first = catalog[plugin.key].source
+                    faults[name] = f"has the plugin {plugin.name!r}, and so has {first}; rename the function"
+                else:
+                    catalog[plugin.key] = plugin
+        self.catalog, self.faults = catalog, faults
+
+    async def _load(self, source: Source) -> None:
+        pool = Pool(source, self._memory)
+        try:
+            plugins = await pool.open()
+        except PluginError as error:
+            self._load_faults[source.name] = f"did not load: {error}"
+            return
+        old = self._loaded.get(source.name)
+        remote = partial(self._call, source.name)
+        self._loaded[source.name] = pool, [replace(plugin, remote=remote) for plugin in plugins]
+        self._load_faults.pop(source.name, None)
+        if plugins:
+            log.info("loaded %s from %s", ", ".join(plugin.name for plugin in plugins), source.name)
+        else:
+            # A helper runs in the workers of the files that import it.
+            await pool.close()
+        if old:
+            await old[0].close()
+
+    async def _unload(self, name: str) -> None:
+        self._load_faults.pop(name, None)
+        if old := self._loaded.pop(name, None):
+            await old[0].close()
+
+    async def _call(self, source: str, request: Any, suspect: bool) -> Any:
+        is_read = isinstance(request, SourceCall)
+        request = request if is_read else await self._with_pickled_pods(request)
+        if source not in self._loaded:
+            raise PluginError("is no longer installed")
+        return await self._loaded[source][0].call(
+            request, suspect=suspect, deadline_s=request.timeout_s if is_read else 0
+        )
+
+    async def _with_pickled_pods(self, request: Any) -> object:
+        name, fleet, options, state = request
+        pods = []
+        # Each pod may bring thousands of series.
+        async with self._slices.job((fleet.namespace, fleet.name)) as job:
+            for pod in fleet.pods:
+                await job.checkpoint()
+                pods.append(pickle.dumps(pod))
+        return name, replace(fleet, pods=()), pods, options, state

@@ -1,0 +1,39 @@
+"""A revision's settings in the form that the engine takes."""
+
+from collections.abc import Iterable
+
+from autoscaler.policy.plugins.entry import Entry
+from autoscaler.policy.settings.resolve import Settings
+from decider.engine.config import Config, PolicyEntry
+
+
+def engine_config(
+    settings: Settings, entries: Iterable[Entry], faults: tuple[str, ...] = (), *, reuses_answers: bool = False
+) -> Config:
+    """`entries` are those of the policy that the driver runs, in the order of its `PluginSet`."""
+    policy = settings.policy
+    described = tuple(
+        PolicyEntry(
+            name=entry.plugin.name,
+            kind=entry.plugin.kind,
+            weight=entry.weight,
+            shadow=entry.shadow,
+            follows=entry.plugin.shortcut,
+            uses_shortcut=entry.uses_shortcut,
+            signals=tuple(sorted(entry.signals or ())),
+            remote=entry.plugin.function is None,
+        )
+        for entry in entries
+    )
+    return Config(
+        settings.spec,
+        described,
+        policy.max_hold_s,
+        policy.acts_on_metrics,
+        faults,
+        reuses_answers,
+        policy_unreadable=settings.good_policy is None,
+        tells_apps=policy.drain is not None,
+        paused=settings.paused,
+        pause_unreadable=settings.pause_unreadable,
+    )

@@ -1,0 +1,114 @@
+"""Reads the keys and values of a document, and collects every fault with its line."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from autoscaler.policy.plugins.catalog import Plugin
+from autoscaler.policy.plugins.limits import as_written
+from autoscaler.policy.plugins.options import Option, Plain, convert
+from autoscaler.policy.settings.document import DocumentError, Part, read_document
+from autoscaler.policy.settings.faults import LONGEST_QUOTE, MOST_FAULTS, Fault, bad_value, fold, quote, suggestion
+from autoscaler.policy.settings.values import Parser
+
+T = TypeVar("T")
+
+
+class TooManyFaultsError(Exception):
+    pass
+
+
+def from_text(parse: Parser) -> Callable[[Plain], Any]:
+    return lambda value: parse(value if isinstance(value, str) else "")
+
+
+class FieldReader:
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.faults: list[Fault] = []
+
+    def fields(self, where: str, part: Part, known: Iterable[str]) -> dict[str, Part]:
+        by_fold = {fold(name): name for name in known}
+        if not isinstance(part.value, dict):
+            if part.value is not None:
+                remedy = f"write a map with the keys {', '.join(by_fold.values())}"
+                self.fault(part, f"{where} {bad_value(part.plain(), remedy)}")
+            return {}
+        fields: dict[str, Part] = {}
+        for written, field in part.value.items():
+            name = by_fold.get(fold(written))
+            if name is None:
+                self.fault(
+                    field, f"{where} has the unknown key {quote(written)}; {suggestion(written, by_fold.values())}"
+                )
+            elif fields.setdefault(name, field) is not field:
+                self.fault(field, f"{where} has {name!r} twice; keep one")
+        return fields
+
+    def value(self, where: str, part: Part, parse: Callable[[Plain], Any]) -> Any:
+        """None after a fault."""
+        try:
+            return parse(part.plain())
+        except ValueError as remedy:
+            self.fault(part, f"{where} {bad_value(part.plain(), remedy)}")
+            return None
+
+    def options(self, where: str, part: Part, fields: Mapping[str, Part], plugin: Plugin) -> dict[str, Any]:
+        """A plugin's options, by parameter name."""
+        options = {}
+        for name, option in plugin.options.items():
+            if name in fields:
+                options[option.parameter] = self._option(f"{where} {name}", fields[name], option)
+            elif option.required:
+                self.fault(part, f"{where} lacks {name!r}; set it to {option.wording}")
+        for problem in _equal_options(plugin, options):
+            self.fault(part, f"{where} {problem}")
+        return options
+
+    def fault(self, part: Part, problem: str) -> None:
+        if len(self.faults) == MOST_FAULTS:
+            self.faults.append(Fault(self.key, f"has more than {MOST_FAULTS} faults; mend these to see the others"))
+            raise TooManyFaultsError
+        self.faults.append(Fault(self.key, problem, part.line))
+
+    def _option(self, where: str, part: Part, option: Option) -> Any:
+        value = self.value(where, part, partial(convert, annotation=option.annotation))
+        for item, detail, remedy in option.refusals(value):
+            verb = "has" if isinstance(value, list | dict) else "is"
+            self.fault(part, f"{where} {verb} {_shown(item)}{f' ({detail})' if detail else ''}; {remedy}")
+            return None
+        return value
+
+
+def read_entries(
+    data: Mapping[str, str], last_good: Mapping[str, T], read: Callable[[FieldReader, str, Part], T | None]
+) -> tuple[dict[str, T], list[Fault]]:
+    """For a ConfigMap in which each key names an entry. A bad one keeps its last good form."""
+    entries, faults = dict[str, T](), list[Fault]()
+    for key, text in data.items():
+        name, reader, entry = key.removesuffix(".yaml").removesuffix(".yml"), FieldReader(key), None
+        try:
+            entry = read(reader, name, read_document(text))
+        except DocumentError as error:
+            reader.faults.append(Fault(key, str(error), error.line))
+        except TooManyFaultsError:
+            pass
+        faults += reader.faults
+        if usable := last_good.get(name) if reader.faults else entry:
+            entries[name] = usable
+    return entries, faults
+
+
+def _shown(value: object) -> str:
+    return quote(value) if isinstance(value, str) else as_written(value)[:LONGEST_QUOTE]
+
+
+def _equal_options(plugin: Plugin, given: Mapping[str, Any]) -> Iterator[str]:
+    """A problem for each pair of options that have to differ and do not. Defaults count; unset options do not."""
+    texts = {option.parameter: option.default for option in plugin.options.values()}
+    texts |= {parameter: None if value is None else as_written(value) for parameter, value in given.items()}
+    for name, option in plugin.options.items():
+        for allowed in option.limits:
+            if (other := allowed.differs_from) and (text := texts[other]) and text == texts[option.parameter]:
+                remedy = allowed.remedy or "change one of them"
+                yield f"{other.replace('_', '-')} and {name} are both {quote(text)}; {remedy}"

@@ -1,0 +1,166 @@
+"""Reads a policy document, finding every fault in one pass."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from autoscaler.kube.quantities import parse_quantity
+from autoscaler.kube.removals import DrainHook
+from autoscaler.kube.sizing import GROWTH_WAIT_S, LARGEST_SIZE, Growth, Sizing
+from autoscaler.policy.plugins.catalog import Catalog, Plugin, source_kinds
+from autoscaler.policy.plugins.entry import Entry
+from autoscaler.policy.plugins.options import Plain, convert
+from autoscaler.policy.settings.budget_claims import read_claim
+from autoscaler.policy.settings.document import DocumentError, Part, read_document
+from autoscaler.policy.settings.faults import Fault, bad_value, fold, quote, suggestion
+from autoscaler.policy.settings.fields import FieldReader, TooManyFaultsError, from_text
+from autoscaler.policy.settings.policy import LISTS, Policy, Scrape
+from autoscaler.policy.settings.signals import read_signals
+from autoscaler.policy.settings.values import Parser, duration, number, whole
+from decider.plugins.kinds import Kind
+
+MOST_ENTRIES = 16
+# A quoted metric name may be any text, so only what is plainly a selector, a call or a calculation is refused.
+_EXPRESSION = re.compile(r"[{<>]|\w ?\(|\[\d|[=!]=|\s([-+*/%^]|and|or|unless|offset)\s")
+_NAME_REMEDY = "give the name alone, with any labels in 'labels', or put the query in a signal from a prometheus source"
+
+
+def read_policy(key: str, text: str, base: Policy, catalog: Catalog) -> tuple[Policy, list[Fault]]:
+    """Return `base` changed as the document says. With any fault the policy is incomplete, and must not be used."""
+    try:
+        document = read_document(text)
+    except DocumentError as error:
+        return base, [Fault(key, str(error), error.line)]
+    reader = _Reader(key, catalog)
+    with suppress(TooManyFaultsError):
+        base = reader.policy(document, base)
+    return base, reader.faults
+
+
+def _path(text: str) -> str:
+    if re.fullmatch(r"/[!-~]{0,1023}", text) and "#" not in text:
+        return text
+    raise ValueError("set a path that starts with a slash and has no spaces, such as '/metrics'")
+
+
+def _header(text: str) -> str:
+    if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", text):
+        return text
+    raise ValueError("set a header's name, such as 'X-Rows'")
+
+
+SIZE_KEYS: dict[str, Parser] = {"header": _header, "budget": whole("100000", 1, LARGEST_SIZE)}
+MEMORY_KEYS: dict[str, Parser] = {"base": parse_quantity, "per-unit": parse_quantity, "wait": duration("10s", 1, 3600)}
+
+
+class _Reader(FieldReader):
+    def __init__(self, key: str, catalog: Catalog) -> None:
+        super().__init__(key)
+        self._catalog = catalog
+        self._read: list[tuple[Entry, Part]] = []
+
+    def policy(self, document: Part, base: Policy) -> Policy:
+        changes: dict[str, Any] = {}
+        for name, part in self.fields(
+            "the policy", document, (*LISTS, "scrape", "size", "drain", "max-hold", "signals", "budget")
+        ).items():
+            if name == "scrape":
+                changes["scrape"] = self._scrape(part)
+            elif name == "size":
+                changes["size"] = self._size(part)
+            elif name == "drain":
+                changes["drain"] = self._drain(part)
+            elif name == "signals":
+                changes["signals"] = {**base.signals, **read_signals(self, part, source_kinds(self._catalog))}
+            elif name == "budget":
+                changes["budget"] = read_claim(self, part)
+            elif name == "max-hold":
+                changes["max_hold_s"] = self.value(name, part, from_text(duration("2h", 1)))
+            elif part.value is not None:
+                changes[name] = self._entries(name, part)
+        policy = replace(base, **changes)
+        for entry, part in self._read:
+            for name in sorted((entry.signals or frozenset()) - policy.signals.keys()):
+                remedy = suggestion(name, policy.signals) if policy.signals else "add it under 'signals'"
+                self.fault(
+                    part, f"{entry.plugin.name} reads the signal {quote(name)}, which the policy lacks; {remedy}"
+                )
+        return policy
+
+    def _scrape(self, part: Part) -> Scrape:
+        return Scrape(**self._port_and_path("scrape", part))
+
+    def _drain(self, part: Part) -> DrainHook:
+        given = self._port_and_path("drain", part)
+        if "port" not in given:
+            self.fault(part, "drain lacks 'port'; set one that callers cannot reach, as in {port: 8081, path: /drain}")
+        return DrainHook(**{"port": 0, **given})
+
+    def _port_and_path(self, where: str, part: Part) -> dict[str, Any]:
+        parsers = {"port": from_text(whole("8080", 1, 65535)), "path": from_text(_path)}
+        fields = self.fields(where, part, parsers)
+        return {name: self.value(f"{where}.{name}", field, parsers[name]) for name, field in fields.items()}
+
+    def _size(self, part: Part) -> Sizing:
+        fields = self.fields("size", part, (*SIZE_KEYS, "memory"))
+        values = {
+            name: self.value(f"size.{name}", fields[name], from_text(parse))
+            for name, parse in SIZE_KEYS.items()
+            if name in fields
+        }
+        if memory := fields.get("memory"):
+            fields = self.fields("size.memory", memory, MEMORY_KEYS)
+            given = {
+                name: self.value(f"size.memory.{name}", field, from_text(MEMORY_KEYS[name]))
+                for name, field in fields.items()
+            }
+            for name in sorted({"base", "per-unit"} - given.keys()):
+                self.fault(memory, f"size.memory lacks {name!r}; set a quantity, such as '64Mi'")
+            values["memory"] = Growth(given.get("base", 0), given.get("per-unit", 0), given.get("wait", GROWTH_WAIT_S))
+        return Sizing(**values)
+
+    def _entries(self, name: str, part: Part) -> tuple[Entry, ...]:
+        items = part.value if isinstance(part.value, list) else [part]
+        if len(items) > MOST_ENTRIES:
+            self.fault(part, f"{name} has {len(items)} entries; keep to {MOST_ENTRIES}")
+            return ()
+        entries = (self._entry(f"{name}[{place}]", item, LISTS[name]) for place, item in enumerate(items))
+        return tuple(filter(None, entries))
+
+    def _entry(self, where: str, part: Part, kind: Kind) -> Entry | None:
+        if isinstance(part.value, str):
+            part = Part({"use": part}, part.line)
+        given = part.value if isinstance(part.value, dict) else {}
+        use = next((field for name, field in given.items() if fold(name) == "use"), None)
+        if use is None:
+            self.fault(part, f"{where} {bad_value(part.plain(), f'name its {kind}, as in {{use: NAME}}')}")
+            return None
+        plugin = self._plugin(where, use, kind)
+        if plugin is None:
+            return None
+
+        where = f"{where} ({plugin.name})"
+        own: dict[str, Callable[[Plain], Any]] = {"shadow": partial(convert, annotation=bool)}
+        if kind is Kind.SCORER:
+            own["weight"] = from_text(number("3", 0, 1e6))
+        fields = self.fields(where, part, ("use", *own, *plugin.options))
+        options = self.options(where, part, fields, plugin)
+        settings = {name: self.value(f"{where} {name}", fields[name], own[name]) for name in own if name in fields}
+        self._read.append((entry := Entry(plugin, options, **settings), part))
+        for name in sorted(filter(_EXPRESSION.search, entry.metrics)):
+            self.fault(part, f"{where} reads the metric {quote(name)}, which looks like PromQL; {_NAME_REMEDY}")
+        return entry
+
+    def _plugin(self, where: str, use: Part, kind: Kind) -> Plugin | None:
+        wanted = use.value if isinstance(use.value, str) else ""
+        plugin = next((plugin for name, plugin in self._catalog.items() if fold(name) == fold(wanted)), None)
+        if plugin is None:
+            names = (name for name, plugin in self._catalog.items() if plugin.kind is kind)
+            self.fault(use, f"{where} uses {quote(use.plain())}, which is not installed; {suggestion(wanted, names)}")
+        elif plugin.kind is not kind:
+            self.fault(use, f"{where} uses {plugin.name!r}, which is a {plugin.kind}; move it to {plugin.kind}s")
+            return None
+        return plugin

@@ -1,0 +1,250 @@
+"""Joins a revision's annotations with the cluster's defaults into the settings that it runs on."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from autoscaler.kube.podautoscalers import HEALTH_PATHS_KEY, PAUSED_KEY
+from autoscaler.kube.quantities import format_memory
+from autoscaler.kube.sizing import MIB, Sizing
+from autoscaler.policy.plugins.catalog import Catalog, built_in_plugins
+from autoscaler.policy.plugins.entry import Entry
+from autoscaler.policy.settings.budget_claims import BudgetClaim, find_claim
+from autoscaler.policy.settings.budgets import Budget
+from autoscaler.policy.settings.faults import Fault, bad_value, suggestion
+from autoscaler.policy.settings.keys import (
+    CONFIG_DEFAULTS,
+    KNATIVE,
+    OWN_CONFIG_MAP,
+    POLICY_KEY,
+    PROFILE_KEY,
+    PROGRESS_DEADLINE_KEY,
+    REQUEST_METRICS,
+    Values,
+    has_misspelt_policy_key,
+    read_annotations,
+)
+from autoscaler.policy.settings.policy import Policy
+from autoscaler.policy.settings.policy_reader import read_policy
+from autoscaler.policy.settings.profiles import built_in_profiles
+from autoscaler.policy.settings.sources import SourceEntry
+from decider.counting.spec import Spec
+from decider.plugins.snapshot import Quantity
+
+RPS_UTILIZATION = 0.7
+# Lets the Deployment report its own failure first, with the better reason.
+ACTIVATION_MARGIN_S = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Defaults:
+    """What the operator has set and installed."""
+
+    config: Values = field(default_factory=CONFIG_DEFAULTS.copy)
+    profiles: Mapping[str, Policy] = field(default_factory=built_in_profiles)
+    catalog: Catalog = field(default_factory=built_in_plugins)
+    # What is wrong with the sources of plugins that did not load.
+    broken_sources: tuple[str, ...] = ()
+    # The sources of signals.
+    sources: Mapping[str, SourceEntry] = field(default_factory=dict)
+    budgets: Mapping[str, Budget] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """The parts of a PodAutoscaler that settings depend on."""
+
+    annotations: Mapping[str, str]
+    container_concurrency: int = 0
+    reachable: bool = True
+    from_knative: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    spec: Spec
+    policy: Policy
+    counts_requests: bool
+    values: Values
+    faults: tuple[Fault, ...]
+    # The policy as written, before the `metric` annotation adds to it; None if it has a fault and no earlier form
+    # to fall back on.
+    good_policy: Policy | None
+    # Unlike `policy.budget`, it holds whatever else in the policy has a fault.
+    budget: BudgetClaim | None = None
+
+    @property
+    def protects_pods(self) -> bool:
+        """Whether the webhook puts off the removal of its pods."""
+        return self.good_policy is None or bool(self.policy.acting.guards or self.policy.drain)
+
+    @property
+    def paused(self) -> bool:
+        return bool(self.values.get(PAUSED_KEY))
+
+    @property
+    def pause_unreadable(self) -> bool:
+        """Whether an annotation that looks meant to pause has a fault, in its value or its key."""
+        return any(fault.key.lower().rpartition("/")[2].startswith("paus") for fault in self.faults)
+
+
+def resolve(subject: Subject, defaults: Defaults, last_good: Settings | None = None) -> Settings:
+    """Never fails. A bad setting is listed in `faults`, and keeps its last good value or its default."""
+    values, faults = read_annotations(subject.annotations, last_good.values if last_good else {})
+    faults += _drop_conflicts(values, subject, defaults.config, last_good.values if last_good else {})
+    good_policy, base = _policy(values, defaults, last_good, faults, has_misspelt_policy_key(subject.annotations))
+    policy, metric = good_policy or base, values.get(KNATIVE + "metric", "concurrency")
+    for_requests = values
+    if metric not in REQUEST_METRICS:
+        # The `target` annotation then applies to that metric, and requests use the default target.
+        for_requests = {key: value for key, value in values.items() if key != KNATIVE + "target"}
+        added = _entry_for(metric, values.get(KNATIVE + "target"), defaults.catalog)
+        policy = replace(policy, recommenders=(*policy.recommenders, added))
+    policy = _sized(policy, defaults.config["memory-ceiling"], faults)
+    spec = policy.applied_to(_spec(for_requests, subject, defaults.config))
+    budget = policy.budget
+    if has_misspelt_policy_key(subject.annotations) or any(fault.key in (POLICY_KEY, PROFILE_KEY) for fault in faults):
+        budget = _budget_despite_faults(subject.annotations, defaults, last_good.budget if last_good else None)
+    return Settings(spec, policy, metric == "rps", values, tuple(faults), good_policy, budget)
+
+
+def named_budget(annotations: Mapping[str, str], defaults: Defaults) -> BudgetClaim | None:
+    """Quick enough for every controller to do for every revision, since it reads nothing else of the policy."""
+    profile = defaults.profiles.get(annotations.get(PROFILE_KEY, "").strip())
+    return find_claim(annotations.get(POLICY_KEY, "")) or (profile.budget if profile else None)
+
+
+def _budget_despite_faults(
+    annotations: Mapping[str, str], defaults: Defaults, last_good: BudgetClaim | None
+) -> BudgetClaim | None:
+    claim = named_budget(annotations, defaults)
+    if claim is None and has_misspelt_policy_key(annotations):
+        claim = next(filter(None, map(find_claim, annotations.values())), None)
+    return last_good or claim if claim is None or claim.has_fault else claim
+
+
+def _entry_for(metric: str, target: float | None, catalog: Catalog) -> Entry:
+    """The recommender for the `metric` annotation. As in the HPA class, CPU is a percentage and memory is in MiB."""
+    if metric == "cpu":
+        return Entry(catalog["cpu"], {"target": Quantity(target / 100, share=True)} if target else {})
+    if metric == "memory":
+        return Entry(catalog["memory"], {"target": Quantity(max(target or 0, 1) * MIB)})
+    return Entry(catalog["gauge"], {"metric": metric, "target": target})
+
+
+def _sized(policy: Policy, ceiling: float, faults: list[Fault]) -> Policy:
+    if policy.size is None:
+        return replace(policy, size=Sizing()) if "work" in policy.acting.reads else policy
+    if (growth := policy.size.memory) is None:
+        return policy
+    if growth.base < ceiling:
+        return replace(policy, size=replace(policy.size, memory=replace(growth, ceiling=ceiling)))
+    remedy = f"have an operator set memory-ceiling above that in the ConfigMap {OWN_CONFIG_MAP}"
+    faults.append(
+        Fault(
+            POLICY_KEY,
+            (
+                f"size.memory.base is {format_memory(growth.base)}, "
+                f"and pods may not grow past {format_memory(ceiling)}; {remedy}"
+            ),
+        )
+    )
+    return replace(policy, size=replace(policy.size, memory=None))
+
+
+def _policy(
+    values: Values, defaults: Defaults, last_good: Settings | None, faults: list[Fault], misspelt: bool
+) -> tuple[Policy | None, Policy]:
+    """Return the policy, or its last readable version, or None; and the policy to use in case of None."""
+    name, found = values.get(PROFILE_KEY) or "default", []
+    base = defaults.profiles.get(name)
+    if base is None:
+        found.append(
+            Fault(PROFILE_KEY, bad_value(name, f"there is no such profile; {suggestion(name, defaults.profiles)}"))
+        )
+        base = defaults.profiles["default"]
+    policy, in_policy = base, list[Fault]()
+    if POLICY_KEY in values:
+        policy, in_policy = read_policy(POLICY_KEY, values[POLICY_KEY], base, defaults.catalog)
+    faults += found + in_policy
+    if found or in_policy or misspelt:
+        earlier = last_good.good_policy if last_good else None
+        # A revision that had named no policy has nothing to fall back on: its first one may be there to add a guard.
+        return None if earlier == defaults.profiles["default"] else earlier, base if in_policy else policy
+    return policy, policy
+
+
+def _drop_conflicts(values: Values, subject: Subject, config: Values, last_good: Values) -> list[Fault]:
+    """Take out, one by one, the values that contradict another, trying each one's last good value first."""
+    faults: dict[str, Fault] = {}
+    while conflict := _conflict(values, subject, config):
+        key, remedy = KNATIVE + conflict[0], conflict[1]
+        refused = values.pop(key)
+        if key not in faults:
+            faults[key] = Fault(key, bad_value(str(refused), remedy))
+            if key in last_good:
+                values[key] = last_good[key]
+    return list(faults.values())
+
+
+def _conflict(values: Values, subject: Subject, config: Values) -> tuple[str, str] | None:
+    least, most, initial, activation = (
+        values.get(f"{KNATIVE}{name}-scale") for name in ("min", "max", "initial", "activation")
+    )
+    if values.get(KNATIVE + "metric", "rps") not in (*REQUEST_METRICS, "cpu") and KNATIVE + "target" not in values:
+        return "metric", f"this metric has no default target, so set {KNATIVE}target too"
+    limit = config["max-scale-limit"]
+    if limit and most is not None and not 1 <= most <= limit:
+        return "max-scale", f"set it from 1 to the cluster's max-scale-limit, {limit}"
+    if most and least and least > most:
+        return "min-scale", f"set it no higher than max-scale, {most}"
+    if activation and most and activation > most:
+        return "activation-scale", f"set it no higher than max-scale, {most}"
+    if activation and least and activation < least:
+        return "activation-scale", f"set it no lower than min-scale, {least}"
+    if initial == 0 and subject.from_knative and not config["allow-zero-initial-scale"]:
+        return "initial-scale", "set 1 or more, or set allow-zero-initial-scale in config-autoscaler"
+    return None
+
+
+def _spec(values: Values, subject: Subject, config: Values) -> Spec:
+    def setting(name: str) -> Any:
+        return values.get(KNATIVE + name, config.get(name))
+
+    limit = subject.container_concurrency
+    slots = limit or config["container-concurrency-target-default"]
+    if setting("metric") == "rps":
+        total, utilization = setting("target") or config["requests-per-second-target-default"], RPS_UTILIZATION
+    else:
+        total = slots = min(setting("target") or slots, limit or math.inf)
+        share = config["container-concurrency-target-percentage"]
+        utilization = share / 100 if share > 1 else share
+    if share := setting("target-utilization-percentage"):
+        utilization = share / 100
+    window_s = int(setting("window") or config["stable-window"])
+    # Only the activator can measure load without a queue-proxy, or tell health checks from load.
+    may_bypass_activator = subject.from_knative and not values.get(HEALTH_PATHS_KEY)
+    return Spec(
+        target=max(0.01, total * utilization),
+        total=total,
+        slots=slots,
+        stable_window_s=window_s,
+        panic_window_s=max(1, math.floor(window_s * setting("panic-window-percentage") / 100 + 0.5)),
+        weighted=bool(setting("metric-aggregation-algorithm")),
+        panic_threshold=setting("panic-threshold-percentage") / 100,
+        max_scale_up_rate=config["max-scale-up-rate"],
+        max_scale_down_rate=config["max-scale-down-rate"],
+        activation_scale=setting("activation-scale") or 0,
+        scale_down_delay_s=setting("scale-down-delay"),
+        target_burst_capacity=setting("target-burst-capacity") if may_bypass_activator else -1,
+        min_scale=setting("min-scale"),
+        max_scale=setting("max-scale") or config["max-scale-limit"] or math.inf,
+        # Without Knative the Deployment's own count is the initial scale, unless an annotation gives one.
+        initial_scale=setting("initial-scale") if subject.from_knative else values.get(KNATIVE + "initial-scale", 0),
+        scale_to_zero=config["enable-scale-to-zero"],
+        grace_s=config["scale-to-zero-grace-period"],
+        retention_s=setting("scale-to-zero-pod-retention-period"),
+        activation_timeout_s=(values.get(PROGRESS_DEADLINE_KEY) or config["progress-deadline"]) + ACTIVATION_MARGIN_S,
+        reachable=subject.reachable,
+    )

@@ -1,0 +1,134 @@
+"""The operator's ConfigMap of sources. No fault quotes a URL or a setting, since it may hold a credential."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from autoscaler.policy.plugins.catalog import BUILT_IN, Catalog, Plugin, source_kinds
+from autoscaler.policy.plugins.options import Plain, convert
+from autoscaler.policy.settings.document import Part
+from autoscaler.policy.settings.faults import Fault, fold, quote, suggestion
+from autoscaler.policy.settings.fields import FieldReader, from_text, read_entries
+from autoscaler.policy.settings.namespaces import NO_NAMESPACES, matches, parse_namespaces
+from autoscaler.policy.settings.values import duration
+
+SOURCES_CONFIG_MAP = "podtide-sources"
+DEFAULT_INTERVAL_S = 1.0
+# Redis answers many reads in one round trip, and the other two follow data that is seconds old anyway.
+INTERVALS_S = {"redis": 0.5, "prometheus": 2.0, "external-metrics": 2.0}
+DEFAULT_TIMEOUT_S = 2.0
+_SCHEMES = {"http": ("http", "https"), "prometheus": ("http", "https"), "redis": ("redis", "rediss")}
+_COMMON_KEYS = ("kind", "namespaces", "interval", "timeout")
+# By built-in kind; a plugin's kind takes `_PLUGIN_KEYS`.
+_OWN_KEYS = {
+    "http": ("url", "secret"),
+    "redis": ("url", "secret", "keys"),
+    "prometheus": ("url", "secret", "queries"),
+    "external-metrics": (),
+}
+_PLUGIN_KEYS = ("url", "secret", "settings")
+
+
+@dataclass(frozen=True, slots=True)
+class SourceEntry:
+    name: str
+    kind: Plugin
+    namespaces: list[str]
+    interval: float
+    timeout: float = DEFAULT_TIMEOUT_S
+    url: str = field(default="", repr=False)
+    secret: str = ""
+    settings: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # None allows any.
+    keys: list[str] | None = None
+    queries: Mapping[str, str] | None = None
+
+    def is_open_to(self, namespace: str) -> bool:
+        return matches(namespace, self.namespaces)
+
+
+def read_sources(
+    data: Mapping[str, str], last_good: Mapping[str, SourceEntry], catalog: Catalog
+) -> tuple[dict[str, SourceEntry], list[Fault]]:
+    return read_entries(data, last_good, partial(_entry, kinds=source_kinds(catalog)))
+
+
+def _entry(reader: FieldReader, name: str, document: Part, kinds: Catalog) -> SourceEntry | None:
+    given = document.value if isinstance(document.value, dict) else {}
+    written = next((part for key, part in given.items() if fold(key) == "kind"), None)
+    if written is None or not isinstance(written.value, str):
+        reader.fault(document, "lacks 'kind'; write a map such as {kind: redis, url: URL, namespaces: [shop]}")
+        return None
+    kind = next((kind for each, kind in kinds.items() if fold(each) == fold(written.value)), None)
+    if kind is None:
+        reader.fault(
+            written, f"kind is {quote(written.value)}, which is not installed; {suggestion(written.value, kinds)}"
+        )
+        return None
+
+    built_in = kind.name if kind.source == BUILT_IN else ""
+    # A URL with a comma, and no quotes around it, falls apart into a value and a key.
+    if stray := next((part for key, part in given.items() if not re.fullmatch(r"[\w -]+", key)), None):
+        reader.fault(stray, "has a key that is no name; put the url in quotes")
+        return None
+    fields = reader.fields(
+        f"a source of kind {kind.name}", document, (*_COMMON_KEYS, *_OWN_KEYS.get(built_in, _PLUGIN_KEYS))
+    )
+    values: dict[str, Any] = {"interval": INTERVALS_S.get(built_in, DEFAULT_INTERVAL_S), "namespaces": []}
+    for key, part in fields.items():
+        if key in ("url", "settings", "secret"):
+            values[key] = _unquoted_value(reader, key, part, built_in)
+        elif key != "kind":
+            values[key] = reader.value(key, part, _PARSERS[key])
+    if "namespaces" not in fields:
+        reader.fault(document, NO_NAMESPACES)
+    if built_in in _SCHEMES and "url" not in fields:
+        reader.fault(document, f"lacks 'url'; set one that starts with {_SCHEMES[built_in][0]}://")
+    return SourceEntry(name, kind, **values)
+
+
+def _unquoted_value(reader: FieldReader, key: str, part: Part, built_in: str) -> Any:
+    try:
+        if key == "settings":
+            return convert(part.plain(), dict[str, str])
+        text = convert(part.plain(), str).strip()
+        return _secret_name(text) if key == "secret" else _url(text, _SCHEMES.get(built_in))
+    except ValueError as remedy:
+        reader.fault(part, f"{key} cannot be used; {remedy}")
+        return None
+
+
+def _secret_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", text):
+        raise ValueError("set the name of a Secret in podtide's own namespace")
+    return text
+
+
+def _url(text: str, schemes: tuple[str, ...] | None) -> str:
+    if schemes is None:
+        return text
+    parts = None
+    with suppress(ValueError):
+        parts = url if (url := urlsplit(text)).hostname and url.port != 0 and url.scheme in schemes else None
+    if "@" in text.partition("?")[0] or (parts and "password" in dict(parse_qsl(parts.query))):
+        raise ValueError(
+            "move the user and the password to a Secret, as username and password, and name it in 'secret'"
+        )
+    if parts is None or re.search(r"\s", text):
+        raise ValueError(f"set {' or '.join(f'{scheme}://HOST:PORT' for scheme in schemes)}, with a path if needed")
+    if schemes[0] == "redis" and (parts.query or not re.fullmatch(r"(/[0-9]{0,9})?", parts.path)):
+        raise ValueError("put only a database's number after the port, as in redis://HOST:6379/0")
+    return f"{parts.scheme}:{text.partition(':')[2]}"
+
+
+_PARSERS: dict[str, Callable[[Plain], Any]] = {
+    "namespaces": parse_namespaces,
+    "interval": from_text(duration("5s", 0.1, 3600)),
+    "timeout": from_text(duration("2s", 0.1, 30)),
+    "keys": partial(convert, annotation=list[str]),
+    "queries": partial(convert, annotation=dict[str, str]),
+}

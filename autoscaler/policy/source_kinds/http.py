@@ -1,0 +1,66 @@
+"""A number in the JSON at a URL."""
+
+import asyncio
+import re
+from time import monotonic
+from typing import Any
+
+import msgspec
+
+from autoscaler.policy.source_kinds import web
+from podtide import Source, SourceError, source
+
+MOST_BYTES = 2**20
+# A later read makes its own request, or reads that overlap could keep one that hangs alive for ever.
+SHARED_FOR_S = 0.05
+
+
+@source
+async def http(source: Source, *, field: str) -> float | None:
+    """A number in the JSON at the source's URL. `field` is a dotted path, such as queues.0.ready."""
+    if "page" not in source.clients or not source.clients["page"].is_new:
+        source.clients["page"] = _Page(source)
+    value = await source.clients["page"].wait()
+    for step in re.findall(r"(?:\\.|[^.\\])+", field):
+        if isinstance(value, list) and step.isdecimal():
+            value = value[int(step)] if int(step) < len(value) else None
+        else:
+            value = value.get(re.sub(r"\\(.)", r"\1", step)) if isinstance(value, dict) else None
+    try:
+        return None if value is None else float(value)
+    except (TypeError, ValueError, OverflowError):
+        # The value is not shown, since a tenant is granted only the page's numbers.
+        raise SourceError(f"has no number at {field}") from None
+
+
+class _Page:
+    """One request, shared by all fields that are wanted at the same time. It ends when none waits for it."""
+
+    def __init__(self, source: Source) -> None:
+        self._task, self._waiting, self._began_at = asyncio.create_task(_fetch(source)), 0, monotonic()
+
+    @property
+    def is_new(self) -> bool:
+        return not self._task.done() and monotonic() - self._began_at < SHARED_FOR_S
+
+    async def wait(self) -> Any:
+        self._waiting += 1
+        try:
+            return await asyncio.shield(self._task)
+        finally:
+            self._waiting -= 1
+            if not self._waiting:
+                self.close()
+
+    def close(self) -> None:
+        self._task.cancel()
+
+
+async def _fetch(source: Source) -> Any:
+    reply = await web.request(source, source.url, MOST_BYTES)
+    if reply.status != 200:
+        raise web.refusal(reply.status)
+    try:
+        return msgspec.json.decode(reply.body)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        raise SourceError("sent something other than JSON") from None

@@ -1,0 +1,1 @@
+"""What any podtide process needs: a clock, time slices, logging, limits and certificates."""

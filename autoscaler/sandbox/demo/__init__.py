@@ -1,0 +1,1 @@
+"""`podtide demo`: scales an app from zero and back in a sandbox, and checks each step."""

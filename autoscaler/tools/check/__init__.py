@@ -1,0 +1,1 @@
+"""`podtide check`: finds the faults in files and folders of manifests, offline."""

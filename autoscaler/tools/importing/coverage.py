@@ -1,0 +1,34 @@
+"""Tells a gap from idle time. A Service at zero has no series, so others must show that Prometheus was at work."""
+
+from collections.abc import Container, Iterable
+
+import numpy as np
+
+from autoscaler.tools.importing import knative
+from autoscaler.tools.importing.prometheus import Series
+from autoscaler.tools.importing.steps import Steps
+from decider.load.columns import Array
+
+NO_UP = (
+    "This Prometheus has no `up` series, so a time with no request metrics at all is taken for a gap. "
+    "If it missed nothing, pass --up-query 'vector(1)'."
+)
+
+
+def up_query(names: Container[str], step_s: int) -> str | None:
+    """Has a value at each step in which something was collected."""
+    # Where metrics are pushed, there is no `up`.
+    pushed = ("target_info", *(each.name for group in (*knative.COUNTS, knative.ACTIVATOR_COUNTS) for each in group))
+    found = ["up"] if "up" in names else [name for name in dict.fromkeys(pushed) if name in names]
+    return " or ".join(f"count(last_over_time({name}[{step_s}s]))" for name in found) or None
+
+
+def covered_steps(steps: Steps, up: Iterable[Series], sampled: Array) -> Array:
+    covered = sampled.copy()
+    for series in up:
+        covered[series.steps[(series.values > 0) & (series.steps >= 0)]] = True
+    return steps.without_short_holes(covered)
+
+
+def first_step(sampled: Array) -> int:
+    return int(np.argmax(sampled))

@@ -1,0 +1,59 @@
+"""What must be true before podtide is removed from a cluster."""
+
+from collections.abc import Callable
+
+from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.owned import OWNED_LABEL
+from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
+from autoscaler.kube.removals import DETACHED_KEY
+from autoscaler.kube.resources import CONFIG_MAPS, POD_AUTOSCALERS, PODS, SERVICES, Json, Resource, key_of
+from autoscaler.tools.install.registration import REGISTRATION
+
+MOST_NAMED = 50
+PAGE_SIZE = 100
+
+
+class InUseError(Exception):
+    """The message has the remedy."""
+
+
+async def prepare(api: Api, knative_namespace: str | None) -> None:
+    """Removes the webhook's registration, if nothing needs podtide. Raises InUseError."""
+    if knative_namespace:
+        config = await api.find(CONFIG_MAPS.path(knative_namespace, "config-autoscaler")) or {}
+        if config.get("data", {}).get("pod-autoscaler-class", "").strip() == CLASS:
+            raise InUseError(f"config-autoscaler still has pod-autoscaler-class: {CLASS}. Remove the key.")
+
+    def needs_podtide(autoscaler: Json) -> bool:
+        # Without Knative the CRD may go too, and would take PodAutoscalers of every class with it.
+        return not knative_namespace or autoscaler["metadata"].get("annotations", {}).get(CLASS_KEY) == CLASS
+
+    if names := await _names(api, POD_AUTOSCALERS, keep=needs_podtide):
+        raise InUseError(f"These PodAutoscalers still need podtide. Move or delete them first:\n{names}")
+    if names := await _names(api, SERVICES, OWNED_LABEL):
+        raise InUseError(f"These Services are not yet handed over or deleted. Try again in a moment:\n{names}")
+    # First, so that no more pods are detached.
+    await api.delete(REGISTRATION)
+    if names := await _names(api, PODS, DETACHED_KEY):
+        raise InUseError(
+            f"These pods are detached, and podtide deletes each once it has no work. Try again then:\n{names}\n"
+            "The webhook is no longer registered. To keep podtide after all, deploy it again."
+        )
+
+
+async def _names(api: Api, resource: Resource, label: str = "", keep: Callable[[Json], bool] = bool) -> str:
+    """One on each line."""
+    names: list[str] = []
+    params = {"labelSelector": label, "limit": str(PAGE_SIZE)}
+    while True:
+        try:
+            page = await api.list_page(resource.path(), params)
+        except ApiError as error:
+            # The CRD is gone already.
+            if error.status == 404:
+                return ""
+            raise
+        names += (str(key_of(each)) for each in page.items if keep(each))
+        params["continue"] = page.metadata.get("continue", "")
+        if not params["continue"] or len(names) > MOST_NAMED:
+            return "\n".join(names[:MOST_NAMED] + ["and more"] * (len(names) > MOST_NAMED))

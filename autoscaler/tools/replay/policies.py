@@ -1,0 +1,82 @@
+"""A policy to replay, by a profile's name or from a file, read by the controller's own parser."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from autoscaler.kube.podautoscalers import PAUSED_KEY
+from autoscaler.policy.plugins.catalog import Catalog, built_in_plugins, is_taken
+from autoscaler.policy.plugins.entry import Entry
+from autoscaler.policy.plugins.sources import file_sources, installed_sources, load, load_failure
+from autoscaler.policy.settings.keys import CONFIG_DEFAULTS, KNATIVE, POLICY_KEY, PROFILE_KEY, Values
+from autoscaler.policy.settings.policy import LISTS
+from autoscaler.policy.settings.profiles import read_profiles
+from autoscaler.policy.settings.resolve import Defaults, Settings, Subject, resolve
+from autoscaler.tools.replay.revision import ReplayError
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Plain data, so that it can be sent to another process."""
+
+    name: str
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    concurrency: int = 0
+    plugins: Path | None = None
+    # Parsed values for config-autoscaler.
+    config: Values = field(default_factory=dict)
+    # The data of podtide-profiles.
+    profiles: Mapping[str, str] = field(default_factory=dict)
+
+    def settings(self) -> Settings:
+        """Entries that read what a trace does not have are left out."""
+        settings = self._resolved()
+        kept = {
+            name: tuple(entry for entry in getattr(settings.policy, name) if not entry.needs_cluster) for name in LISTS
+        }
+        return replace(settings, policy=replace(settings.policy, **kept))  # type: ignore[arg-type]
+
+    def left_out(self) -> list[Entry]:
+        return [entry for entry in self._resolved().policy.entries if entry.needs_cluster]
+
+    def _resolved(self) -> Settings:
+        catalog = load_catalog(self.plugins)
+        defaults = Defaults(CONFIG_DEFAULTS | self.config, read_profiles(self.profiles, {}, catalog)[0], catalog)
+        settings = resolve(Subject(self.annotations, self.concurrency), defaults)
+        if settings.faults:
+            faults = (replace(each, key=self.name) if each.key == POLICY_KEY else each for each in settings.faults)
+            raise ReplayError("\n".join(map(str, faults)))
+        if settings.paused:
+            raise ReplayError(f"{PAUSED_KEY} is true, which leaves no decision to replay; remove it")
+        return settings
+
+
+def full_keys(annotations: Mapping[str, str]) -> dict[str, str]:
+    """Annotations with no prefix are Knative's."""
+    return {key if "/" in key else KNATIVE + key: value for key, value in annotations.items()}
+
+
+def names_a_policy(annotations: Mapping[str, str]) -> bool:
+    return PROFILE_KEY in annotations or POLICY_KEY in annotations
+
+
+def policy_name(annotations: Mapping[str, str]) -> str:
+    return "policy" if POLICY_KEY in annotations else annotations.get(PROFILE_KEY, "default").strip()
+
+
+def stock(like: Recipe, annotations: Mapping[str, str] | None = None) -> Recipe:
+    """Knative's own autoscaler."""
+    return replace(like, name="kpa", annotations={**(annotations or {}), PROFILE_KEY: "kpa"})
+
+
+@cache
+def load_catalog(folder: Path | None) -> Catalog:
+    """Plugins run in this process: there is no other tenant to protect, and they are called millions of times."""
+    plugins = dict(built_in_plugins())
+    for source in (*installed_sources(), *(file_sources(folder) if folder else ())):
+        try:
+            plugins |= {plugin.key: plugin for plugin in load(source) if not is_taken(plugins, plugin)}
+        except Exception as error:
+            raise ReplayError(f"{source.name} did not load: {load_failure(source, error)}") from error
+    return plugins

@@ -1,0 +1,129 @@
+"""A replay as one HTML page that needs nothing else."""
+
+import io
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from html import escape
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import StrMethodFormatter
+
+from autoscaler.kube.durations import format_duration
+from autoscaler.tools.replay.page import Cell, assumptions, document, items, table, text
+from autoscaler.tools.replay.scenario import CHART_POINTS, Scenario
+from autoscaler.tools.replay.summary import COLUMNS, TITLES, Outcome, function_rows
+from autoscaler.tools.traces.trace import Trace
+from decider.plugins.answers import one_line
+
+# Told apart with any kind of colour blindness.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000")
+DASHES = ("-", "--", "-", ":", "-.")
+UNITS = (("Days", 86_400), ("Hours", 3600), ("Minutes", 60))
+MARKERS = "osD^v"
+
+
+def page(
+    name: str,
+    trace: Trace,
+    scenario: Scenario,
+    concurrency: int,
+    annotations: Mapping[str, str],
+    outcomes: Sequence[Outcome],
+) -> str:
+    facts = [
+        assumptions(scenario),
+        f"concurrency {concurrency or 'unlimited'}",
+        f"warm-up {format_duration(scenario.warm_up_s)}",
+        *(f"{key}={value}" for key, value in annotations.items()),
+    ]
+    settings: Any = {
+        "svg.fonttype": "none",
+        "svg.hashsalt": "podtide",
+        "text.parse_math": False,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+    }
+    with matplotlib.rc_context(settings):
+        costs, timeline = _svg(_costs(outcomes)), _svg(_timeline(trace, scenario, outcomes))
+    functions = ""
+    if len(trace.functions) > 1:
+        rows = [[text(function), *_cells(each)] for function, each in function_rows(outcomes)]
+        functions = f"<h2>Each function</h2>{table(('Function', 'Policy', *TITLES), rows)}"
+    body = f"""<h1>Replay of {escape(name)}</h1>
+<p>The pods are modelled; the decisions are podtide's own. It assumes: {escape("; ".join(facts))}.</p>
+{table(("Policy", *TITLES), list(map(_cells, outcomes)), sorts=False)}
+<h2>Cost against cold starts</h2><p>Nearer the bottom left is better.</p>{costs}
+<h2>Over time</h2><p>Means, for all functions together. A shaded warm-up is left out of the figures.</p>{timeline}
+{functions}<h2>How the trace was read</h2>{items(trace.reading)}"""
+    return document(f"Replay of {name}", body)
+
+
+def _cells(outcome: Outcome) -> list[Cell]:
+    figures, (policy, *shown) = outcome.figures(), outcome.cells()
+    return [text(policy), *(Cell(words, figures[name]) for words, name in zip(shown, COLUMNS, strict=True))]
+
+
+def _costs(outcomes: Sequence[Outcome]) -> Figure:
+    figure = Figure((9, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for number, each in enumerate(outcomes):
+        look: Any = {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
+        axes.plot(
+            each.total.cold_starts,
+            each.total.pod_seconds / 3600,
+            **look,
+            linestyle="",
+            markersize=11,
+            fillstyle="none",
+            markeredgewidth=2,
+            clip_on=False,
+        )
+    axes.set(xlabel="Cold starts", ylabel="Pod-hours")
+    axes.set_xlim(0, 1.08 * max(1, *(each.total.cold_starts for each in outcomes)))
+    axes.set_ylim(0, 1.15 * max(1, *(each.total.pod_seconds for each in outcomes)) / 3600)
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    _finish(figure, [axes], axes, outcomes)
+    return figure
+
+
+def _timeline(trace: Trace, scenario: Scenario, outcomes: Sequence[Outcome]) -> Figure:
+    figure = Figure((9, 6.5), layout="constrained")
+    load, pods, waits = figure.subplots(3, sharex=True)
+    unit, unit_s = next((pair for pair in UNITS if trace.span_s >= 3 * pair[1]), ("Seconds", 1))
+    step_s = max(trace.span_s, 1) / CHART_POINTS
+    times = (np.arange(CHART_POINTS) + 0.5) * step_s / unit_s
+    load.fill_between(times, outcomes[0].total.load_chart / step_s, color="#888", linewidth=0)
+    for number, each in enumerate(outcomes):
+        for axes, seconds in ((pods, each.total.pods_chart), (waits, each.total.wait_chart)):
+            axes.plot(
+                times,
+                seconds / step_s,
+                color=COLOURS[number % len(COLOURS)],
+                linestyle=DASHES[number % len(DASHES)],
+                linewidth=1.2,
+            )
+    for axes, label in ((load, "Load (requests at once)"), (pods, "Pods"), (waits, "Requests waiting")):
+        axes.set(ylabel=label, ylim=(0, None), xlim=(0, CHART_POINTS * step_s / unit_s))
+        axes.axvspan(0, scenario.warm_up_s / unit_s, color="#000", alpha=0.07, linewidth=0)
+    since = f" since {datetime.fromtimestamp(trace.origin, UTC):%Y-%m-%d %H:%M} UTC" if trace.origin > 10**8 else ""
+    waits.set_xlabel(unit + since)
+    _finish(figure, [load, pods, waits], pods, outcomes)
+    return figure
+
+
+def _finish(figure: Figure, every: list[Axes], labelled: Axes, outcomes: Sequence[Outcome]) -> None:
+    for axes in every:
+        axes.grid(alpha=0.25)
+    names = [one_line(each.policy)[-40:] for each in outcomes]
+    figure.legend(labelled.lines, names, loc="outside upper center", ncols=min(len(names), 4), frameon=False)
+    figure.align_ylabels()
+
+
+def _svg(figure: Figure) -> str:
+    drawn = io.StringIO()
+    figure.savefig(drawn, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return drawn.getvalue()[drawn.getvalue().index("<svg") :]

@@ -1,0 +1,204 @@
+"""Replay's driver of the engine: one function under one policy."""
+
+import math
+
+from autoscaler.policy.plugins.instance import PluginSet
+from autoscaler.policy.settings.engine_config import engine_config
+from autoscaler.policy.settings.resolve import Settings
+from autoscaler.tools.replay.counted import Counted
+from autoscaler.tools.replay.pods import ModelDeployment
+from autoscaler.tools.replay.scenario import Scenario, Tally
+from autoscaler.tools.replay.traffic import Steps, Traffic, Watch, next_tick
+from autoscaler.tools.traces.trace import Function, Trace
+from decider.counting.averages import TICK_S, Averages, tick_after
+from decider.counting.lifecycle import INACTIVE, Lifecycle
+from decider.engine.adoption import NO_TIMERS, adopt
+from decider.engine.observation import Answer, Observation
+from decider.engine.questions import Question
+from decider.engine.result import Result
+from decider.engine.step import decide
+from decider.load.columns import Array
+from decider.load.latency_log import LatencyLog
+from decider.load.table import LoadTable
+from decider.plugins.latency import NO_LATENCY
+from decider.plugins.snapshot import Fleet, Pod
+from decider.value import replace
+
+LONG_AGO = -1e9
+
+
+class ReplayError(Exception):
+    """A policy cannot be replayed."""
+
+
+class Revision:
+    def __init__(
+        self,
+        function: Function,
+        table: LoadTable,
+        settings: Settings,
+        traffic: Traffic,
+        scenario: Scenario,
+        trace: Trace,
+    ) -> None:
+        policy, spec = settings.policy, settings.spec
+        # A trace has none.
+        self._signals = dict.fromkeys(policy.signals)
+        self._latency = LatencyLog(int(trace.origin)) if "latency" in policy.reads else None
+        self.traffic = traffic
+        self._name, self._table, self._row = function.name, table, table.add(spec)
+        self._counted = Counted(function, scenario)
+        self._scenario, self._origin, self._span_s = scenario, trace.origin, trace.span_s
+        # The time that the policy's own timers need, after the last reply, to reach zero.
+        self._tail_s = spec.stable_window_s + spec.scale_down_delay_s + spec.retention_s + spec.grace_s
+        # Not `policy.entries`, which adds a guard for an annotation that no modelled pod has.
+        entries = (*policy.recommenders, *policy.guards, *policy.scorers)
+        self._config = engine_config(settings, entries, reuses_answers=scenario.skips_ticks)
+        self._plugins = PluginSet(entries, lambda: None)
+        self._answers = self._plugins.answers
+        self._deployment = ModelDeployment(scenario)
+        asleep = Lifecycle(INACTIVE, LONG_AGO, initialized=True)
+        self._state = adopt(spec, self._deployment.observe(0), asleep, NO_TIMERS, LONG_AGO)
+        self._proxied_since, self._asked_at = LONG_AGO, -math.inf
+        # Reports reach a controller only while there is a pod or a request.
+        self._reported_until, self._reporting = 0, False
+
+    def report(self, place: int, steps: Steps, loads: Array) -> tuple[int, float, int, bool]:
+        """Add the load since the last tick. Returns the row, the time, the seconds reported, and if it just woke."""
+        traffic, since = self.traffic, self._reported_until
+        self._reported_until = int(traffic.now)
+        traffic.report(place, steps, loads)
+        if self._reporting:
+            return self._row, traffic.now, self._reported_until - since, False
+        return self._row, traffic.now, 0, traffic.waiting > 0 and not self._state.window.pods
+
+    def run_from_tick(self, load: Averages) -> bool:
+        """Step, and go on until another tick is needed. Returns False once the replay is over."""
+        traffic, deployment = self.traffic, self._deployment
+        while True:
+            now, proxied_since = traffic.now, self._proxied_since
+            result = self._step(load, now)
+            if result.actions.clear_windows:
+                self._table.clear(self._row)
+                load = Averages(load.at)
+            recheck_at = result.actions.recheck_at if deployment.pods else math.inf
+            if recheck_at <= now or self._proxied_since != proxied_since:
+                continue
+            if deployment.next_drained_at < recheck_at:
+                recheck_at = deployment.next_drained_at
+            next_ready_at = deployment.next_ready_at
+            if not self._advance(self._watch(result, now), recheck_at):
+                return False
+            # As in the controller, a step between ticks uses the last tick's averages.
+            if traffic.now == recheck_at:
+                if traffic.waiting or traffic.now >= tick_after(now):
+                    return True
+            elif traffic.now != next_ready_at or not traffic.now % TICK_S or self._config.recommenders:
+                return True
+            else:
+                load = replace(load, reported_at=traffic.now)
+
+    def finish(self) -> Tally:
+        tally = Tally()
+        self._deployment.count(tally, self._counted, self._span_s, self.traffic.now)
+        self.traffic.count(tally, self._counted, self._span_s)
+        return tally
+
+    def _step(self, load: Averages, now: float) -> Result:
+        traffic, proxied_since = self.traffic, self._proxied_since
+        waiting, running = traffic.waiting, traffic.running
+        if proxied_since == math.inf:
+            # Out of the path, the activator sees no queue.
+            waiting, running = 0, running + waiting
+        workload = self._deployment.observe(now)
+        seen = Observation(
+            self._config, workload, load, self._answers, waiting, running, proxied_since, traffic.loaded_until
+        )
+        result = decide(self._state, seen, now, self._ask)
+        self._state, explanation = result.state, result.explanation
+        if explanation.plugin_failures:
+            raise ReplayError(f"{explanation.plugin_failures[0]}, for {self._name} at {now:g}s")
+        if explanation.serve or proxied_since == math.inf:
+            self._proxied_since = math.inf if explanation.serve else now
+        self._deployment.carry_out(result.actions, now)
+        return result
+
+    def _ask(self, question: Question, seen: Observation) -> tuple[Answer, ...]:
+        now = self._asked_at = self.traffic.now
+        deployment = self._deployment
+        pods = [
+            Pod(
+                name=pod.name,
+                age_s=now - pod.created_at,
+                ready=pod.ready_at <= now,
+                started=pod.ready_at <= now,
+                cordoned=pod.name in question.cordoned,
+                held=pod.name in question.held,
+                requests=len([end for end in pod.ends if end > now]),
+            )
+            for pod in deployment.pods
+        ]
+        load = question.load(
+            seen,
+            self._table.windows.history(self._row, int(now)),
+            service_time_s=self.traffic.service_time_s,
+            start_time_s=self._scenario.start_s if deployment.has_started_one else None,
+        )
+        if self._latency:
+            self.traffic.measure(self._latency)
+        fleet = Fleet(
+            name=self._name,
+            now=self._origin + now,
+            replicas=len(pods),
+            pods=tuple(pods),
+            load=load,
+            signals=self._signals,
+            latency=self._latency.snapshot() if self._latency else NO_LATENCY,
+        )
+        self._answers = self._plugins.ask(question, fleet, now)
+        return self._answers
+
+    def _watch(self, result: Result, now: float) -> Watch:
+        """Turn the step's next change into terms that the traffic can foresee."""
+        config, deployment, change = self._config, self._deployment, result.actions.next_change
+        loaded = change.stable_high > 0
+        # The traffic models foresee only plain averages, and no fall of the panic average.
+        unforeseen = loaded and (config.spec.weighted or change.panic_low >= 0)
+        every_tick = unforeseen or change.at <= now or not self._scenario.skips_ticks
+        room = math.inf
+        if not deployment.serving and deployment.next_ready_at == math.inf:
+            room = 0
+        elif config.backlog_shortcut or config.recommenders:
+            room = result.state.backlog.pods * config.spec.slots
+        return Watch(
+            change.stable_low,
+            change.stable_high,
+            change.panic_high,
+            tick_after(now) if every_tick else next_tick(change.at),
+            change.on_load_after,
+            change.on_idle and loaded and bool(deployment.pods),
+            room,
+        )
+
+    def _advance(self, watch: Watch, recheck_at: float) -> bool:
+        """Let the traffic run to the next moment that needs a step. Returns False if the replay is over instead."""
+        traffic, deployment = self.traffic, self._deployment
+        while True:
+            now, until = traffic.now, watch.until
+            if until > self._span_s:
+                over_at = max(self._span_s, traffic.loaded_until, traffic.ends_at)
+                over_at += self._tail_s if deployment.pods else 0
+                if now >= over_at and now > 0 and not (traffic.waiting or traffic.running):
+                    return False
+                if until > over_at:
+                    until = now + TICK_S if over_at <= now else over_at
+            if recheck_at < until:
+                until = recheck_at
+            self._reporting = bool(deployment.pods)
+            traffic.advance(deployment, until, watch)
+            if deployment.next_ready_at > traffic.now:
+                return True
+            deployment.start_pods(traffic.now)
+            # A pod that a plugin has warmed, with no load to decide on, changes nothing by being ready.
+            if watch.high or traffic.loaded_until >= self._asked_at or traffic.now >= until:
+                return True

@@ -1,0 +1,66 @@
+"""Replays many revisions at once. Each has its own clock; a round brings each to the next tick that it needs."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from autoscaler.tools.replay.arrivals import traffic_maker
+from autoscaler.tools.replay.policies import Recipe
+from autoscaler.tools.replay.revision import Revision
+from autoscaler.tools.replay.scenario import Scenario, Tally
+from autoscaler.tools.replay.traffic import Steps
+from autoscaler.tools.traces.trace import Trace
+from decider.load.table import LoadTable
+
+ROUNDS_BETWEEN_PROGRESS = 500
+
+
+class Run(NamedTuple):
+    """One function, by its place in the trace, under one policy."""
+
+    function: int
+    recipe: Recipe
+
+
+def simulate(
+    trace: Trace, runs: Sequence[Run], scenario: Scenario, progress: Callable[[float], None] = lambda share: None
+) -> list[Tally]:
+    table, revisions = LoadTable(), []
+    makers = [traffic_maker(function, scenario) for function in trace.functions]
+    recipes = {id(run.recipe): run.recipe for run in runs}
+    resolved = {key: recipe.settings() for key, recipe in recipes.items()}
+    for place, recipe in runs:
+        settings = resolved[id(recipe)]
+        traffic = makers[place](settings.spec, recipe.concurrency, counts_requests=settings.counts_requests)
+        revisions.append(Revision(trace.functions[place], table, settings, traffic, scenario, trace))
+    live, rounds = revisions, 0
+    while live:
+        rows = _record(table, live)
+        live = [each for each, load in zip(live, table.averages_of(rows), strict=True) if each.run_from_tick(load)]
+        if (rounds := rounds + 1) % ROUNDS_BETWEEN_PROGRESS == 0:
+            progress(1 - sum(max(1 - each.traffic.now / max(trace.span_s, 1), 0) for each in live) / len(revisions))
+    return [revision.finish() for revision in revisions]
+
+
+def _record(table: LoadTable, live: list[Revision]) -> np.ndarray:
+    """Record the load that each revision has had since its last tick, and tick. Returns their rows."""
+    width = table.windows.stable_s.max() + 1
+    steps, loads = Steps([], [], []), np.zeros((len(live), width))
+    reports = [revision.report(place, steps, loads) for place, revision in enumerate(live)]
+    rows, now, lengths, woken = map(np.array, zip(*reports, strict=True))
+    second = now.astype(np.int64)
+    if steps.rows:
+        places, changes = np.array(steps.rows), np.array(steps.changes)
+        offsets = np.maximum(np.array(steps.times) - (second[places] - width), 0)
+        # A change counts for the rest of its own second, and in full from the next.
+        cells, late, size = places * (width + 1) + offsets.astype(np.intp), offsets % 1, len(live) * (width + 1)
+        slopes = np.bincount(cells, changes * (1 - late), size) + np.bincount(cells + 1, changes * late, size)
+        loads += slopes.reshape(-1, width + 1)[:, :width].cumsum(axis=1)
+    if (some := lengths > 0).any():
+        table.windows.record_stretch(rows[some], loads[some], second[some], lengths[some])
+    if woken.any():
+        # An activator reports the first request to a revision at zero at once, as a load of one.
+        table.windows.record(rows[woken], np.ones(woken.sum()), second[woken])
+    table.tick(rows, now)
+    return rows

@@ -1,0 +1,81 @@
+"""What the two models of traffic have in common."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from autoscaler.tools.replay.counted import Counted
+from autoscaler.tools.replay.scenario import Tally
+from decider.counting.averages import TICK_S
+from decider.load.columns import Array
+from decider.load.latency_log import LatencyLog
+from decider.value import Value
+
+
+@dataclass(slots=True, eq=False)
+class ModelPod:
+    name: str
+    created_at: float
+    ready_at: float
+    # When its requests end, as a heap; some may be past.
+    ends: list[float] = field(default_factory=list)
+    busy_until: float = 0.0
+    cordoned: bool = False
+    has_lowest_cost: bool = False
+
+
+class Pods(Protocol):
+    # Ready and not cordoned.
+    serving: list[ModelPod]
+    next_ready_at: float
+    # A request that finds only cordoned pods is no cold start, since it lifts a cordon.
+    has_cordons: bool
+
+
+class Watch(Value, frozen=True):
+    """What needs another step. The first three bound the stable and panic averages, as in `NextChange`."""
+
+    low: float
+    high: float
+    panic_high: float
+    until: float
+    # Load needs a decision from this time on.
+    load_after: float
+    # So does a whole second with none.
+    on_idle: bool
+    # Waiting requests need one when, with those running, they are more than this.
+    backlog_room: float
+
+
+class Steps(NamedTuple):
+    """Changes of load, for all rows: where, when and by how much."""
+
+    rows: list[int]
+    times: list[float]
+    changes: list[float]
+
+
+class Traffic(Protocol):
+    now: float
+    waiting: int
+    running: float
+    service_time_s: float | None
+    # When there last was load, and when the last request will have arrived.
+    loaded_until: float
+    ends_at: float
+
+    def advance(self, pods: Pods, until: float, watch: Watch) -> None:
+        """Go on to the next moment that needs a step, which is `until` at the latest."""
+
+    def report(self, place: int, steps: Steps, loads: Array) -> None:
+        """Give the load of the last whole seconds: as the end of `loads[place]`, or as changes in `steps`."""
+
+    def measure(self, log: LatencyLog) -> None:
+        """Add the whole seconds since the last call."""
+
+    def count(self, tally: Tally, counted: Counted, span_s: float) -> None: ...
+
+
+def next_tick(time: float) -> float:
+    """The first tick at or after this time."""
+    return -(-time // TICK_S) * TICK_S if time < math.inf else time
