@@ -22,11 +22,11 @@ from activator.limits import Limits, memory_budget
 from activator.metrics import Metrics
 from activator.service import Activator
 from autoscaler.kube.cache import Cache
-from autoscaler.kube.client import Api
 from autoscaler.kube.credentials import CredentialsError, load_credentials
 from autoscaler.kube.pod_cache import PodCache
 from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
 from autoscaler.kube.resources import POD_AUTOSCALERS, REVISIONS, Json, Key
+from autoscaler.kube.transport import connect
 from autoscaler.runtime.process import DRAIN_VARIABLE, memory_limit, raise_file_limit, start_logging
 from autoscaler.wire.ports import ACTIVATOR_H2C_PORT, ACTIVATOR_HTTP1_PORT, ADMIN_PORT, INTERNAL_TLS_PORT, LINK_PORT
 
@@ -83,7 +83,7 @@ async def _serve(own_pod: Key, config_namespace: str, limits: Limits) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with Api(await load_credentials()) as api:
+    async with connect(await load_credentials()) as api:
         autoscalers = Cache(api, POD_AUTOSCALERS, _without_status, group_by=lambda each: each.deployment)
         pods = PodCache(api, autoscalers, own_pod.namespace)
         activator = Activator(Peers(own_pod), pods.group, LINK_PORT, LINK_TOKEN.read_text, limits)

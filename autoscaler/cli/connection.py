@@ -40,15 +40,16 @@ def with_cluster(
 ) -> T:
     import asyncio
 
-    from autoscaler.kube.client import Api, ApiError
+    from autoscaler.kube.client import ApiError
     from autoscaler.kube.credentials import CredentialsError, load_credentials
+    from autoscaler.kube.transport import connect
     from autoscaler.tools.status.revisions import ClientError
 
     check_namespace(namespace)
 
     async def run() -> T:
         credentials = await load_credentials(kubeconfig, context, home_first=home_first)
-        async with Api(credentials) as api:
+        async with connect(credentials) as api:
             return await work(api, namespace or credentials.namespace)
 
     try:

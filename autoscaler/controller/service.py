@@ -17,8 +17,8 @@ from autoscaler.controller.scraping.fetch import Session
 from autoscaler.controller.sharding.held import HeldShards
 from autoscaler.controller.sharding.membership import Membership
 from autoscaler.controller.work import Work
-from autoscaler.kube.client import Api
 from autoscaler.kube.credentials import Credentials, load_credentials
+from autoscaler.kube.transport import connect
 from autoscaler.policy.plugins.loader import PluginLoader
 from autoscaler.runtime.process import memory_limit, metrics_page, raise_file_limit, start_logging
 from autoscaler.wire.ports import ADMIN_PORT, LINK_PORT, LINK_TLS_PORT, WEBHOOK_PORT
@@ -45,10 +45,10 @@ async def _serve(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     credentials = credentials or await load_credentials()
     pod_name = os.environ.get("POD_NAME") or f"process-{secrets.token_hex(4)}"
-    async with Api(credentials) as lease_api, Session() as session:
+    async with connect(credentials) as lease_api, Session() as session:
         work = Work(HeldShards(Membership(lease_api, namespace, pod_name)))
         loader = PluginLoader(plugin_folder, memory_limit(), work.slices)
-        async with loader, Api(credentials, work.may_write) as api, Api(credentials) as webhook_api:
+        async with loader, connect(credentials, work.may_write) as api, connect(credentials) as webhook_api:
             cluster = Cluster(api, namespace, config_namespace)
             controller = Controller(api, lease_api, webhook_api, session, cluster, loader, work)
             REGISTRY.register(controller.gauges)

@@ -15,6 +15,7 @@ from typing import Any
 
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.resources import Json, Key
+from autoscaler.kube.transport import connect
 from autoscaler.sandbox import control_plane
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.folders import Folder, tail
@@ -70,7 +71,7 @@ async def _build_and_run(folder: Folder, owner: Owner, gateway: socket.socket) -
     # The owner waits for this answer before it downloads Kubernetes, in case the sandbox cannot run here.
     owner.answer({})
     identity.write_kubeconfig(folder.kubeconfig, (await owner.next_request())["server"])
-    async with Api(identity.credentials()) as api, asyncio.TaskGroup() as tasks:
+    async with connect(identity.credentials()) as api, asyncio.TaskGroup() as tasks:
         kubelet = Kubelet(api, folder, identity, network, processes)
         await Cluster(folder, owner, gateway, identity, processes, kubelet, tasks).run(api)
 

@@ -12,9 +12,10 @@ import aiohttp
 
 from autoscaler.kube import resources
 from autoscaler.kube.cache import Cache
-from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.client import ApiError
 from autoscaler.kube.credentials import CredentialsError, load_credentials
 from autoscaler.kube.pods import parse_pod
+from autoscaler.kube.transport import connect
 from tests.e2e.service import KNATIVE_SERVICES, Service
 from tests.integration.rig import QUICK, SYSTEM, annotations
 
@@ -111,7 +112,7 @@ async def open_knative(config):
     """`config` holds for config-autoscaler until the end."""
     async with AsyncExitStack() as stack:
         try:
-            api = await stack.enter_async_context(Api(await load_credentials()))
+            api = await stack.enter_async_context(connect(await load_credentials()))
             image = await _installed_image(api)
         except (ApiError, CredentialsError) as error:
             raise ClusterError(f"Cannot reach a cluster ({error}). Set KUBECONFIG, or run `make kind`.") from None

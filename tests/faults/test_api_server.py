@@ -82,7 +82,7 @@ async def test_writes_are_throttled(rig):
         await asyncio.Event().wait()
 
     async def hog():
-        credentials = rig.api._credentials
+        credentials = rig.api._transport._credentials
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/merge-patch+json"}
         while True:
             url = credentials.server + DEPLOYMENTS.path(rig.namespace, "none")

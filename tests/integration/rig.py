@@ -11,10 +11,11 @@ import aiohttp
 from autoscaler.controller.sharding.leases import KIND_LABEL, parse_lease
 from autoscaler.kube import resources
 from autoscaler.kube.cache import Cache
-from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.client import ApiError
 from autoscaler.kube.credentials import load_credentials
 from autoscaler.kube.pods import parse_pod
 from autoscaler.kube.resources import Key
+from autoscaler.kube.transport import connect
 from autoscaler.sandbox.demo.manifests import workload
 from tests.cli.run import ROOT, podtide
 
@@ -291,7 +292,7 @@ class App:
 @asynccontextmanager
 async def open_rig(sandbox):
     async with (
-        Api(await load_credentials(str(sandbox.kubeconfig))) as api,
+        connect(await load_credentials(str(sandbox.kubeconfig))) as api,
         aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(90), connector=aiohttp.TCPConnector(limit=0)) as web,
     ):
         rig = Rig(sandbox, api, web)

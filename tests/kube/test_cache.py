@@ -11,9 +11,9 @@ from aiohttp.test_utils import RawTestServer
 
 from autoscaler.kube.access import Credentials
 from autoscaler.kube.cache import Cache
-from autoscaler.kube.client import Api
 from autoscaler.kube.decoding import MOST_CHARACTERS, MOST_ENTRIES, bounded_entries
 from autoscaler.kube.resources import PODS, Key
+from autoscaler.kube.transport import connect
 from tests.integration.rig import until
 
 DEEP = '{"f:a":' * 9000 + '"]}\\""' + "}" * 9000
@@ -53,7 +53,7 @@ async def world():
         return cache
 
     world.follow, tasks = follow, []
-    async with RawTestServer(serve) as server, Api(anonymous(server.port)) as api:
+    async with RawTestServer(serve) as server, connect(anonymous(server.port)) as api:
         yield world
         for task in tasks:
             assert not task.done()

@@ -14,9 +14,10 @@ import yaml
 from aiohttp import web
 from cryptography import x509
 
-from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.client import ApiError
 from autoscaler.kube.credentials import CredentialsError, load_credentials
 from autoscaler.kube.proxies import proxy_from_environment
+from autoscaler.kube.transport import connect
 from autoscaler.runtime.certificates import self_signed
 from autoscaler.sandbox.programs import ensure_programs, programs_folder
 
@@ -115,7 +116,7 @@ class World:
 
     async def by_podtide(self, paths):
         self.tunnels.clear()
-        async with Api(await load_credentials(paths)) as api:
+        async with connect(await load_credentials(paths)) as api:
             return await api.get("/who")
 
 
@@ -232,7 +233,9 @@ async def test_exec_is_told_the_same_of_the_cluster(world):
 
 @pytest.mark.parametrize(("expiry", "runs"), [(None, [1, 2]), ("2001-01-01T00:00:00Z", [3, 5])])
 async def test_exec_runs_again_only_after_expiry_or_a_401(world, expiry, runs):
-    async with Api(await load_credentials(world.write(plugin({"token": "t", "expirationTimestamp": expiry})))) as api:
+    async with connect(
+        await load_credentials(world.write(plugin({"token": "t", "expirationTimestamp": expiry})))
+    ) as api:
         await api.get("/who")
         await api.get("/who")
         assert (world.folder / "runs").read_text().count("run") == runs[0]

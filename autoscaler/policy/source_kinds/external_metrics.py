@@ -3,9 +3,10 @@
 import re
 from urllib.parse import quote
 
-from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.client import ApiError
 from autoscaler.kube.credentials import load_credentials
 from autoscaler.kube.quantities import parse_quantity
+from autoscaler.kube.transport import connect
 from podtide import Source, SourceError, reads, source
 
 MOST_BYTES = 2**18
@@ -20,7 +21,7 @@ async def external_metrics(source: Source, *, metric: str, labels: dict[str, str
         raise SourceError(problem)
     if "api" not in source.clients:
         credentials = await load_credentials()
-        source.clients["api"] = source.clients.get("api") or Api(credentials)
+        source.clients["api"] = source.clients.get("api") or connect(credentials)
     selector = {"labelSelector": ",".join(f"{key}={value}" for key, value in labels.items())} if labels else {}
     try:
         page = await source.clients["api"].list_page(

@@ -15,6 +15,7 @@ from autoscaler.kube.credentials import load_credentials
 from autoscaler.kube.podautoscalers import parse_pod_autoscaler
 from autoscaler.kube.pods import PodRecord, parse_pod
 from autoscaler.kube.resources import ENDPOINT_SLICES, POD_AUTOSCALERS, PODS, Json, Key
+from autoscaler.kube.transport import connect
 from autoscaler.sandbox.handle import Sandbox
 
 REQUEST_MS = 250
@@ -149,7 +150,7 @@ class DemoApp:
 @asynccontextmanager
 async def open_app(sandbox: Sandbox, key: Key) -> AsyncIterator[DemoApp]:
     async with (
-        Api(await load_credentials(str(sandbox.kubeconfig))) as api,
+        connect(await load_credentials(str(sandbox.kubeconfig))) as api,
         aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(REQUEST_TIMEOUT_S)) as web,
         asyncio.TaskGroup() as tasks,
     ):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import uvloop
 
-from autoscaler.kube.client import Api
+from autoscaler.kube.transport import connect
 from autoscaler.sandbox.gateway.front_door import CONNECT_TIMEOUT_S, FrontDoor
 from autoscaler.sandbox.gateway.messages import copy_rest
 from autoscaler.sandbox.identity import Identity
@@ -22,7 +22,7 @@ from autoscaler.sandbox.identity import Identity
 
 async def serve(identity: Identity, owner: socket.socket) -> None:
     loop = asyncio.get_running_loop()
-    async with Api(identity.credentials()) as api, asyncio.TaskGroup() as tasks:
+    async with connect(identity.credentials()) as api, asyncio.TaskGroup() as tasks:
         door = FrontDoor(api)
         tasks.create_task(door.slices.run())
         await door.slices.synced.wait()
