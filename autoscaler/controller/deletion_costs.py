@@ -1,12 +1,11 @@
 """The deletion cost that steers a ReplicaSet to our victims, and its removal."""
 
-import time
-
 import msgspec
 
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.removals import COST_KEY, LOWEST_COST, Clearance, is_lowest_cost
 from autoscaler.kube.resources import Json
+from autoscaler.runtime import clock
 from decider.removal.drain import CLEARANCE_S
 
 # Other programs write costs too, so a pod's earlier cost is put back if the pod stays.
@@ -28,5 +27,5 @@ def cost_patch(pod: PodRecord, *, lowest: bool) -> Json:
 
 def clearance_patch(pod: PodRecord) -> Json:
     """Has the webhook let a victim go. A deletion that comes too late finds it detached, and it is judged again."""
-    text = msgspec.json.encode(Clearance(round(time.time() + CLEARANCE_S, 3), pod.app_instance)).decode()
+    text = msgspec.json.encode(Clearance(round(clock.wall() + CLEARANCE_S, 3), pod.app_instance)).decode()
     return {"metadata": {"resourceVersion": pod.version, "annotations": {Clearance.KEY: text}}}

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-import time
+import random
 from collections import OrderedDict
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ class Events:
 
     async def _write(self, event: Event) -> None:
         subject, stamp = event.about, clock.timestamp()
-        name, count = self._written.pop(event, (f"{subject.key.name[:200]}.{time.time_ns():x}", 0))
+        name, count = self._written.pop(event, (f"{subject.key.name[:200]}.{random.getrandbits(64):016x}", 0))
         self._written[event] = (name, count + 1)
         if len(self._written) > MOST_REMEMBERED:
             self._written.popitem(last=False)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
-from time import thread_time
 
 from autoscaler.kube.resources import Key
 from autoscaler.policy.settings.document import is_quick_to_read, read_ahead
@@ -39,12 +38,12 @@ class StepPacer:
 
     @contextmanager
     def timing(self, key: Key) -> Iterator[None]:
-        began = thread_time()
+        began = clock.cpu_s()
         try:
             yield
         finally:
             self._turns.pop(key, None)
-            cost_s, before_s = thread_time() - began, self._costs.pop(key, (0, 0))[0]
+            cost_s, before_s = clock.cpu_s() - began, self._costs.pop(key, (0, 0))[0]
             if cost_s > COSTLY_STEP_S:
                 self._costs[key] = cost_s, min(cost_s, before_s)
 

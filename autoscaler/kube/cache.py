@@ -4,12 +4,12 @@ import asyncio
 import logging
 import random
 from collections.abc import Callable, Collection, Hashable, Mapping
-from time import perf_counter
 from typing import Generic, TypeVar
 
 from autoscaler.kube.client import TOO_LARGE, Api, ApiError, Page
 from autoscaler.kube.decoding import with_bounded_metadata
 from autoscaler.kube.resources import Json, Key, Resource, key_of
+from autoscaler.runtime import clock
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -156,9 +156,9 @@ class Cache(Generic[T]):
             await self._let_others_run()
 
     async def _let_others_run(self) -> None:
-        if perf_counter() - self._paused_at > LONGEST_RUN_S:
+        if clock.now() - self._paused_at > LONGEST_RUN_S:
             await asyncio.sleep(0)
-            self._paused_at = perf_counter()
+            self._paused_at = clock.now()
 
     def _observe(self, key: Key, record: T | None) -> None:
         if self._ahead.get(key, 0) <= self._version:

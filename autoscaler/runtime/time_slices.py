@@ -6,8 +6,9 @@ A thread would not do: while it ran Python, the loop would wait for the interpre
 import asyncio
 from collections.abc import AsyncIterator, Hashable
 from contextlib import AsyncExitStack, asynccontextmanager
-from time import perf_counter
 from weakref import WeakValueDictionary
+
+from autoscaler.runtime import clock
 
 # A job that is done within this time never waits.
 FIRST_SLICE_S = 0.0003
@@ -34,20 +35,20 @@ class TimeSlices:
     async def next_slice(self, namespace: str) -> float:
         """Wait for a turn, and return when it ends."""
         async with self.lock(namespace), self.lock(None):
-            if perf_counter() >= self._slice_ends_at:
+            if clock.now() >= self._slice_ends_at:
                 await asyncio.sleep(REST_S)
-                self._slice_ends_at = perf_counter() + SLICE_S
+                self._slice_ends_at = clock.now() + SLICE_S
         return self._slice_ends_at
 
 
 class Job:
     def __init__(self, slices: TimeSlices, revision: tuple[str, str], held: AsyncExitStack) -> None:
         self._slices, self._revision, self._held = slices, revision, held
-        self._ends_at, self._is_long = perf_counter() + FIRST_SLICE_S, False
+        self._ends_at, self._is_long = clock.now() + FIRST_SLICE_S, False
 
     async def checkpoint(self) -> None:
         """Call this between small pieces of work. It returns at once while the slice lasts."""
-        if perf_counter() >= self._ends_at:
+        if clock.now() >= self._ends_at:
             if not self._is_long:
                 self._is_long = True
                 await self._held.enter_async_context(self._slices.lock(self._revision))

@@ -91,7 +91,7 @@ async def test_a_series_keeps_its_rate_when_its_labels_change_order():
 async def test_others_get_turns_while_a_page_is_read(page, monkeypatch):
     ticks = iter(range(10**9))
     # Every look at the clock takes a tenth of a slice.
-    monkeypatch.setattr("autoscaler.runtime.time_slices.perf_counter", lambda: next(ticks) / 10_000)
+    monkeypatch.setattr("autoscaler.runtime.time_slices.clock", SimpleNamespace(now=lambda: next(ticks) / 10_000))
     monkeypatch.setattr("autoscaler.runtime.time_slices.REST_S", 0)
     reading, turns = asyncio.create_task(scrape(page, {"a"})), 0
     while not reading.done():

@@ -78,6 +78,7 @@ async def test_a_long_policy_is_read_in_slices_while_another_revision_wakes(rig,
     await rig.start()
     # One piece of the work to a slice.
     monkeypatch.setattr("autoscaler.runtime.time_slices.SLICE_S", 0)
+    monkeypatch.setattr("autoscaler.runtime.time_slices.FIRST_SLICE_S", 0)
     text = faulty_policy("b")
     noisy.annotate({"podtide.dev/policy": text})
     await asyncio.sleep(0.1)
@@ -107,7 +108,7 @@ async def test_a_wake_up_does_not_wait_for_all_long_policies_to_be_read(rig, mon
 
 async def test_a_namespace_with_many_costly_revisions_does_not_hold_up_anothers(rig, monkeypatch):
     pacer, cpu = pacing.StepPacer(), count(0, 0.1)
-    monkeypatch.setattr(pacing, "thread_time", lambda: next(cpu))
+    monkeypatch.setattr(pacing.clock, "cpu_s", lambda: next(cpu))
     keys = [*(Key("noisy", str(n)) for n in range(100)), Key("quiet", "large")]
     for key in keys * 2:
         with pacer.timing(key):
@@ -118,7 +119,7 @@ async def test_a_namespace_with_many_costly_revisions_does_not_hold_up_anothers(
 
 async def test_costly_steps_take_turns_and_others_never_wait(rig, monkeypatch):
     pacer, cpu = pacing.StepPacer(), [0.0]
-    monkeypatch.setattr(pacing, "thread_time", lambda: cpu[0])
+    monkeypatch.setattr(pacing.clock, "cpu_s", lambda: cpu[0])
 
     async def step(name, cost_s):
         while wait_s := pacer.wait_s(Key("n", name)):

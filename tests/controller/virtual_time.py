@@ -20,8 +20,7 @@ class VirtualTime:
         monkeypatch.setattr(loop._selector, "select", self._wait)
         monkeypatch.setattr(loop, "time", lambda: origin + self._elapsed_s)
         monkeypatch.setattr(time, "time", self.now)
-        monkeypatch.setattr(clock, "now", self.now)
-        monkeypatch.setattr(clock, "timestamp", lambda: stamp(self.now()))
+        monkeypatch.setattr(clock._SYSTEM, "now", self.now)
         for owner, name in ((Pool, "open"), (Pool, "call"), (asyncio, "to_thread")):
             monkeypatch.setattr(owner, name, self._in_no_time(getattr(owner, name)))
 

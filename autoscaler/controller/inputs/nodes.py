@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Set
 from contextlib import suppress
 from dataclasses import replace
@@ -77,7 +76,7 @@ class NodeAndUsageCache:
             return False
         if pod.phase == "Pending" or pod.started_at is None or pod.ready_changed_at is None:
             return True
-        if time.time() < pod.started_at + CPU_INITIALIZATION_S:
+        if clock.wall() < pod.started_at + CPU_INITIALIZATION_S:
             return not pod.ready or sample.began_at < pod.ready_changed_at
         return not pod.ready and pod.ready_changed_at < pod.started_at + INITIAL_READINESS_DELAY_S
 

@@ -1,6 +1,5 @@
 """The removals that the webhook has recorded on a revision's pods."""
 
-import time
 from collections.abc import Iterable, Iterator
 
 from autoscaler.controller.cluster import Cluster
@@ -23,7 +22,7 @@ def removal_requests(pods: Iterable[PodRecord], cluster: Cluster) -> Iterator[Re
 
 def _current_request(pod: PodRecord) -> Requested | None:
     note = read_note(Requested, pod.annotations)
-    return note if note and note.is_current(time.time()) else None
+    return note if note and note.is_current(clock.wall()) else None
 
 
 def _is_within_budget(pod: PodRecord, cluster: Cluster) -> bool:

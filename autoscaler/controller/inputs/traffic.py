@@ -1,8 +1,7 @@
 """One revision's recent requests: their service time, `podtide record`'s minutes and `podtide explain`'s chart."""
 
-import time
-
 from autoscaler.kube.questions import Minute
+from autoscaler.runtime import clock
 from decider.load.windows import smoothed
 
 MINUTES_KEPT = 60
@@ -23,7 +22,7 @@ class TrafficLog:
     def add(self, arrived: float, finished: float, service_s: float) -> None:
         if not (arrived or finished or service_s):
             return
-        totals = self._minutes.setdefault(int(time.time() // 60), [0, 0, 0])
+        totals = self._minutes.setdefault(int(clock.wall() // 60), [0, 0, 0])
         totals[:] = totals[0] + arrived, totals[1] + finished, totals[2] + service_s
         if len(self._minutes) > MINUTES_KEPT:
             del self._minutes[next(iter(self._minutes))]

@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Callable
 from hashlib import sha256
-from time import monotonic
 
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.resources import TOKEN_REVIEWS
+from autoscaler.runtime import clock
 from autoscaler.wire.ports import LINK_AUDIENCE
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class TokenAuthenticator:
 
     async def admit(self, authorization: str, address: str) -> str | None:
         """Return the pod that the token is bound to, "" if it is bound to none, or None to refuse."""
-        token, now = authorization.removeprefix("Bearer "), monotonic()
+        token, now = authorization.removeprefix("Bearer "), clock.now()
         digest = sha256(token.encode(errors="replace")).digest()
         self._admitted = {known: entry for known, entry in self._admitted.items() if entry[1] > now}
         if digest in self._admitted:

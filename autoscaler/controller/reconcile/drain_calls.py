@@ -6,7 +6,6 @@ The pod is annotated before the first PUT and until the last DELETE, so whoever 
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -116,7 +115,7 @@ class DrainCalls:
             return RETRY_S
         if note and calls.has_annotated:
             return await self._stop(pod, note.hook, calls)
-        note = Draining(calls.wanted, time.time(), autoscaler=calls.revision.name) if calls.wanted else None
+        note = Draining(calls.wanted, clock.wall(), autoscaler=calls.revision.name) if calls.wanted else None
         await self._annotate(pod, note)
         calls.has_annotated = note is not None
         return 0

@@ -1,7 +1,6 @@
 """The writes for removals that someone else has asked for: each pod's status, and the deletion of detached pods."""
 
 import asyncio
-import time
 from collections.abc import Collection, Iterable, Mapping
 
 from autoscaler.controller.cluster import Cluster
@@ -41,7 +40,7 @@ class RemovalWrites:
 
 
 def _change(key: Key, pod: PodRecord, statuses: Mapping[str, RemovalStatus] | None) -> dict[str, str | None]:
-    request, now = read_note(Requested, pod.annotations), time.time()
+    request, now = read_note(Requested, pod.annotations), clock.wall()
     if statuses is None or pod.uid not in statuses:
         keeps_request = statuses is not None and request and request.is_remembered(now)
         keys = (Status.KEY,) if keeps_request else (Status.KEY, Requested.KEY)

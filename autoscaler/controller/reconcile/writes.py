@@ -1,7 +1,6 @@
 """One step's writes to a Deployment and its pods. A write that fails stops only those that depend on it."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Mapping
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.podautoscalers import FENCE_KEY
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import DEPLOYMENTS, PODS, Json
+from autoscaler.runtime import clock
 from decider.engine.result import Actions
 from decider.removal.workload import Outcome, WriteResult
 
@@ -104,7 +104,10 @@ class Writes:
         self._cluster.deployments.accept(scale, self._deployment)
 
     async def _fence(self) -> None:
-        metadata = {"resourceVersion": self._deployment.version, "annotations": {FENCE_KEY: str(time.time_ns())}}
+        metadata = {
+            "resourceVersion": self._deployment.version,
+            "annotations": {FENCE_KEY: clock.timestamp(microseconds=True)},
+        }
         written = await self._api.patch(DEPLOYMENTS.path(*self._deployment.key), {"metadata": metadata})
         self._deployment = replace(self._deployment, version=written["metadata"]["resourceVersion"])
         self._cluster.deployments.accept(written)

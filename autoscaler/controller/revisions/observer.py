@@ -1,7 +1,6 @@
 """Turns the sources' readings of a revision into the engine's observation and the plugins' snapshot."""
 
 import math
-import time
 
 from autoscaler.controller.budgets.budgets import Budgets
 from autoscaler.controller.budgets.standing import Standing
@@ -51,7 +50,7 @@ class Observer:
             has_cluster_data=self._nodes.has_listed(key, settings.policy.acting.reads),
             outcome=revision.outcome,
             memory=self._memory(revision),
-            cordons_kept_since=max(self._activators.joined_at, clock.from_monotonic(self._membership.valid_since)),
+            cordons_kept_since=max(self._activators.joined_at, self._membership.valid_since),
             lacks_signal=bool(signals.bound) and signals.lacks_any(policy.required_signals),
             signals_changed_at=signals.changed_at,
             signals_read_at=signals.read_at(policy.signals_for_removal) if signals.bound else math.inf,
@@ -94,7 +93,7 @@ class Observer:
         return Fleet(
             name=revision.key.name,
             namespace=revision.key.namespace,
-            now=time.time(),
+            now=clock.wall(),
             replicas=seen.workload.replicas,
             reachable=revision.autoscaler.reachable,
             refusal=revision.refusal,

@@ -1,9 +1,9 @@
 """The two kinds of Lease: one that each controller renews, and one for each shard that names its holder."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from autoscaler.kube.resources import Json, Key, key_of
+from autoscaler.runtime import clock
 
 KIND_LABEL = "podtide.dev/lease"
 MEMBER, SHARD = "member", "shard"
@@ -36,4 +36,4 @@ def lease_manifest(name: str, kind: str, spec: Json) -> Json:
 
 def micro_time() -> str:
     """For people to read. No decision rests on it, so clocks need not agree."""
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return clock.timestamp(microseconds=True)

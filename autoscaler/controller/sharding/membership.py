@@ -3,13 +3,13 @@
 import asyncio
 import logging
 import math
-import secrets
+import random
 from collections.abc import Callable
-from time import monotonic
 
 from autoscaler.controller.sharding.leases import MEMBER, lease_manifest, micro_time
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.resources import LEASES
+from autoscaler.runtime import clock
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +28,12 @@ class Membership:
 
     @property
     def valid(self) -> bool:
-        return monotonic() < self._valid_until
+        return clock.now() < self._valid_until
 
     async def run(self, on_change: Callable[[], None]) -> None:
         """Renew until cancelled. `on_change` is called when the Lease becomes valid, or turns out to be lost."""
         while True:
-            sent_at = monotonic()
+            sent_at = clock.now()
             try:
                 async with asyncio.timeout(RENEW_S):
                     await self._renew()
@@ -47,9 +47,9 @@ class Membership:
                 continue
             lapsed, self._valid_until = not self.valid, sent_at + VALID_S
             if lapsed:
-                self.valid_since = monotonic()
+                self.valid_since = clock.now()
                 on_change()
-            await asyncio.sleep(sent_at + RENEW_S - monotonic())
+            await asyncio.sleep(sent_at + RENEW_S - clock.now())
 
     async def resign(self) -> None:
         """Frees all its shards in one write."""
@@ -57,7 +57,7 @@ class Membership:
         await self._api.delete(LEASES.path(self._namespace, self.identity))
 
     def _begin_anew(self) -> None:
-        self.identity = f"{self.pod_name}.{secrets.token_hex(4)}"
+        self.identity = f"{self.pod_name}.{random.getrandbits(32):08x}"
         self._created = False
         self._valid_until, self.valid_since = -math.inf, math.inf
 

@@ -9,7 +9,6 @@ import logging
 import random
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from time import monotonic
 from typing import Protocol
 
 from autoscaler.controller.sharding.held import HeldShards
@@ -26,6 +25,7 @@ from autoscaler.controller.sharding.membership import DEAD_AFTER_S
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.resources import LEASES, Key
+from autoscaler.runtime import clock
 from autoscaler.wire.placement import SHARDS
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class Shards:
 
     def _lease_changed(self, old: Lease | None, new: Lease | None) -> None:
         if new and new.kind == MEMBER:
-            self._heard_at[new.key] = monotonic()
+            self._heard_at[new.key] = clock.now()
         elif old:
             self._heard_at.pop(old.key, None)
         if not (old and new and new.kind == MEMBER):
@@ -123,7 +123,7 @@ class Shards:
         # An earlier process of this very pod has ended. And silence proves nothing while we could not renew either.
         quiet_since = max(self._heard_at[member.key], self._membership.valid_since)
         return (
-            member.holder.rpartition(".")[0] == self._membership.pod_name or monotonic() - quiet_since >= DEAD_AFTER_S
+            member.holder.rpartition(".")[0] == self._membership.pod_name or clock.now() - quiet_since >= DEAD_AFTER_S
         )
 
     async def _evict(self, member: Lease) -> None:

@@ -1,7 +1,5 @@
 """Answers to the questions that users put on a PodAutoscaler. Answering changes nothing about the revision."""
 
-import time
-
 import msgspec
 
 from autoscaler.controller.cluster import Cluster
@@ -41,7 +39,7 @@ class Answerer:
             body: Json = {"minutes": revision.traffic.minutes()}
             if annotation != ASK_LOAD_KEY:
                 body = await explanation(revision, self._observer, clock.now())
-            answer = {"version": VERSION, "asked": asked, "at": time.time(), **body}
+            answer = {"version": VERSION, "asked": asked, "at": clock.wall(), **body}
             annotations[annotation] = msgspec.json.encode(answer, enc_hook=float).decode()
         if annotations:
             path = POD_AUTOSCALERS.path(*key, "status")

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Literal, NamedTuple
@@ -29,6 +28,7 @@ from autoscaler.kube.removals import (
 from autoscaler.kube.resources import DEPLOYMENTS, NODES, PODS, Json, Key
 from autoscaler.policy.settings.document import read_ahead
 from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY, has_misspelt_policy_key
+from autoscaler.runtime import clock
 from autoscaler.runtime.time_slices import TimeSlices
 from decider.builtins.guards import has_do_not_remove
 from decider.removal.admission import Answer, Attempt, admit
@@ -88,7 +88,7 @@ class Admission:
         if not (manifest and found) or not await self._is_node_ready(found.pod):
             return ALLOWED
 
-        pod, now = found.pod, time.time()
+        pod, now = found.pod, clock.wall()
         earlier, status = read_note(Requested, pod.annotations), read_note(Status, pod.annotations)
         earlier = earlier if earlier and earlier.is_remembered(now) else None
         until = cleared_until(pod.annotations, pod.app_instance)

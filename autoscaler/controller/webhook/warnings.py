@@ -1,13 +1,13 @@
 """Answers the admission requests for settings. It warns of mistakes, and refuses nothing."""
 
 import asyncio
-from time import thread_time
 
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.pacing import COSTLY_SHARE
 from autoscaler.kube.resources import Json, Key
 from autoscaler.policy.checks import applied
+from autoscaler.runtime import clock
 from autoscaler.runtime.time_slices import TimeSlices
 
 # Within the registration's time-out of 2 s.
@@ -48,13 +48,13 @@ class SettingsWarnings:
         async with self._slices.lock((SettingsWarnings, namespace)):
             place = await applied.prepare(manifest, namespace, self._slices)
             await self._rested.acquire()
-            began = thread_time()
+            began = clock.cpu_s()
             try:
                 settings = applied.ClusterSettings(namespace, self._configuration.defaults, self._default_class())
                 return applied.mistakes(place, settings)
             finally:
                 # The next check waits, so that all of them take a bounded share of the event loop.
-                asyncio.get_running_loop().call_later((thread_time() - began) / COSTLY_SHARE, self._rested.release)
+                asyncio.get_running_loop().call_later((clock.cpu_s() - began) / COSTLY_SHARE, self._rested.release)
 
     def _default_class(self) -> str:
         namespace = self._cluster.config_namespace

@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-from time import monotonic
 from typing import Any
 
 import msgspec
 
 from autoscaler.policy.source_kinds import web
+from autoscaler.runtime import clock
 from podtide import Source, SourceError, source
 
 MOST_BYTES = 2**20
@@ -37,11 +37,11 @@ class _Page:
     """One request, shared by all fields that are wanted at the same time. It ends when none waits for it."""
 
     def __init__(self, source: Source) -> None:
-        self._task, self._waiting, self._began_at = asyncio.create_task(_fetch(source)), 0, monotonic()
+        self._task, self._waiting, self._began_at = asyncio.create_task(_fetch(source)), 0, clock.now()
 
     @property
     def is_new(self) -> bool:
-        return not self._task.done() and monotonic() - self._began_at < SHARED_FOR_S
+        return not self._task.done() and clock.now() - self._began_at < SHARED_FOR_S
 
     async def wait(self) -> Any:
         self._waiting += 1
