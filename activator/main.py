@@ -28,7 +28,7 @@ from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
 from autoscaler.kube.resources import POD_AUTOSCALERS, REVISIONS, Json, Key
 from autoscaler.kube.transport import connect
 from autoscaler.runtime.process import DRAIN_VARIABLE, memory_limit, raise_file_limit, start_logging
-from autoscaler.wire.ports import ACTIVATOR_H2C_PORT, ACTIVATOR_HTTP1_PORT, ADMIN_PORT, INTERNAL_TLS_PORT, LINK_PORT
+from autoscaler.wire.ports import ACTIVATOR_H2C_PORT, ACTIVATOR_HTTP1_PORT, ADMIN_PORT, INTERNAL_TLS_PORT
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ async def _serve(own_pod: Key, config_namespace: str, limits: Limits) -> None:
     async with connect(await load_credentials()) as api:
         autoscalers = Cache(api, POD_AUTOSCALERS, _without_status, group_by=lambda each: each.deployment)
         pods = PodCache(api, autoscalers, own_pod.namespace)
-        activator = Activator(Peers(own_pod), pods.group, LINK_PORT, LINK_TOKEN.read_text, limits)
+        activator = Activator(Peers(own_pod), pods.group, LINK_TOKEN.read_text, limits)
         configuration = Configuration(api, activator, own_pod.namespace, config_namespace)
         REGISTRY.register(Metrics(activator))
         autoscalers.listen(activator.autoscaler_changed)

@@ -27,7 +27,6 @@ class Activator:
         self,
         peers: Peers,
         pods_of: Callable[[Key], Collection[PodRecord]],
-        link_port: int,
         link_token: Callable[[], str],
         limits: Limits,
     ) -> None:
@@ -38,7 +37,7 @@ class Activator:
         self.router = Router(pods_of, self.reporter, self.peers, self.recorder, limits)
         self._slots = SlotServer(self.router.routed_revision, peers)
         self.server = Server(self.router, limits)
-        self._controllers = Controllers(own_pod.namespace, link_port, link_token, self.router, self.reporter)
+        self._controllers = Controllers(own_pod.namespace, link_token, self.router, self.reporter)
 
     def autoscaler_changed(self, old: PodAutoscaler | None, new: PodAutoscaler | None) -> None:
         self.router.autoscaler_changed(old, new)

@@ -26,9 +26,7 @@ class Candidate(Protocol):
 
     key: Key
 
-    def set_role(
-        self, *, leading: bool, leader: PodRecord | None, peer_running: Mapping[str, int], asks_for_slots: bool = False
-    ) -> None: ...
+    def set_role(self, *, leading: bool, leader: PodRecord | None, peer_running: Mapping[str, int]) -> None: ...
 
     def slots_in_use(self) -> Mapping[str, Mapping[str, int]]:
         """Its requests at pods on slots that a leader granted, by channel and pod UID."""
@@ -71,7 +69,7 @@ class Election:
 
     def _peer_running(self, statuses: Collection[ElectionStatus]) -> Counter[str]:
         """Requests at pods that this activator does not count itself. A granted slot is counted once."""
-        served_by_peers = {channel for status in statuses for channel in status.channels or ()}
+        served_by_peers = {channel for status in statuses for channel in status.channels}
         running = sum((Counter(status.running) for status in statuses), Counter[str]())
         for channel, slots in self._candidate.slots_in_use().items():
             if channel in served_by_peers:
@@ -133,8 +131,6 @@ class Election:
                 leading=self.leading,
                 leader=None if self.leading else leader,
                 peer_running=peer_running,
-                # An activator of a release that grants no slots would not count them if it came to lead.
-                asks_for_slots=all(status.channels is not None for status in statuses.values()),
             )
             self._run_actions(actions_due)
 

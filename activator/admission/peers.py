@@ -42,8 +42,8 @@ class ElectionStatus:
     running: dict[str, int] = field(default_factory=dict)
     # Apart from those: the slots that leaders have granted it, by channel and pod UID.
     granted: dict[str, dict[str, int]] = field(default_factory=dict)
-    # The open channels on which it grants slots; `running` includes those slots. None from a release that grants none.
-    channels: list[str] | None = None
+    # The open channels on which it grants slots; `running` includes those slots.
+    channels: list[str] = field(default_factory=list)
 
     @property
     def takes_part(self) -> bool:

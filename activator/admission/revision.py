@@ -193,9 +193,7 @@ class Revision:
             self.set_role(leading=True, leader=None, peer_running={})
         self._release_backlog()
 
-    def set_role(
-        self, *, leading: bool, leader: PodRecord | None, peer_running: Mapping[str, int], asks_for_slots: bool = False
-    ) -> None:
+    def set_role(self, *, leading: bool, leader: PodRecord | None, peer_running: Mapping[str, int]) -> None:
         self._destination = self.backends if leading else self._relay
         self.backends.set_peer_running(peer_running)
         # The leader has just answered the election, so it is usable whatever its pod's status says.
@@ -203,7 +201,7 @@ class Revision:
             [replace(leader, ready=True, terminating=False)] if leader else (), tls_name=self._relay_tls_name
         )
         # Only the leader knows which pod has room for a job, and it has to see the job's headers.
-        self._claims.use(self._peers.slot_channel(leader) if leader and asks_for_slots and not self.jobs else None)
+        self._claims.use(self._peers.slot_channel(leader) if leader and not self.jobs else None)
         self._release_backlog()
 
     def election_status(self) -> ElectionStatus:

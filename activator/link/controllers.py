@@ -6,7 +6,7 @@ import random
 import ssl
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 from websockets.asyncio.client import ClientConnection, connect
@@ -20,7 +20,7 @@ from autoscaler.kube.pods import PodRecord, host_port
 from autoscaler.kube.resources import Key
 from autoscaler.kube.tls import client_context
 from autoscaler.wire.link_pb2 import Directives
-from autoscaler.wire.ports import LINK_CERTIFICATE_KEY, LINK_SERVER_NAME, LINK_TLS_PORT_NAME, MAX_FRAME_BYTES
+from autoscaler.wire.ports import LINK_CERTIFICATE_KEY, LINK_PORT_NAME, LINK_SERVER_NAME, MAX_FRAME_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +35,12 @@ MOST_UNSENT_BYTES = 2 * MAX_FRAME_BYTES
 
 class Endpoint(NamedTuple):
     url: str
-    # In PEM. With none, the link is in the clear.
-    certificate: str | None = None
+    certificate_pem: str
 
 
 class Controllers:
-    def __init__(self, namespace: str, port: int, token: Callable[[], str], router: Router, reporter: Reporter) -> None:
+    def __init__(self, namespace: str, token: Callable[[], str], router: Router, reporter: Reporter) -> None:
         self._namespace = namespace
-        self._port = port
         self._token = token
         self._router = router
         self._reporter = reporter
@@ -68,13 +66,10 @@ class Controllers:
         # and while it shuts down.
         if pod is None or pod.key.namespace != self._namespace or pod.component != "controller":
             return None
-        if not pod.ip or pod.phase != "Running":
+        port, certificate = port_number(LINK_PORT_NAME, pod.named_ports), pod.annotations.get(LINK_CERTIFICATE_KEY)
+        if not (pod.ip and pod.phase == "Running" and port and certificate):
             return None
-        if (tls_port := port_number(LINK_TLS_PORT_NAME, pod.named_ports)) is None:
-            return Endpoint(f"ws://{host_port(pod.ip, self._port)}/")
-        # It is waited for. Falling back to the plain port would show the token at each controller's start.
-        certificate = pod.annotations.get(LINK_CERTIFICATE_KEY)
-        return Endpoint(f"wss://{host_port(pod.ip, tls_port)}/", certificate) if certificate else None
+        return Endpoint(f"wss://{host_port(pod.ip, port)}/", certificate)
 
     async def _keep_linked(self, endpoint: Endpoint) -> None:
         url, pause_s = endpoint.url, FIRST_RETRY_S
@@ -82,7 +77,8 @@ class Controllers:
             try:
                 async with connect(
                     url,
-                    **_tls_options(endpoint.certificate),
+                    ssl=_trusting(endpoint.certificate_pem),
+                    server_hostname=LINK_SERVER_NAME,
                     additional_headers={"Authorization": f"Bearer {self._token().strip()}"},
                     compression=None,
                     proxy=None,
@@ -116,18 +112,17 @@ class Controllers:
                 # An unreadable frame ends the connection, and the next connection begins with all cordons.
                 directives = Directives.FromString(await socket.recv(decode=False))
                 cordons = {Key(each.namespace, each.name): dict(each.cordons) for each in directives.revisions}
-                confirmed = directives.confirmed if directives.HasField("confirmed") else None
-                self._router.cordon(cordons, directives.epochs, complete=directives.complete, confirmed=confirmed)
+                self._router.cordon(
+                    cordons, directives.epochs, complete=directives.complete, confirmed=directives.confirmed
+                )
         finally:
             self._reporter.receivers.remove(send)
 
 
-def _tls_options(certificate: str | None) -> dict[str, Any]:
-    if certificate is None:
-        return {}
-    context = client_context(certificate.encode())
+def _trusting(certificate_pem: str) -> ssl.SSLContext:
+    context = client_context(certificate_pem.encode())
     context.minimum_version = ssl.TLSVersion.TLSv1_3
-    return {"ssl": context, "server_hostname": LINK_SERVER_NAME}
+    return context
 
 
 def _send(socket: ClientConnection, frame: bytes) -> None:

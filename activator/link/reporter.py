@@ -116,7 +116,6 @@ class Reporter:
                 if histogram.counts:
                     getattr(demand, name).counts.update(histogram.counts)
                     getattr(demand, name).seconds = histogram.seconds
-            demand.finished, demand.service_seconds = sum(demand.service.counts.values()), demand.service.seconds
             stat = Stat(
                 pod_name=self._pod_name, average_concurrent_requests=reading.concurrency, request_count=reading.arrivals
             )

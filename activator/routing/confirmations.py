@@ -17,18 +17,15 @@ class Confirmations:
         # How often a revision's cordons have lapsed.
         self.lapses = 0
         self._limits = limits
-        # Shards whose holder is of a release that never confirms are left out, so their cordons never lapse.
         self._confirmed_at: dict[int, float] = {}
         self._counted: set[Key] = set()
 
-    def note(self, shards: Iterable[int], confirmed: bool | None, now: float) -> bool:
+    def note(self, shards: Iterable[int], confirmed: bool, now: float) -> bool:
         """Take in a frame from these shards' holder. Returns whether it ends a lapse."""
         ends_lapse = False
         for shard in shards:
             had_lapsed = self._lapse_of(shard, now)
-            if confirmed is None:
-                self._confirmed_at.pop(shard, None)
-            elif confirmed or shard not in self._confirmed_at:
+            if confirmed or shard not in self._confirmed_at:
                 self._confirmed_at[shard] = now
             ends_lapse = ends_lapse or had_lapsed > self._lapse_of(shard, now)
         return ends_lapse

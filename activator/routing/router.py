@@ -145,17 +145,9 @@ class Router:
                 self._failures.exception(f"closing {revision.key}")
 
     def cordon(
-        self,
-        cordons: Mapping[Key, Mapping[str, int]],
-        epochs: Mapping[int, int],
-        *,
-        complete: bool,
-        confirmed: bool | None = None,
+        self, cordons: Mapping[Key, Mapping[str, int]], epochs: Mapping[int, int], *, complete: bool, confirmed: bool
     ) -> None:
-        """Replace the cordons of the listed revisions or, if `complete`, of all, in the sender's shards.
-
-        `confirmed` is None if the sender is of a release that never confirms its cordons.
-        """
+        """Replace the cordons of the listed revisions or, if `complete`, of all, in the sender's shards."""
         held = {shard: epoch for shard, epoch in epochs.items() if epoch >= self._epochs.get(shard, 0)}
         self._epochs |= held
         if self.confirmations.note(held, confirmed, monotonic()):

@@ -19,15 +19,12 @@ def controller(
     plugins: Annotated[Path, typer.Option(metavar="FOLDER", help="A folder of plugin files.")] = Path(
         "/etc/podtide/plugins"
     ),
-    plain_link: Annotated[
-        bool, typer.Option(envvar="PODTIDE_PLAIN_LINK", help="Also serve the link without TLS, for older activators.")
-    ] = True,
 ) -> None:
     """Run the controller. The manifests in config/ run it for you."""
     from autoscaler.controller.service import run
     from autoscaler.kube.credentials import CredentialsError
 
     try:
-        run(namespace, config_namespace or namespace, plugins, plain_link=plain_link)
+        run(namespace, config_namespace or namespace, plugins)
     except (CredentialsError, OSError) as error:
         fail(error)

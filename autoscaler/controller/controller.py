@@ -36,7 +36,6 @@ from autoscaler.controller.reconcile.removals import RemovalWrites
 from autoscaler.controller.reports import Reports
 from autoscaler.controller.revisions.observer import Observer
 from autoscaler.controller.revisions.registry import Registry
-from autoscaler.controller.routing.mirroring import Mirroring
 from autoscaler.controller.scraping.budget import ScrapeBudget
 from autoscaler.controller.scraping.fetch import Session
 from autoscaler.controller.sharding.shards import Shards
@@ -66,10 +65,9 @@ LINK_UP_S = 2.0
 
 
 class Sockets(NamedTuple):
-    """A controller that runs outside a pod has only the plain link."""
+    """A controller that runs outside a pod has neither, since activators and the API server call only pods."""
 
-    plain_link: socket.socket | None
-    tls_link: socket.socket | None = None
+    link: socket.socket | None = None
     webhook: socket.socket | None = None
 
 
@@ -144,8 +142,7 @@ class Controller:
         self._answerer = Answerer(api, cluster, registry, observer)
         takeover = Takeover(cluster, registry, activators, link, cordons, status, budgets, work)
         self._shards = Shards(lease_api, cluster.namespace, work.shards, takeover)
-        mirroring = self._mirroring = Mirroring(api, cluster, self._shards.leases, self._all_changed)
-        self._publisher = Publisher(api, cluster, configuration, registry, activators, mirroring, status, events, work)
+        self._publisher = Publisher(api, cluster, configuration, registry, activators, status, events, work)
         self.gauges = Gauges(cluster, registry, load.table, activators, budgets, work.shards)
 
         cluster.autoscalers.listen(self._autoscaler_changed)
@@ -164,7 +161,6 @@ class Controller:
         async with asyncio.TaskGroup() as group:
             serving = group.create_task(self._serve(sockets))
             await stop.wait()
-            await self._mirroring.finish()
             await self._shards.leave()
             self._drain_calls.close()
             serving.cancel()
@@ -187,17 +183,15 @@ class Controller:
             tasks.create_task(self._releases.run())
             tasks.create_task(self._webhook_check.run(self._protected_namespace))
             async with AsyncExitStack() as links:
-                if sockets.plain_link:
-                    await links.enter_async_context(await self.link.listen(sockets.plain_link))
-                if sockets.tls_link:
+                if sockets.link:
                     certificate = LinkCertificate()
-                    await links.enter_async_context(await self.link.listen(sockets.tls_link, certificate.context))
+                    await links.enter_async_context(await self.link.listen(sockets.link, certificate.context))
                     tasks.create_task(certificate.keep_published(self._webhook_api, self._cluster.pods, self._own_key))
                 if self._activators.ready():
                     with suppress(TimeoutError):
                         async with asyncio.timeout(LINK_UP_S):
                             await self.reports.all_heard.wait()
-                for worker in (self._events, self._nodes, self._shards, self._mirroring, self._budget_writer):
+                for worker in (self._events, self._nodes, self._shards, self._budget_writer):
                     tasks.create_task(worker.run())
                 tasks.create_task(self._api.keep_warm())
                 tasks.create_task(self.link.keep_confirming())

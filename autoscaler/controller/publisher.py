@@ -10,7 +10,6 @@ from autoscaler.controller.revisions.registry import Registry, target_of
 from autoscaler.controller.revisions.saved import LEARNED_AT_ZERO_EVERY_S
 from autoscaler.controller.routing.backends import backends
 from autoscaler.controller.routing.class_change import ClassChange
-from autoscaler.controller.routing.mirroring import Mirroring
 from autoscaler.controller.routing.ownership import NotOwnedError
 from autoscaler.controller.routing.services import Services
 from autoscaler.controller.status.answers import has_open_question
@@ -36,15 +35,14 @@ class Publisher:
         configuration: Configuration,
         registry: Registry,
         activators: Activators,
-        mirroring: Mirroring,
         status: StatusWriter,
         events: Events,
         work: Work,
     ) -> None:
         self._cluster, self._configuration, self._registry = cluster, configuration, registry
         self._activators, self._status, self._events, self._work = activators, status, events, work
-        self._class_change = ClassChange(api, cluster, mirroring)
-        self._services = Services(api, cluster, self._class_change, mirroring)
+        self._class_change = ClassChange(api, cluster)
+        self._services = Services(api, cluster, self._class_change)
 
     async def publish(self, key: Key) -> float | None:
         autoscaler, revision = self._cluster.autoscalers.get(key), self._registry.get(key)

@@ -66,12 +66,12 @@ class Reports:
         revision.pods.note_requests(demand.running_by_pod)
         if message.HasField("stat"):
             self._load.add(revision.row, direct_load(stat, counts_requests=revision.settings.counts_requests))
-            finished = demand.finished if demand.service_seconds else 0
-            revision.traffic.add(stat.request_count, finished, demand.service_seconds if finished else 0)
+            finished = sum(demand.service.counts.values()) if demand.service.seconds else 0
+            revision.traffic.add(stat.request_count, finished, demand.service.seconds if finished else 0)
             if revision.latency:
                 revision.latency.reported(activator, message, now)
             if finished:
-                revision.traffic.note_service_time(demand.service_seconds / finished)
+                revision.traffic.note_service_time(demand.service.seconds / finished)
             if stat.average_concurrent_requests > 0 and not revision.state.window.pods:
                 self._load.tick_now(revision.row, now)
                 return True

@@ -21,25 +21,16 @@ from autoscaler.kube.credentials import Credentials, load_credentials
 from autoscaler.kube.transport import connect
 from autoscaler.policy.plugins.loader import PluginLoader
 from autoscaler.runtime.process import memory_limit, metrics_page, raise_file_limit, start_logging
-from autoscaler.wire.ports import ADMIN_PORT, LINK_PORT, LINK_TLS_PORT, WEBHOOK_PORT
+from autoscaler.wire.ports import ADMIN_PORT, LINK_PORT, WEBHOOK_PORT
 
 
-def run(
-    namespace: str,
-    config_namespace: str,
-    plugin_folder: Path,
-    credentials: Credentials | None = None,
-    *,
-    plain_link: bool = True,
-) -> None:
+def run(namespace: str, config_namespace: str, plugin_folder: Path, credentials: Credentials | None = None) -> None:
     raise_file_limit()
     start_logging()
-    uvloop.run(_serve(namespace, config_namespace, plugin_folder, credentials, plain_link))
+    uvloop.run(_serve(namespace, config_namespace, plugin_folder, credentials))
 
 
-async def _serve(
-    namespace: str, config_namespace: str, plugin_folder: Path, credentials: Credentials | None, plain_link: bool
-) -> None:
+async def _serve(namespace: str, config_namespace: str, plugin_folder: Path, credentials: Credentials | None) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -56,8 +47,8 @@ async def _serve(
             await admin.setup()
             await web.SockSite(admin, _bound(ADMIN_PORT)).start()
             try:
-                in_pod = map(_bound, (LINK_TLS_PORT, WEBHOOK_PORT) if "POD_IP" in os.environ else ())
-                await controller.run(Sockets(_bound(LINK_PORT) if plain_link else None, *in_pod), stop)
+                in_pod = map(_bound, (LINK_PORT, WEBHOOK_PORT) if "POD_IP" in os.environ else ())
+                await controller.run(Sockets(*in_pod), stop)
             finally:
                 await admin.cleanup()
 

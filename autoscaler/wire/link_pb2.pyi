@@ -45,7 +45,7 @@ class WireStatMessages(_message.Message):
     def __init__(self, messages: _Optional[_Iterable[_Union[WireStatMessage, _Mapping]]] = ..., activator: _Optional[str] = ...) -> None: ...
 
 class Demand(_message.Message):
-    __slots__ = ("waiting", "running", "running_by_pod", "drained", "finished", "service_seconds", "work_waiting", "work_by_pod", "memory", "wait", "service", "reply")
+    __slots__ = ("waiting", "running", "running_by_pod", "drained", "work_waiting", "work_by_pod", "memory", "wait", "service", "reply")
     class RunningByPodEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -71,8 +71,6 @@ class Demand(_message.Message):
     RUNNING_FIELD_NUMBER: _ClassVar[int]
     RUNNING_BY_POD_FIELD_NUMBER: _ClassVar[int]
     DRAINED_FIELD_NUMBER: _ClassVar[int]
-    FINISHED_FIELD_NUMBER: _ClassVar[int]
-    SERVICE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     WORK_WAITING_FIELD_NUMBER: _ClassVar[int]
     WORK_BY_POD_FIELD_NUMBER: _ClassVar[int]
     MEMORY_FIELD_NUMBER: _ClassVar[int]
@@ -83,15 +81,13 @@ class Demand(_message.Message):
     running: int
     running_by_pod: _containers.ScalarMap[str, int]
     drained: _containers.RepeatedScalarFieldContainer[int]
-    finished: int
-    service_seconds: float
     work_waiting: int
     work_by_pod: _containers.ScalarMap[str, int]
     memory: _containers.ScalarMap[str, int]
     wait: Histogram
     service: Histogram
     reply: Histogram
-    def __init__(self, waiting: _Optional[int] = ..., running: _Optional[int] = ..., running_by_pod: _Optional[_Mapping[str, int]] = ..., drained: _Optional[_Iterable[int]] = ..., finished: _Optional[int] = ..., service_seconds: _Optional[float] = ..., work_waiting: _Optional[int] = ..., work_by_pod: _Optional[_Mapping[str, int]] = ..., memory: _Optional[_Mapping[str, int]] = ..., wait: _Optional[_Union[Histogram, _Mapping]] = ..., service: _Optional[_Union[Histogram, _Mapping]] = ..., reply: _Optional[_Union[Histogram, _Mapping]] = ...) -> None: ...
+    def __init__(self, waiting: _Optional[int] = ..., running: _Optional[int] = ..., running_by_pod: _Optional[_Mapping[str, int]] = ..., drained: _Optional[_Iterable[int]] = ..., work_waiting: _Optional[int] = ..., work_by_pod: _Optional[_Mapping[str, int]] = ..., memory: _Optional[_Mapping[str, int]] = ..., wait: _Optional[_Union[Histogram, _Mapping]] = ..., service: _Optional[_Union[Histogram, _Mapping]] = ..., reply: _Optional[_Union[Histogram, _Mapping]] = ...) -> None: ...
 
 class Histogram(_message.Message):
     __slots__ = ("counts", "seconds")

@@ -5,11 +5,9 @@ ACTIVATOR_HTTP1_PORT = 8012
 ACTIVATOR_H2C_PORT = 8013
 # For Knative's system-internal-tls, on activators and queue-proxies alike.
 INTERNAL_TLS_PORT = 8112
-LINK_PORT = 8080
-LINK_TLS_PORT = 8444
-# An activator uses only TLS to a controller whose pod has a port of this name, and trusts only the certificate in this
-# annotation of that pod.
-LINK_TLS_PORT_NAME = "link-tls"
+LINK_PORT = 8444
+# An activator dials the port of this name on each controller's pod, and trusts only the certificate in this annotation.
+LINK_PORT_NAME = "link-tls"
 LINK_CERTIFICATE_KEY = "podtide.dev/link-certificate"
 LINK_SERVER_NAME = "podtide-link"
 ADMIN_PORT = 9090

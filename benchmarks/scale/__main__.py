@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import random
+import ssl
 import subprocess
 import sys
 from contextlib import AsyncExitStack, suppress
@@ -56,10 +57,14 @@ async def measure(revisions: int, active: int) -> tuple[float, float, float, flo
 
 
 async def _dial() -> ClientConnection:
+    # The controller is on loopback, and has no pod on which to publish its certificate.
+    trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    trust.check_hostname, trust.verify_mode = False, ssl.CERT_NONE
     while True:
         with suppress(OSError):
             return await connect(
-                f"ws://{CONTROLLER_IP}:{LINK_PORT}/",
+                f"wss://{CONTROLLER_IP}:{LINK_PORT}/",
+                ssl=trust,
                 additional_headers={"Authorization": "Bearer x"},
                 proxy=None,
                 ping_interval=None,

@@ -12,17 +12,20 @@ from websockets.asyncio.server import serve
 from activator.admission.peers import Peers
 from activator.limits import Limits
 from activator.service import Activator
+from autoscaler.controller.link.certificate import LinkCertificate
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY, PodAutoscaler
 from autoscaler.kube.pods import COMPONENT_LABEL, PodRecord
 from autoscaler.kube.resources import Key
 from autoscaler.wire.link_pb2 import Directive, Directives, WireStatMessages
 from autoscaler.wire.placement import SHARDS
+from autoscaler.wire.ports import LINK_CERTIFICATE_KEY, LINK_PORT_NAME
 
 LOOPBACK = "127.0.0.1"
 TIMEOUT_S = 10
 APP = Key("ns", "app")
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 ALL_SHARDS = dict.fromkeys(range(SHARDS), 1)
+LINK_CERTIFICATE = LinkCertificate()
 _serial = itertools.count(1)
 
 
@@ -179,7 +182,7 @@ class Controller:
 
         await until(matches)
 
-    async def cordon(self, cordons, key=APP, complete=False, epochs=ALL_SHARDS, confirmed=None):
+    async def cordon(self, cordons, key=APP, complete=False, epochs=ALL_SHARDS, confirmed=True):
         listed = [] if cordons is None else [Directive(namespace=key.namespace, name=key.name, cordons=cordons)]
         frame = Directives(revisions=listed, complete=complete, epochs=epochs, confirmed=confirmed)
         await self.sockets[-1].send(frame.SerializeToString())
@@ -190,8 +193,7 @@ class Rig:
         self.stack, self.client_tls = stack, {}
         self._autoscalers, self._pods = {}, {}
         self.link_listener = self.reserve_port()
-        link_port = self.link_listener.getsockname()[1]
-        self.activator = Activator(peers, self._pods_of, link_port, lambda: "token", limits)
+        self.activator = Activator(peers, self._pods_of, lambda: "token", limits)
         self.router, self.server = self.activator.router, self.activator.server
 
     def _pods_of(self, deployment):
@@ -249,11 +251,19 @@ class Rig:
 
     def show_controller(self, **changes):
         own = Key("podtide-system", "controller")
-        return self.show(pod_record(0, own, labels={COMPONENT_LABEL: "controller"}, ready=False), **changes)
+        link = {
+            "named_ports": ((LINK_PORT_NAME, self.link_listener.getsockname()[1]),),
+            "annotations": {LINK_CERTIFICATE_KEY: LINK_CERTIFICATE.pem},
+        }
+        return self.show(pod_record(0, own, labels={COMPONENT_LABEL: "controller"}, ready=False), **link | changes)
+
+    async def serve_link(self, handler):
+        server = serve(handler, sock=self.link_listener, ssl=LINK_CERTIFICATE.context, close_timeout=0.1)
+        await self.stack.enter_async_context(server)
 
     async def controller(self, *, show=True):
         controller = Controller()
-        await self.stack.enter_async_context(serve(controller.handle_link, sock=self.link_listener, close_timeout=0.1))
+        await self.serve_link(controller.handle_link)
         if show:
             controller.record = self.show_controller()
         await until(lambda: controller.frames)

@@ -167,7 +167,7 @@ async def test_other_revisions_are_reported_while_one_keeps_failing(rig, inject)
 
 
 async def test_a_new_link_reports_other_revisions_while_one_keeps_failing(rig, inject):
-    rig.router.cordon({APP: {"pod": 1}, OTHER: {"pod": 2}}, ALL_SHARDS, complete=True)
+    rig.router.cordon({APP: {"pod": 1}, OTHER: {"pod": 2}}, ALL_SHARDS, complete=True, confirmed=True)
     inject(Backends, "drained", times=math.inf, when=lambda each: each.cordons == {"pod": 1})
     await (await rig.controller()).sees(OTHER, drained=[2])
 
@@ -181,7 +181,7 @@ async def test_an_update_that_failed_is_sent_later(rig, inject):
 
 async def test_other_revisions_are_cordoned_when_one_fails(rig, inject):
     inject(Revision, "cordon", when=is_app)
-    rig.router.cordon({APP: {"pod": 1}, OTHER: {"pod": 2}}, ALL_SHARDS, complete=True)
+    rig.router.cordon({APP: {"pod": 1}, OTHER: {"pod": 2}}, ALL_SHARDS, complete=True, confirmed=True)
     assert rig.router.revisions[OTHER].backends.cordons == {"pod": 2}
     await until(lambda: rig.router.revisions[APP].backends.cordons == {"pod": 1})
 

@@ -115,14 +115,3 @@ async def test_only_the_shards_holder_confirms(rig, passes, epochs):
     await passes(10)
     rig.router.cordon({}, epochs, complete=False, confirmed=True)
     assert rig.router.revisions[APP].backends.any_usable
-
-
-@pytest.mark.parametrize("confirmed", [None, True], ids=["from the start", "after a rollback"])
-async def test_the_cordons_of_a_controller_that_never_confirms_never_lapse(rig, passes, confirmed):
-    controller, pod = await cordoned(rig, confirmed)
-    await passes(10)
-    await controller.cordon({pod.record.uid: 2}, complete=True, epochs={SHARD: 2})
-    await controller.sees(drained=[2])
-    await passes(100)
-    await rig.hold(request())
-    await controller.sees(drained=[2], waiting=1)

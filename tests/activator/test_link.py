@@ -33,7 +33,7 @@ async def test_the_stats_are_knatives_byte_for_byte(rig):
     reporter, frames = Reporter(RECORDED[0]["messages"][0]["stat"]["pod_name"]), []
     reporter.receivers.add(frames.append)
     key = Key("default", "hot-00001")
-    rig.router.cordon({key: {"pod": 1}}, ALL_SHARDS, complete=False)
+    rig.router.cordon({key: {"pod": 1}}, ALL_SHARDS, complete=False, confirmed=True)
     revision = rig.router.revisions[key]
     revision.meter = Meter(0)
     reporter.traffic_began(revision)
@@ -70,8 +70,8 @@ async def test_a_request_from_zero_is_reported_from_start_to_end(rig):
     await client.message()
     await until(lambda: controller.entries() and not controller.frames[-1].messages)
     *_, busy, last = controller.entries()
-    assert busy.demand.finished == 1
-    assert busy.demand.service_seconds > 0
+    assert sum(busy.demand.service.counts.values()) == 1
+    assert busy.demand.service.seconds > 0
     wait, service, reply = (
         [getattr(entry.demand, of) for entry in controller.entries() if entry.demand.HasField(of)]
         for of in ("wait", "service", "reply")
@@ -185,7 +185,7 @@ class TestWithoutWaitingForTheNextSecond:
 
 async def test_a_huge_report_is_split_into_frames_that_fit(rig):
     keys = [Key(APP.namespace, f"{number:0250}") for number in range(17_000)]
-    rig.router.cordon({key: {"pod": 1} for key in keys}, ALL_SHARDS, complete=True)
+    rig.router.cordon({key: {"pod": 1} for key in keys}, ALL_SHARDS, complete=True, confirmed=True)
     frames = list(rig.activator.reporter.initial_frames(rig.router.revisions.values()))
     assert max(map(len, frames)) < MAX_FRAME_BYTES < sum(map(len, frames))
     assert sum(len(WireStatMessages.FromString(frame).messages) for frame in frames) == len(keys)
@@ -193,9 +193,9 @@ async def test_a_huge_report_is_split_into_frames_that_fit(rig):
 
 async def test_only_a_shards_latest_holder_changes_its_cordons(rig):
     shard = shard_of(APP)
-    rig.router.cordon({APP: {"pod": 1}}, {shard: 5}, complete=True)
+    rig.router.cordon({APP: {"pod": 1}}, {shard: 5}, complete=True, confirmed=True)
     for former_or_other in ({shard: 4}, {shard + 1: 9}):
-        rig.router.cordon({APP: {}}, former_or_other, complete=True)
+        rig.router.cordon({APP: {}}, former_or_other, complete=True, confirmed=True)
         assert rig.router.revisions[APP].backends.cordons == {"pod": 1}
-    rig.router.cordon({}, {shard: 6}, complete=True)
+    rig.router.cordon({}, {shard: 6}, complete=True, confirmed=True)
     assert not rig.router.revisions[APP].backends.cordons

@@ -3,7 +3,6 @@
 import asyncio
 import random
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
@@ -125,15 +124,6 @@ async def test_a_slot_stays_taken_and_its_request_goes_on_after_the_loss_of(grou
     pod.reply = OK
     running.peer.send(OK)
     assert [(await client.message()).status for client in (first, later)] == [200, 200]
-
-
-async def test_requests_are_relayed_while_any_activator_is_of_a_release_without_slots(group):
-    leader, follower, _, old = group.rigs
-    status = old.router.election_status
-    old.router.election_status = lambda *key, **options: replace(status(*key, **options), channels=None)
-    await until(lambda: follower.router.revisions[APP]._claims._channel is None)
-    (await group.pod()).reply = OK
-    assert ((await follower.ask(request())).status, leader.server.requests) == (200, 1)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -212,7 +212,7 @@ async def test_todays_answer_about_load_is_the_releases(upgraded):
     ((_, requests, duration_s),) = old["minutes"]
     async with upgraded(Sample("state-peaks")) as app:
         await app.rig.start()
-        app.load, app.demand = requests, {"finished": requests, "service_seconds": requests * duration_s}
+        app.load, app.demand = requests, {"service": {"counts": {0: int(requests)}, "seconds": requests * duration_s}}
         app.rig.report(app.message())
         app.load, app.demand = 0, {}
         new = await app.ask("ask-load")

@@ -5,7 +5,6 @@ import gc
 import itertools
 import json
 import math
-import socket
 from contextlib import AsyncExitStack, asynccontextmanager
 from types import SimpleNamespace
 
@@ -99,7 +98,7 @@ class Rig:
         self.controller = Controller(store, store, store, self, Cluster(store, SYSTEM, SYSTEM), loader, work)
         self._follow_cordons(self.controller.link)
         store.webhook = self.controller.admission.answer
-        running = asyncio.create_task(self.controller.run(Sockets(socket.create_server(("127.0.0.1", 0))), stop))
+        running = asyncio.create_task(self.controller.run(Sockets(), stop))
         self._running.push_async_callback(lambda: running)
         self._running.callback(stop.set)
         await asyncio.sleep(POLL_S)

@@ -25,7 +25,7 @@ def measured(*seconds):
 
 def served(seconds, count=4):
     taken = measured(*[seconds] * count)
-    return {"finished": count, "service_seconds": taken.seconds, "service": taken, "reply": taken}
+    return {"service": taken, "reply": taken}
 
 
 def page(quick, slow):
@@ -43,14 +43,6 @@ async def test_a_plugin_in_a_worker_sees_the_activators_histograms(rig):
     app = await rig.running(1, policy="recommenders: [{use: tenths, of: wait}]")
     app.load, app.demand = 1, {"wait": measured(0.6, 0.6)}
     await until(lambda: app.replicas == 6)
-
-
-async def test_an_activator_of_the_last_release_sends_no_histograms_and_still_gets_pods(rig):
-    app = await rig.running(1, policy="recommenders: [{use: latency, under: 1s}]", container_concurrency=4)
-    app.load, app.demand = 20, {"finished": 20, "service_seconds": 20}
-    await until(lambda: app.converge() or app.replicas >= 5)
-    await throughout(lambda: app.converge() or 5 <= app.replicas <= 12, 90)
-    assert list(await latencies(app)) == ["service"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import asyncio
 import pytest
 
 from autoscaler.controller.routing.slices import NAMES_TRIED, slices_of
-from autoscaler.controller.sharding.leases import KIND_LABEL, MEMBER, lease_manifest
 from autoscaler.kube.endpoint_slices import (
     MANAGED_BY_LABEL,
     MIRRORING_CONTROLLER,
@@ -46,11 +45,6 @@ def put_slice(app, name, managed_by, *ips):
     metadata = {"name": name, "namespace": app.key.namespace, "labels": given}
     endpoints = [{"addresses": [ip]} for ip in ips]
     app.store.put("endpointslices", {"metadata": metadata, "addressType": "IPv4", "endpoints": endpoints})
-
-
-def older_controller_joins(rig):
-    metadata = {"name": "older", "namespace": SYSTEM, "labels": {KIND_LABEL: MEMBER}}
-    rig.store.put("leases", {"metadata": metadata, "spec": {"holderIdentity": "older"}})
 
 
 def test_slices_are_split_by_address_type_port_and_size():
@@ -153,7 +147,7 @@ async def test_while_slices_are_refused_the_mirror_takes_their_place(rig):
 
 
 async def test_a_cordoned_pod_stays_until_it_has_left_every_slice(rig):
-    older_controller_joins(rig)
+    rig.store.refusals["endpointslices"] = 403
     app = await rig.running(2, settings={"target-burst-capacity": 0}, knative=True)
     app.load = 1
     await until(lambda: app.routed == app.pods)
@@ -166,41 +160,12 @@ async def test_a_cordoned_pod_stays_until_it_has_left_every_slice(rig):
     await until(lambda: app.replicas == 1)
 
 
-async def test_in_an_upgrade_slices_start_when_the_last_older_controller_has_gone(rig):
-    older_controller_joins(rig)
-    newer = lease_manifest("newer", MEMBER, {"holderIdentity": "newer"})
-    rig.store.put("leases", merged(newer, {"metadata": {"namespace": SYSTEM}}))
-    app = await rig.running(1)
-    put_slice(app, "app-mirror", MIRRORING_CONTROLLER)
-    await until(lambda: app.routed)
-    await throughout(lambda: is_mirrored(app) and not app.writes("endpointslices", "delete endpointslices"), 5)
-
-    written = len(app.writes(*ROUTING))
-    rig.store.remove("leases", SYSTEM, "older")
-    await until(lambda: not app.manifest("endpointslices", "app-mirror"))
-    assert tuple(write.resource for write in app.writes(*ROUTING)[written:]) == ROUTING
-
-
-async def test_in_a_rollback_every_revision_is_given_back_even_by_a_controller_that_is_stopping(rig):
-    apps = [rig.app(f"app{number}") for number in range(40)]
-    await rig.start()
-    await until(lambda: all(manager(app) == PODTIDE and app.routed for app in apps))
-    # The older controller has taken every shard, and the API server is busy for a while.
-    rig.controller._work.shards.epochs = {}
-    rig.store.refusals["endpoints"] = 500
-    older_controller_joins(rig)
-    await throughout(lambda: all(manager(app) == PODTIDE for app in apps), 1)
-    asyncio.get_running_loop().call_later(3, rig.store.refusals.clear)
-    await rig.stop()
-    assert {(manager(app), is_mirrored(app)) for app in apps} == {(MIRRORING_CONTROLLER, True)}
-
-
 async def test_a_slice_that_was_given_back_is_replaced_since_kubernetes_may_delete_it(rig):
     app = await rig.running(1)
     await until(lambda: listed(app))
-    older_controller_joins(rig)
+    app.annotate({"class": "other"})
     await until(lambda: manager(app) == MIRRORING_CONTROLLER)
-    rig.store.remove("leases", SYSTEM, "older")
+    app.annotate({"class": "podtide"})
     await until(lambda: listed(app, "app-podtide-ipv4-1") and not is_mirrored(app) and manager(app) is None)
     await throughout(lambda: manager(app) is None, 5)
 

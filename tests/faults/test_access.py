@@ -9,8 +9,16 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from autoscaler.kube.resources import SERVICES
+from autoscaler.kube.tls import client_context
 from autoscaler.wire.link_pb2 import WireStatMessages
-from autoscaler.wire.ports import ADMIN_PORT, LINK_AUDIENCE, LINK_PORT, MAX_FRAME_BYTES
+from autoscaler.wire.ports import (
+    ADMIN_PORT,
+    LINK_AUDIENCE,
+    LINK_CERTIFICATE_KEY,
+    LINK_PORT,
+    LINK_SERVER_NAME,
+    MAX_FRAME_BYTES,
+)
 from tests.faults.scene import balanced, owner
 from tests.integration.rig import SYSTEM, throughout, until
 
@@ -24,8 +32,10 @@ def token(rig, account="activator", namespace=SYSTEM, audience=LINK_AUDIENCE):
 async def dial(rig, controller, shown):
     # Past the pause that follows each stranger's try, so that it is the token which decides.
     await asyncio.sleep(0.6)
-    url = f"ws://127.0.0.1:{rig.sandbox.forward(controller.ip, LINK_PORT)}/"
-    return await connect(url, additional_headers={"Authorization": f"Bearer {shown}"} if shown else {}, proxy=None)
+    url = f"wss://127.0.0.1:{rig.sandbox.forward(controller.ip, LINK_PORT)}/"
+    trust = client_context(controller.annotations[LINK_CERTIFICATE_KEY].encode())
+    headers = {"Authorization": f"Bearer {shown}"} if shown else {}
+    return await connect(url, ssl=trust, server_hostname=LINK_SERVER_NAME, additional_headers=headers, proxy=None)
 
 
 async def test_only_an_activators_token_for_the_link_opens_it(rig):

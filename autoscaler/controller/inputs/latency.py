@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from autoscaler.runtime import clock
 from autoscaler.wire import link_pb2
-from autoscaler.wire.buckets import bucket_of, by_edges
+from autoscaler.wire.buckets import by_edges
 from decider.load.latency_log import LatencyLog
 from decider.plugins.latency import Histogram, Latency
 from decider.plugins.metrics import Metrics, Samples
@@ -47,14 +47,9 @@ class LatencyRecorder:
         second.activators.add(activator)
         second.arrivals += message.stat.request_count
         second.in_flight += message.stat.average_concurrent_requests
-        demand = message.demand
-        for of in ("wait", "reply"):
-            if (measured := getattr(demand, of)).counts:
+        for of in ("wait", "service", "reply"):
+            if (measured := getattr(message.demand, of)).counts:
                 second.add(of, Histogram(by_edges(measured.counts), measured.seconds))
-        if demand.finished:
-            # An activator of an earlier release gives only the mean.
-            counts = demand.service.counts or {bucket_of(demand.service_seconds / demand.finished): demand.finished}
-            second.add("service", Histogram(by_edges(counts), demand.service_seconds))
 
     def scraped(self, metrics: Samples, names: Iterable[str], elapsed_s: float, now: float) -> None:
         """`elapsed_s` is the time since this pod's scrape before."""

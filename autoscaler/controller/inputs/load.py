@@ -17,12 +17,11 @@ def is_credible(message: link_pb2.WireStatMessage) -> bool:
     demand = message.demand
     histograms = demand.wait, demand.service, demand.reply
     measured = (sum(each.counts.values()) for each in histograms)
-    counts = max(demand.waiting, demand.running, demand.finished, *demand.running_by_pod.values(), *measured)
-    totals_s = demand.service_seconds, *(each.seconds for each in histograms)
+    counts = max(demand.waiting, demand.running, *demand.running_by_pod.values(), *measured)
     return (
         is_plausible(message.stat)
         and counts <= MOST_REQUESTS
-        and all(0 <= seconds <= MOST_REQUESTS * LONGEST_TIMEOUT_S for seconds in totals_s)
+        and all(0 <= each.seconds <= MOST_REQUESTS * LONGEST_TIMEOUT_S for each in histograms)
         and all(max(each.counts, default=0) < len(EDGES) for each in histograms)
     )
 

@@ -2,7 +2,7 @@
 
 from autoscaler.controller.cluster import Cluster, owner_reference
 from autoscaler.controller.conditions import QUEUED, conditions, was_initialized
-from autoscaler.controller.routing.mirroring import Mirroring
+from autoscaler.controller.routing.slices import Slices
 from autoscaler.kube.client import Api
 from autoscaler.kube.owned import OWNED_LABEL, Owned
 from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
@@ -36,8 +36,8 @@ def is_stock(found: Owned, autoscaler: PodAutoscaler) -> bool:
 
 
 class ClassChange:
-    def __init__(self, api: Api, cluster: Cluster, mirroring: Mirroring) -> None:
-        self._api, self._cluster, self._mirroring = api, cluster, mirroring
+    def __init__(self, api: Api, cluster: Cluster) -> None:
+        self._api, self._cluster, self._slices = api, cluster, Slices(api, cluster)
 
     async def move_in(self, autoscaler: PodAutoscaler) -> None:
         """Free the public Service for adoption. The private one stays for now: the stock activator finds pods by it."""
@@ -66,18 +66,18 @@ class ClassChange:
         """Hand over what we own of a revision that is no longer ours. Returns whether to try again later."""
         public, endpoints = self._cluster.services.get(key), self._cluster.endpoints.get(key)
         knative_owner = public.owner if public and REVISION_UID_LABEL in public.labels else None
-        if not (knative_owner or self._mirroring.is_off_for(key)):
+        if not (knative_owner or self._slices.has_any_to_give_back(key)):
             return False
         manifest = await self._api.find(POD_AUTOSCALERS.path(*key))
         autoscaler = parse_pod_autoscaler(manifest) if manifest else None
         if autoscaler is None or autoscaler.terminating:
             # The garbage collector deletes it all, unless the deletion was `--cascade=orphan`.
             if endpoints and endpoints.owner is None:
-                await self._mirroring.give_back(key)
+                await self._slices.give_back(key)
             return False
         if autoscaler.is_ours:
             return False
-        await self._mirroring.give_back(key)
+        await self._slices.give_back(key)
         if knative_owner is None or autoscaler.uid != knative_owner["uid"]:
             return False
         successor = await self._api.find(SERVERLESS_SERVICES.path(*key))

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from autoscaler.controller.cluster import Cluster, parse_endpoints, parse_service
 from autoscaler.controller.routing.class_change import SERVICE_TYPE_LABEL, SKS_LABEL, ClassChange, is_stock
-from autoscaler.controller.routing.mirroring import Mirroring
 from autoscaler.controller.routing.ownership import NotOwnedError, Wanted
 from autoscaler.controller.routing.slices import Slices
 from autoscaler.kube.cache import Cache
@@ -22,8 +21,8 @@ PASSING_FAILURES = (None, 404, 409, 429)
 
 
 class Services:
-    def __init__(self, api: Api, cluster: Cluster, class_change: ClassChange, mirroring: Mirroring) -> None:
-        self._api, self._cluster, self._class_change, self._mirroring = api, cluster, class_change, mirroring
+    def __init__(self, api: Api, cluster: Cluster, class_change: ClassChange) -> None:
+        self._api, self._cluster, self._class_change = api, cluster, class_change
         self._slices = Slices(api, cluster)
 
     async def route(self, autoscaler: PodAutoscaler, backends: Iterable[PodRecord], *, tls: bool) -> str | None:
@@ -58,16 +57,14 @@ class Services:
 
     async def _write_addresses(self, autoscaler: PodAutoscaler, subsets: list[Json]) -> str | None:
         refusal = None
-        if not self._mirroring.is_needed:
-            try:
-                await self._slices.write(autoscaler, subsets)
-            except (ApiError, NotOwnedError) as error:
-                if isinstance(error, ApiError) and error.status in PASSING_FAILURES:
-                    raise
-                refusal = str(error)
+        try:
+            await self._slices.write(autoscaler, subsets)
+        except (ApiError, NotOwnedError) as error:
+            if isinstance(error, ApiError) and error.status in PASSING_FAILURES:
+                raise
+            refusal = str(error)
         # The label makes Kubernetes delete its mirror, so it is set only while podtide's own slice is current.
-        skips_mirror = not (self._mirroring.is_needed or refusal)
-        labels = {SKIP_MIRROR_LABEL: "true" if skips_mirror else None}
+        labels = {SKIP_MIRROR_LABEL: None if refusal else "true"}
         await self._ensure(
             autoscaler, ENDPOINTS, self._cluster.endpoints, parse_endpoints, labels, {"subsets": subsets}
         )
@@ -75,7 +72,7 @@ class Services:
             # Whatever refused the write may refuse this too, and that has been said.
             with suppress(ApiError):
                 await self._slices.yield_to_mirror(autoscaler.key)
-        elif skips_mirror and not self._mirroring.is_needed:
+        else:
             await self._slices.delete_mirrors(autoscaler.key)
         return refusal
 

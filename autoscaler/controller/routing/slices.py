@@ -1,22 +1,24 @@
-"""The revision's own EndpointSlices."""
+"""The revision's own EndpointSlices, and giving them back to Kubernetes' mirroring of Endpoints."""
 
 from collections.abc import Collection, Iterable
 from itertools import chain
 
-from autoscaler.controller.cluster import Cluster
+from autoscaler.controller.cluster import Cluster, owner_reference
 from autoscaler.controller.routing.ownership import NotOwnedError, Wanted
 from autoscaler.kube.client import Api
 from autoscaler.kube.endpoint_slices import (
     MANAGED_BY_LABEL,
+    MIRRORING_CONTROLLER,
     MOST_ENDPOINTS,
     PODTIDE,
     SERVICE_NAME_LABEL,
+    SKIP_MIRROR_LABEL,
     EndpointSlice,
     parse_endpoint_slice,
     slice_name,
 )
 from autoscaler.kube.podautoscalers import PodAutoscaler
-from autoscaler.kube.resources import ENDPOINT_SLICES, Json, Key
+from autoscaler.kube.resources import ENDPOINT_SLICES, ENDPOINTS, Json, Key
 
 # Even for an activator that is shutting down, which is listed only when there is nothing else: ingresses read `ready`.
 CONDITIONS = {"ready": True, "serving": True, "terminating": False}
@@ -60,6 +62,25 @@ class Slices:
     async def delete_mirrors(self, key: Key) -> None:
         """Kubernetes would delete them too, but at 20 a second for the whole cluster, and meanwhile they go stale."""
         await self._delete([each for each in self._cache.group(key) if each.is_mirror])
+
+    def has_any_to_give_back(self, key: Key) -> bool:
+        endpoints = self._cluster.endpoints.get(key)
+        return bool(endpoints and SKIP_MIRROR_LABEL in endpoints.labels) or bool(self._cluster.own_slices(key))
+
+    async def give_back(self, key: Key) -> None:
+        """A slice is relabelled and not deleted, since a new mirror can take many seconds to come."""
+        endpoints = self._cluster.endpoints.get(key)
+        # First, since Kubernetes deletes any mirror of Endpoints that have this label.
+        if endpoints and SKIP_MIRROR_LABEL in endpoints.labels:
+            metadata: Json = {"resourceVersion": endpoints.version, "labels": {SKIP_MIRROR_LABEL: None}}
+            self._cluster.endpoints.accept(await self._api.patch(ENDPOINTS.path(*key), {"metadata": metadata}))
+        for each in self._cluster.own_slices(key):
+            metadata = {"resourceVersion": each.version, "labels": {MANAGED_BY_LABEL: MIRRORING_CONTROLLER}}
+            if endpoints:
+                # Blocking the Endpoints' deletion would take another right, on their finalizers.
+                owner = owner_reference(ENDPOINTS, "Endpoints", key.name, endpoints.uid) | {"blockOwnerDeletion": False}
+                metadata["ownerReferences"] = [owner]
+            self._cache.accept(await self._api.patch(ENDPOINT_SLICES.path(*each.key), {"metadata": metadata}))
 
     async def _write_one(self, autoscaler: PodAutoscaler, content: Json, written: Collection[str]) -> str:
         """Returns its name. A slice that is there is used again, so a move between activators and pods is one write.

@@ -7,10 +7,6 @@ from autoscaler.runtime import clock
 
 KIND_LABEL = "podtide.dev/lease"
 MEMBER, SHARD = "member", "shard"
-# On a member's Lease: what that controller can do, of the things that start only once every controller can.
-FEATURES_KEY = "podtide.dev/features"
-WRITES_SLICES = "endpointslices"
-FEATURES = (WRITES_SLICES,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,19 +15,16 @@ class Lease:
     kind: str
     version: str
     holder: str
-    features: frozenset[str]
 
 
 def parse_lease(manifest: Json) -> Lease:
     meta = manifest["metadata"]
     holder = manifest.get("spec", {}).get("holderIdentity", "")
-    features = frozenset(meta.get("annotations", {}).get(FEATURES_KEY, "").split())
-    return Lease(key_of(manifest), meta["labels"][KIND_LABEL], meta["resourceVersion"], holder, features)
+    return Lease(key_of(manifest), meta["labels"][KIND_LABEL], meta["resourceVersion"], holder)
 
 
 def lease_manifest(name: str, kind: str, spec: Json) -> Json:
-    annotations = {FEATURES_KEY: " ".join(FEATURES)} if kind == MEMBER else {}
-    return {"metadata": {"name": name, "labels": {KIND_LABEL: kind}, "annotations": annotations}, "spec": spec}
+    return {"metadata": {"name": name, "labels": {KIND_LABEL: kind}}, "spec": spec}
 
 
 def micro_time() -> str:

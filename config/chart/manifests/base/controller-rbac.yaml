@@ -67,6 +67,13 @@ rules:
   - apiGroups: [""]
     resources: [endpoints/restricted]
     verbs: [create]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch, create, patch, delete]
+  # OpenShift asks for this before an EndpointSlice may list pod addresses.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices/restricted]
+    verbs: [create]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -87,34 +94,6 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: podtide-controller
-subjects:
-  - kind: ServiceAccount
-    name: controller
-    namespace: podtide-system
----
-# A role of its own, so that applying an older release's manifests leaves it. The controllers that are then replaced
-# need it to give their EndpointSlices back to Kubernetes.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: podtide-endpointslices
-rules:
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    verbs: [get, list, watch, create, patch, delete]
-  # OpenShift asks for this before an EndpointSlice may list pod addresses.
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices/restricted]
-    verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: podtide-endpointslices
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: podtide-endpointslices
 subjects:
   - kind: ServiceAccount
     name: controller

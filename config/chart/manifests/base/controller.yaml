@@ -43,7 +43,6 @@ spec:
             - name: MEMORY_LIMIT_BYTES
               valueFrom: {resourceFieldRef: {resource: limits.memory}}
           ports:
-            - {name: link, containerPort: 8080}
             - {name: link-tls, containerPort: 8444}
             - {name: webhook, containerPort: 8443}
             - {name: admin, containerPort: 9090}

@@ -12,7 +12,7 @@ spec:
         - podSelector:
             matchLabels:
               podtide.dev/component: activator
-      ports: [{port: 8080}, {port: 8444}]
+      ports: [{port: 8444}]
     # No selector can name the API server on every cluster. The webhook's secret path keeps other callers out.
     - ports: [{port: 8443}]
     # Health and metrics.
