@@ -22,8 +22,9 @@ def check(
     """Check manifests and policies offline. Exits 1 with a line for each fault; warnings alone exit 0."""
     import json
 
-    from autoscaler.policy.checks.files import Finding, UnreadableError
+    from autoscaler.policy.checks.files import Finding
     from autoscaler.policy.checks.relevance import STDIN
+    from autoscaler.policy.yaml_tree import UnreadableError
     from autoscaler.tools.check.folders import files_in, read_text
     from autoscaler.tools.check.manifests import review
 

@@ -101,7 +101,7 @@ class Controller:
         self._budget_writer = BudgetWriter(budgets, self._budget_records, due_budgets)
         observer = Observer(load.table, activators, nodes, workloads, work.shards.membership, budgets)
         self.registry = registry
-        self.admission = Admission(webhook_api, cluster, configuration, registry, work.slices, events)
+        self.admission = Admission(webhook_api, cluster, configuration, registry, events)
         self.settings_warnings = SettingsWarnings(cluster, configuration, work.slices)
         self._webhook_check = WebhookCheck(webhook_api, self._all_changed)
 

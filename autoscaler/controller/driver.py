@@ -10,7 +10,7 @@ from autoscaler.controller.events import AFTER_SCALING_S
 from autoscaler.controller.inputs.pods import TrackedPod
 from autoscaler.controller.inputs.scraper import Scraper
 from autoscaler.controller.link.cordons import Cordons
-from autoscaler.controller.pacing import PolicyReader, StepPacer
+from autoscaler.controller.pacing import StepPacer
 from autoscaler.controller.queue import RETRY
 from autoscaler.controller.reconcile.drain_calls import DrainCalls
 from autoscaler.controller.reconcile.removals import RemovalWrites
@@ -50,7 +50,7 @@ class Driver:
         budgets: Budgets,
         work: Work,
     ) -> None:
-        self._pacer, self._policies = StepPacer(), PolicyReader(work.slices, work.due)
+        self._pacer = StepPacer()
         self._api, self._cluster, self._registry, self._observer = api, cluster, registry, observer
         self._table, self._scraper, self._cordons, self._budgets = table, scraper, cordons, budgets
         self._drain_calls, self._removals, self._announcer, self._work = drain_calls, removals, announcer, work
@@ -62,9 +62,6 @@ class Driver:
                 return RETRY
             if wait_s := self._pacer.wait_s(key):
                 return wait_s
-            policy = self._registry.policy_to_read(autoscaler)
-            if policy and not self._policies.is_read(key, policy, urgent=self._observer.is_waited_for(key)):
-                return None
         now, must_publish = clock.now(), self._work.take_changed(key)
         is_waking = False
         try:

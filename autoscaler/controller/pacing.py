@@ -1,20 +1,15 @@
-"""Keeps revisions whose steps or policies take long from holding up the others."""
+"""Keeps revisions whose steps take long from holding up the others."""
 
-import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from autoscaler.kube.resources import Key
-from autoscaler.policy.settings.document import is_quick_to_read, read_ahead
 from autoscaler.runtime import clock
-from autoscaler.runtime.time_slices import TimeSlices
 
 # An ordinary step takes a tenth of this.
 COSTLY_STEP_S = 0.005
 # The part of the event loop's time that all costly steps share, in equal parts for each namespace that has any.
 COSTLY_SHARE = 0.2
-# Long policies that are read at once, beside those of revisions that requests wait for.
-READS_AT_ONCE = 4
 
 
 class StepPacer:
@@ -28,7 +23,7 @@ class StepPacer:
         self._free_at: dict[str, float] = {}
 
     def wait_s(self, key: Key) -> float:
-        """0 means that it may step now."""
+        """0 means that the revision may step now."""
         now = clock.now()
         if (cost_s := self._costs.get(key, (0, 0))[1]) and key not in self._turns:
             self._free_at = {namespace: at for namespace, at in self._free_at.items() if at > now}
@@ -46,34 +41,3 @@ class StepPacer:
             cost_s, before_s = clock.cpu_s() - began, self._costs.pop(key, (0, 0))[0]
             if cost_s > COSTLY_STEP_S:
                 self._costs[key] = cost_s, min(cost_s, before_s)
-
-
-class PolicyReader:
-    """Reads long policies ahead of their revisions' steps, a little at a time.
-
-    After a takeover or a change of the defaults all are due together. They queue, so that a wake-up can go first.
-    """
-
-    def __init__(self, slices: TimeSlices, on_read: Callable[[Key], None]) -> None:
-        self._slices, self._on_read = slices, on_read
-        self._tasks: dict[tuple[Key, bool], asyncio.Task[None]] = {}
-        self._places = asyncio.Semaphore(READS_AT_ONCE)
-
-    def is_read(self, key: Key, text: str, *, urgent: bool) -> bool:
-        """If not, `on_read` is called when it is."""
-        if is_quick_to_read(text):
-            return True
-        if (key, urgent) not in self._tasks:
-            self._tasks[key, urgent] = asyncio.create_task(self._read(key, text, urgent=urgent))
-        return False
-
-    async def _read(self, key: Key, text: str, *, urgent: bool) -> None:
-        try:
-            async with AsyncExitStack() as queued:
-                if not urgent:
-                    await queued.enter_async_context(self._slices.lock((PolicyReader, key.namespace)))
-                    await queued.enter_async_context(self._places)
-                await read_ahead(text, self._slices, key)
-        finally:
-            del self._tasks[key, urgent]
-            self._on_read(key)

@@ -8,7 +8,6 @@ import pytest
 from autoscaler.controller import pacing
 from autoscaler.controller.driver import Driver
 from autoscaler.kube.resources import Key
-from autoscaler.policy.settings import document
 from autoscaler.policy.settings.faults import MOST_FAULTS
 from autoscaler.runtime import clock
 from tests.controller.rig import throughout, until
@@ -73,37 +72,14 @@ async def test_an_edit_of_anothers_annotation_reads_no_policy_and_causes_no_step
     assert len(resolved.settings.faults) == MOST_FAULTS + 1
 
 
-async def test_a_long_policy_is_read_in_slices_while_another_revision_wakes(rig, monkeypatch):
+async def test_the_faults_of_a_long_policy_are_reported_and_another_revision_wakes(rig):
     noisy, bystander = rig.app("noisy", policy="guards: []"), rig.app("bystander")
     await rig.start()
-    # One piece of the work to a slice.
-    monkeypatch.setattr("autoscaler.runtime.time_slices.SLICE_S", 0)
-    monkeypatch.setattr("autoscaler.runtime.time_slices.FIRST_SLICE_S", 0)
-    text = faulty_policy("b")
-    noisy.annotate({"podtide.dev/policy": text})
-    await asyncio.sleep(0.1)
+    noisy.annotate({"podtide.dev/policy": faulty_policy("b")})
     bystander.load, bystander.demand = 1, {"waiting": 1}
     rig.report(bystander.message())
     await until(lambda: bystander.replicas)
-    assert not document.is_quick_to_read(text)
     await until(lambda: "unknown key 'k0'" in noisy.condition("SettingsValid").get("message", ""))
-
-
-async def test_a_wake_up_does_not_wait_for_all_long_policies_to_be_read(rig, monkeypatch):
-    apps = [rig.app(f"app{n}") for n in range(12)]
-    await rig.start()
-    for name in ("FIRST_SLICE_S", "SLICE_S"):
-        monkeypatch.setattr(f"autoscaler.runtime.time_slices.{name}", 0)
-    texts = [f"# {n} {'x' * 1024}\nguards: [{', '.join(['{use: metric-above, metric: a}'] * 15)}]" for n in range(12)]
-    for app, text in zip(apps, texts, strict=True):
-        app.annotate({"podtide.dev/policy": text})
-    await asyncio.sleep(0.05)
-    last = apps[-1]
-    last.load, last.demand = 1, {"waiting": 1}
-    rig.report(last.message())
-    await until(lambda: last.replicas)
-    assert sum(map(document.is_quick_to_read, texts)) < 6
-    await until(lambda: all(app.revision.resolved.subject.annotations.get("podtide.dev/policy") for app in apps))
 
 
 async def test_a_namespace_with_many_costly_revisions_does_not_hold_up_anothers(rig, monkeypatch):

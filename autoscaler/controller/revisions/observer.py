@@ -9,7 +9,6 @@ from autoscaler.controller.inputs.workload import WorkloadReader
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.revisions.revision import Revision
 from autoscaler.controller.sharding.membership import Membership
-from autoscaler.kube.resources import Key
 from autoscaler.runtime import clock
 from decider.engine.freshness import metrics_problem
 from decider.engine.observation import Observation
@@ -59,9 +58,6 @@ class Observer:
 
     def standing(self, revision: Revision) -> Standing | None:
         return self._budgets.standing(revision.key)
-
-    def is_waited_for(self, key: Key) -> bool:
-        return any(demand.waiting for demand in self._activators.demands(key))
 
     def fleet(self, revision: Revision, seen: Observation, question: Question, now: float) -> Fleet:
         demands, pods = self._activators.demands(revision.key), []

@@ -24,7 +24,6 @@ from autoscaler.controller.revisions.revision import Revision
 from autoscaler.kube.podautoscalers import PORT_KEY, PodAutoscaler
 from autoscaler.kube.resources import Key
 from autoscaler.policy.plugins.instance import PluginSet
-from autoscaler.policy.settings.keys import POLICY_KEY
 from decider.engine.adoption import NO_TIMERS, adopt
 
 MOST_FAULT_EVENTS = 10
@@ -103,12 +102,6 @@ class Registry:
         reads_latency = "latency" in revision.settings.policy.reads
         revision.latency = (revision.latency or LatencyRecorder(now)) if reads_latency else None
         return revision
-
-    def policy_to_read(self, autoscaler: PodAutoscaler) -> str:
-        """The text that the next refresh would read, if any."""
-        text, revision = autoscaler.annotations.get(POLICY_KEY), self._by_key.get(autoscaler.key)
-        defaults = self._configuration.defaults
-        return text if text and not (revision and revision.resolved.stand_for(subject_of(autoscaler), defaults)) else ""
 
     def settings_of(self, autoscaler: PodAutoscaler) -> ResolvedSettings:
         """For any revision, in this controller's shards or not."""

@@ -26,10 +26,8 @@ from autoscaler.kube.removals import (
     read_note,
 )
 from autoscaler.kube.resources import DEPLOYMENTS, NODES, PODS, Json, Key
-from autoscaler.policy.settings.document import read_ahead
 from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY, has_misspelt_policy_key
 from autoscaler.runtime import clock
-from autoscaler.runtime.time_slices import TimeSlices
 from decider.builtins.guards import has_do_not_remove
 from decider.removal.admission import Answer, Attempt, admit
 
@@ -56,12 +54,11 @@ class Admission:
         cluster: Cluster,
         configuration: Configuration,
         registry: Registry,
-        slices: TimeSlices,
         events: Events,
     ) -> None:
         """`api` writes whether or not this controller's Lease is current."""
         self._api, self._cluster, self._configuration = api, cluster, configuration
-        self._registry, self._slices, self._events = registry, slices, events
+        self._registry, self._events = registry, events
 
     async def answer(self, request: Json) -> Json:
         """The `response` of an AdmissionReview, without its UID."""
@@ -135,7 +132,6 @@ class Admission:
         autoscaler, deployment = self._autoscaler_of(pod), self._cluster.deployments.get(pod.deployment)
         if not (autoscaler and deployment):
             return None
-        await read_ahead(self._registry.policy_to_read(autoscaler), self._slices, autoscaler.key)
         resolved = self._registry.settings_of(autoscaler)
         if not (resolved.settings.protects_pods or pod.detached or has_do_not_remove(pod.annotations)):
             return None

@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-import yaml
-
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
-from autoscaler.policy.checks.files import Place, Problem
+from autoscaler.policy.checks.files import Problem
 from autoscaler.policy.checks.templates import FILLED_IN
 from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP
 from autoscaler.policy.settings.faults import Fault, fold, quote, suggestion
@@ -24,6 +22,7 @@ from autoscaler.policy.settings.keys import (
 )
 from autoscaler.policy.settings.resolve import Defaults, Settings, Subject, resolve
 from autoscaler.policy.settings.signals import problem_in_any_namespace
+from autoscaler.policy.yaml_tree import Place
 from decider.builtins.guards import DO_NOT_REMOVE_KEY
 
 _BY_FOLD = {fold(key): key for key in ANNOTATIONS}
@@ -46,7 +45,7 @@ class Reading(NamedTuple):
 
     def knows(self, field: Place) -> bool:
         """Whether the field has its final value."""
-        is_removal = self.partial and field.node is not None and field.node.tag.endswith(":null")
+        is_removal = self.partial and field.is_null
         return not is_removal and (self.rendered or not _PLACEHOLDER.search(field.text))
 
 
@@ -104,7 +103,7 @@ def annotation_problems(
         texts = {
             name: field.text
             for name, field in group.items()
-            if isinstance(field.node, yaml.ScalarNode) and (reading.knows(field) or not setting_annotations({name: ""}))
+            if field.is_scalar and (reading.knows(field) or not setting_annotations({name: ""}))
         }
         if reading.partial or reading.branching or KNATIVE + "target" in fields:
             # Some metrics need a target, which is then given elsewhere or later.
@@ -120,7 +119,7 @@ def _misfits(settings: Settings, defaults: Defaults) -> Iterator[Fault]:
     """Only if the operator's ConfigMap is among the files. It may have other parts, so these are mere warnings."""
     for name, signal in settings.policy.signals.items() if defaults.sources else ():
         if problem := problem_in_any_namespace(signal, defaults.sources):
-            yield Fault(POLICY_KEY, f"signals.{name}: source {quote(signal.source)} {problem}", signal.options.line)
+            yield Fault(POLICY_KEY, f"signals.{name}: source {quote(signal.source)} {problem}", signal.line)
     if defaults.budgets and (claim := settings.budget) and not claim.has_fault and claim.name not in defaults.budgets:
         remedy = suggestion(claim.name, defaults.budgets)
         yield Fault(POLICY_KEY, f"budget {quote(claim.name)} is not in the ConfigMap {BUDGETS_CONFIG_MAP}; {remedy}")
@@ -145,7 +144,7 @@ def _reworded(fault: Fault) -> Fault:
 
 def concurrency_problems(limit: Place, reading: Reading) -> Iterator[Problem]:
     if limit.node and reading.knows(limit):
-        is_number = limit.node.tag.endswith(":int") or not reading.typed
+        is_number = limit.has_type("int") or not reading.typed
         if not (is_number and limit.text.isdecimal() and len(limit.text) < 10):
             remedy = "set a whole number with no quotes, such as 10"
             yield Problem(limit.line, f"containerConcurrency is {quote(limit.text)}; {remedy}")
@@ -159,10 +158,10 @@ def written_badly(given: Iterable[tuple[str, Place]], reading: Reading) -> Itera
             yield Problem(field.line, f"{name} is there again on line {last[name].line}; keep one")
         elif not (reading.typed and reading.knows(field)):
             pass
-        elif not isinstance(field.node, yaml.ScalarNode):
+        elif not field.is_scalar:
             remedy = "put ' |' after its colon"
             yield Problem(field.line, f"{name} is a list or a map, and Kubernetes takes only text; {remedy}")
-        elif not field.node.tag.endswith(":str") and (text := field.text[:80]):
+        elif not field.has_type("str") and (text := field.text[:80]):
             yield Problem(field.line, f'{name} is {text} with no quotes, and must be text; write "{text}"')
 
 
@@ -174,9 +173,8 @@ def located(
         field = fields.get(fault.key) or by_fold.get(fold(fault.key)) or next(iter(fields.values()), Place(None, 1))
         if derived and fault.key in derived:
             yield Problem(field.line, f"{derived[fault.key].path}, which sets {fault.key}, {fault.problem}")
-        # Only a literal block keeps its lines as they are in the file.
-        elif fault.line and isinstance(field.node, yaml.ScalarNode) and field.node.style == "|":
-            yield Problem(field.node.start_mark.line + 1 + fault.line, f"{fault.key}: {fault.problem}")
+        elif fault.line and (line := field.line_of_text(fault.line)):
+            yield Problem(line, f"{fault.key}: {fault.problem}")
         else:
             yield Problem(field.line, str(fault))
 

@@ -2,31 +2,27 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
-
-import yaml
+from itertools import islice
+from typing import NamedTuple
 
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.kube.resources import Json
 from autoscaler.policy.checks.annotations import Reading, is_podtide_class, meant_key
 from autoscaler.policy.checks.drain import drain_warnings
-from autoscaler.policy.checks.files import DEEPEST_NESTING, Place
+from autoscaler.policy.checks.files import DEEPEST_NESTING
 from autoscaler.policy.checks.kinds import KindChecker
 from autoscaler.policy.checks.kustomize import Identity
 from autoscaler.policy.checks.search import DEEPEST_EMBEDDING, Search
 from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP
-from autoscaler.policy.settings.document import read_ahead
 from autoscaler.policy.settings.faults import quote, suggestion
 from autoscaler.policy.settings.keys import PODTIDE, POLICY_KEY
 from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
 from autoscaler.policy.settings.signals import NotAllowedError, query_of
-from autoscaler.runtime.time_slices import Job, TimeSlices
+from autoscaler.policy.yaml_tree import Place
+from autoscaler.runtime.time_slices import TimeSlices
 
 # A Service with 300 environment variables has about 1,000.
 MOST_VALUES = 4000
-_TAGS = {str: "str", bool: "bool", int: "int", float: "float", type(None): "null"}
-# Only a node's place in a file has a use for it.
-_NOWHERE: Any = yaml.Mark("", 0, 0, 0, None, 0)
 
 
 class TooLargeError(Exception):
@@ -45,11 +41,15 @@ async def prepare(manifest: Json, namespace: str, slices: TimeSlices) -> Place:
     metadata = manifest.get("metadata") or {}
     kept: Json = {name: manifest[name] for name in ("apiVersion", "kind", "spec", "data") if name in manifest}
     kept["metadata"] = {name: metadata[name] for name in ("name", "annotations", "labels") if name in metadata}
-    turn = (namespace, "")
-    async with slices.job(turn) as job:
-        place = Place(await _Converter(job).node(kept), 1)
-    await read_ahead(_annotations(place).get(POLICY_KEY, ""), slices, turn)
-    return place
+    values = list(islice(_values(kept), MOST_VALUES + 1))
+    if len(values) > MOST_VALUES:
+        raise TooLargeError
+    async with slices.job((namespace, "")) as job:
+        for key in (key for value in values if isinstance(value, dict) for key in value):
+            # Finding a near miss is slow, and the result is remembered.
+            meant_key(key)
+            await job.checkpoint()
+    return Place.of(kept)
 
 
 def mistakes(place: Place, cluster: ClusterSettings) -> list[str]:
@@ -69,6 +69,15 @@ def mistakes(place: Place, cluster: ClusterSettings) -> list[str]:
         if chosen != CLASS and CLASS_KEY not in annotations:
             found.append(f"{CLASS_KEY} is not set, so podtide will leave it alone; set {CLASS!r}")
     return list(dict.fromkeys(found))
+
+
+def _values(value: object, depth: int = 0) -> Iterator[object]:
+    """A JSON value, and all that is nested in it."""
+    if depth > DEEPEST_NESTING:
+        raise TooLargeError
+    yield value
+    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _values(child, depth + 1)
 
 
 def _holder(place: Place) -> Place:
@@ -104,32 +113,3 @@ def _misfits(annotations: Mapping[str, str], cluster: ClusterSettings) -> Iterat
             f"{POLICY_KEY}: budget {quote(claim.name)} is not one that the namespace {namespace} may use, so it gets "
             f"no new pod; have an operator add it to the ConfigMap {BUDGETS_CONFIG_MAP}{other}"
         )
-
-
-class _Converter:
-    """From JSON to the YAML nodes that the checks read."""
-
-    def __init__(self, job: Job) -> None:
-        self._job, self._left = job, MOST_VALUES
-
-    async def node(self, value: object, depth: int = 0) -> yaml.Node:
-        self._left -= 1
-        if self._left < 0 or depth > DEEPEST_NESTING:
-            raise TooLargeError
-        await self._job.checkpoint()
-        if isinstance(value, dict):
-            fields = [(self._key(name), await self.node(each, depth + 1)) for name, each in value.items()]
-            return yaml.MappingNode("tag:yaml.org,2002:map", fields, _NOWHERE)
-        if isinstance(value, list):
-            items = [await self.node(each, depth + 1) for each in value]
-            return yaml.SequenceNode("tag:yaml.org,2002:seq", items, _NOWHERE)
-        return _scalar(value)
-
-    def _key(self, name: str) -> yaml.Node:
-        # This is slow, and remembered.
-        meant_key(name)
-        return _scalar(name)
-
-
-def _scalar(value: object) -> yaml.Node:
-    return yaml.ScalarNode(f"tag:yaml.org,2002:{_TAGS[type(value)]}", "" if value is None else str(value), _NOWHERE)

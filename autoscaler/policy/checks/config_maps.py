@@ -6,16 +6,15 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-import yaml
-
 from autoscaler.policy.checks.annotations import Reading, located, written_badly
-from autoscaler.policy.checks.files import Place, Problem
+from autoscaler.policy.checks.files import Problem
 from autoscaler.policy.plugins.sources import PLUGINS_CONFIG_MAP, is_loaded
 from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP, read_budgets
 from autoscaler.policy.settings.keys import CONFIG_MAPS, read_config_map
 from autoscaler.policy.settings.profiles import PROFILES_CONFIG_MAP, read_profiles
 from autoscaler.policy.settings.resolve import Defaults
 from autoscaler.policy.settings.sources import SOURCES_CONFIG_MAP, read_sources
+from autoscaler.policy.yaml_tree import Place
 from decider.plugins.tracebacks import failure
 
 NAMES = (*CONFIG_MAPS, PROFILES_CONFIG_MAP, SOURCES_CONFIG_MAP, BUDGETS_CONFIG_MAP, PLUGINS_CONFIG_MAP)
@@ -36,9 +35,7 @@ def config_problems(
         return [], defaults
     fields = dict(given := list(given))
     problems = list(written_badly(given, reading))
-    known = {
-        key: each for key, each in fields.items() if isinstance(each.node, yaml.ScalarNode) and reading.knows(each)
-    }
+    known = {key: each for key, each in fields.items() if each.is_scalar and reading.knows(each)}
     texts = {key: field.text for key, field in known.items()}
     if name == PLUGINS_CONFIG_MAP:
         return [*problems, *_syntax_problems(known)], defaults

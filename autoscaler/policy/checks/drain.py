@@ -8,9 +8,9 @@ from autoscaler.kube import containers
 from autoscaler.kube.podautoscalers import PORT_KEY
 from autoscaler.kube.pods import QUEUE_PROXY_H2C_PORT, QUEUE_PROXY_HTTP1_PORT
 from autoscaler.kube.resources import Json
-from autoscaler.policy.checks.files import Place
 from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY
 from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
+from autoscaler.policy.yaml_tree import Place
 
 KNATIVE_GROUP = "serving.knative.dev/"
 

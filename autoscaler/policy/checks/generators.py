@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.policy.checks.annotations import Derived, Reading, annotation_problems, concurrency_problems, known_key
-from autoscaler.policy.checks.files import Place, Problem
+from autoscaler.policy.checks.files import Problem
 from autoscaler.policy.settings.keys import KNATIVE, PODTIDE
 from autoscaler.policy.settings.resolve import Defaults
+from autoscaler.policy.yaml_tree import Place
 
 KSERVE_GROUPS = ("serving.kserve.io", "serving.kubeflow.org")
 KSERVE_COMPONENTS = ("predictor", "transformer", "explainer")
@@ -85,5 +86,5 @@ def _derived(manifest: Place, path: str, names: Mapping[str, str]) -> dict[str, 
     return {
         KNATIVE + names[name]: Derived(f"{path}.{name}", field)
         for name, field in fields
-        if name in names and field.node and not field.node.tag.endswith(":null")
+        if name in names and not field.is_null
     }

@@ -13,10 +13,11 @@ from autoscaler.policy.checks.annotations import (
     concurrency_problems,
     is_ours,
 )
-from autoscaler.policy.checks.files import Place, Problem
+from autoscaler.policy.checks.files import Problem
 from autoscaler.policy.checks.kustomize import Identity
 from autoscaler.policy.settings.faults import quote
 from autoscaler.policy.settings.resolve import Defaults
+from autoscaler.policy.yaml_tree import Place
 
 SERVING = "serving.knative.dev"
 KINDS = ("Service", "Configuration", "Revision", "PodAutoscaler", "ConfigMap", "Deployment", "InferenceService")

@@ -4,9 +4,8 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import yaml
-
-from autoscaler.policy.checks.files import DEEPEST_NESTING, TEXT_TAG, Place, text_at
+from autoscaler.policy.checks.files import DEEPEST_NESTING
+from autoscaler.policy.yaml_tree import Place
 
 
 class Identity(NamedTuple):
@@ -39,11 +38,10 @@ def written_by(operation: Place) -> Place | None:
     path, value = operation("path"), operation("value")
     if operation("op").text not in ("add", "replace") or not (path.text.startswith("/") and value.node):
         return None
-    node = value.node
-    for step in reversed(path.text.split("/")[1:DEEPEST_NESTING]):
-        key = yaml.ScalarNode(TEXT_TAG, step.replace("~1", "/").replace("~0", "~"), value.node.start_mark)
-        node = yaml.MappingNode("tag:yaml.org,2002:map", [(key, node)], value.node.start_mark)
-    return Place(node, path.line)
+    written = Place(value.node, value.node.start_mark.line + 1)
+    for key in reversed(path.text.split("/")[1:DEEPEST_NESTING]):
+        written = Place.of({key.replace("~1", "/").replace("~0", "~"): written}, written.line)
+    return Place(written.node, path.line)
 
 
 def unescaped_key(operation: Place) -> str | None:
@@ -56,4 +54,4 @@ def literals(generator: Place) -> Iterator[tuple[str, Place]]:
     """The data of an entry of `configMapGenerator`."""
     for literal in generator("literals").items():
         key, _, value = literal.text.partition("=")
-        yield key, text_at(value.strip("\"'"), literal.line)
+        yield key, Place.of(value.strip("\"'"), literal.line)

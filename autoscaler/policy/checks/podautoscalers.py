@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.policy.checks.annotations import Reading
-from autoscaler.policy.checks.files import Place, Problem
+from autoscaler.policy.checks.files import Problem
 from autoscaler.policy.settings.faults import quote
+from autoscaler.policy.yaml_tree import Place
 
 GROUP = "autoscaling.internal.knative.dev"
 

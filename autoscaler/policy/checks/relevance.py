@@ -4,8 +4,8 @@ import difflib
 import re
 from pathlib import PurePath
 
-from autoscaler.policy.checks.files import Place
 from autoscaler.policy.settings.faults import fold
+from autoscaler.policy.yaml_tree import Place
 
 STDIN = "<stdin>"
 

@@ -13,11 +13,12 @@ from autoscaler.policy.checks.annotations import (
     known_key,
     meant_key,
 )
-from autoscaler.policy.checks.files import Place, Problem, UnreadableError, documents, text_at
+from autoscaler.policy.checks.files import Problem, documents
 from autoscaler.policy.checks.kinds import KindChecker, misplaced
 from autoscaler.policy.checks.kustomize import Identity, identity_of
 from autoscaler.policy.checks.relevance import mentions_settings
 from autoscaler.policy.settings.keys import CONFIG_MAPS
+from autoscaler.policy.yaml_tree import Place, UnreadableError
 
 # They hold patterns and schemas of settings, and no settings.
 RULE_GROUPS = ("kyverno.io", "gatekeeper.sh", "admissionregistration.k8s.io", "apiextensions.k8s.io")
@@ -36,17 +37,17 @@ class Search:
     def problems(self, document: Place, reading: Reading, target: Identity, depth: int = 0) -> Iterator[Problem]:
         """`target` is the object that the document is a patch for, if that is known."""
         # An alias makes one node reachable many times over, and even from within itself.
-        seen: set[yaml.Node | None] = set()
+        visited: set[yaml.Node | None] = set()
         # Each with its key, and the remedy if a setting there does nothing.
         pending: list[tuple[str, Place, Identity, str | None]] = [("", document, target, None)]
         while pending:
             key, place, target, remedy = pending.pop()
-            if place.node in seen or key in UNREAD_FIELDS:
+            if place.node in visited or key in UNREAD_FIELDS:
                 continue
-            if isinstance(place.node, yaml.ScalarNode):
+            if place.is_scalar:
                 yield from self._embedded(place, reading, target, depth)
                 continue
-            seen.add(place.node)
+            visited.add(place.node)
             if name := kustomize.unescaped_key(place):
                 if is_ours(name):
                     yield Problem(
@@ -63,10 +64,10 @@ class Search:
             if identity.kind and (patched or _is_manifest(place, at_top=place is document)):
                 found, homes, remedy = self._kinds.check(place, identity, inner)
                 yield from found
-                seen.update(field.node for home in homes for _, field in home.fields())
+                visited.update(field.node for home in homes for _, field in home.fields())
             elif not remedy:
                 yield from self._generated_config(key, place, reading)
-            fields = [(name, field) for name, field in place.fields() if field.node not in seen]
+            fields = [(name, field) for name, field in place.fields() if field.node not in visited]
             if is_ours(name := place("name").text or place("key").text) and place("value").node:
                 fields = [(name, place("value"))]
             yield from self._elsewhere(key, fields, reading, remedy)
@@ -96,11 +97,10 @@ class Search:
 
     def _embedded(self, place: Place, reading: Reading, target: Identity, depth: int) -> Iterator[Problem]:
         """Text that is itself YAML, such as an inline patch, or a chart's values in an Argo CD Application."""
-        assert isinstance(place.node, yaml.ScalarNode)
         if depth >= DEEPEST_EMBEDDING or not (target.kind or mentions_settings(place.text)):
             return
         for name, value in ARGUMENT.findall(place.text):
-            yield from self._elsewhere("", [(name, text_at(value, place.line))], reading, None)
+            yield from self._elsewhere("", [(name, Place.of(value, place.line))], reading, None)
         if "\n" not in place.text and not place.text.startswith(("[", "{")):
             return
         try:
@@ -108,11 +108,9 @@ class Search:
         except UnreadableError:
             return
         for document in inside:
-            if not isinstance(document.node, yaml.ScalarNode):
+            if not document.is_scalar:
                 for each in self.problems(document, reading._replace(partial=True), target, depth + 1):
-                    # Only a literal block keeps its lines as they are in the file.
-                    line = place.node.start_mark.line + 1 + each.line if place.node.style == "|" else place.line
-                    yield each._replace(line=line)
+                    yield each._replace(line=place.line_of_text(each.line) or place.line)
 
 
 def _is_manifest(place: Place, *, at_top: bool) -> bool:

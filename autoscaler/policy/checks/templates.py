@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 
-import yaml
-
-from autoscaler.policy.checks.files import Place, UnreadableError, documents, text_at
+from autoscaler.policy.checks.files import documents
+from autoscaler.policy.yaml_tree import Place, UnreadableError
 
 # Stands for what an expression will give.
 FILLED_IN = "__templated__"
@@ -26,18 +25,12 @@ def is_template(text: str) -> bool:
     if not _ACTION.search(text):
         return False
     try:
-        pending = [each.node for each in documents(text)]
+        found = documents(text)
     except UnreadableError:
         return True
-    seen = set()
-    while pending:
-        if (node := pending.pop()) not in seen and isinstance(node, yaml.CollectionNode):
-            seen.add(node)
-            # `{{ x }}` is valid YAML: a map whose key is a map.
-            if isinstance(node, yaml.MappingNode) and any(isinstance(key, yaml.MappingNode) for key, _ in node.value):
-                return True
-            pending += [value for _, value in node.value] if isinstance(node, yaml.MappingNode) else node.value
-    return False
+    # `{{ x }}` is valid YAML: a map whose key is a map.
+    places = (place for document in found for place, is_alias in document.walk() if not is_alias)
+    return any(key.is_map for place in places for key in place.key_places())
 
 
 def literal_yaml(text: str) -> str:
@@ -51,4 +44,4 @@ def settings_by_line(text: str, *, quoted_only: bool) -> Iterator[tuple[str, Pla
     for number, line in enumerate(text.split("\n"), 1):
         found = None if line.lstrip().startswith(("#", "//")) else _SETTING.search(line[:1000].rstrip())
         if found and not (quoted_only and found[4]):
-            yield found[1], text_at(found[2] or found[3] or found[4] or "", number)
+            yield found[1], Place.of(found[2] or found[3] or found[4] or "", number)

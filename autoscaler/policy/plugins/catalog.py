@@ -92,13 +92,6 @@ def built_in_plugins() -> Catalog:
 
 @cache
 def _built_in_sources() -> Catalog:
-    names = ("http", "redis", "prometheus", "external_metrics")
-    modules = (import_module(f"autoscaler.policy.source_kinds.{name}") for name in names)
-    return {plugin.name: plugin for module in modules for plugin in plugins_in(import_module(module.name), BUILT_IN)}
-
-
-@cache
-def _built_in_sources() -> Catalog:
     modules = (
         import_module(f"autoscaler.policy.source_kinds.{name}")
         for name in ("http", "redis", "prometheus", "external_metrics")

@@ -12,12 +12,10 @@ from typing import Any, Literal
 from autoscaler.kube.durations import parse_duration
 from autoscaler.kube.quantities import parse_quantity
 from autoscaler.policy.plugins.limits import as_written, describe_limit, limits_for, violation
+from autoscaler.policy.yaml_tree import Plain
 from decider.plugins.answers import one_line
 from decider.plugins.declarations import Allowed
 from decider.plugins.snapshot import Quantity
-
-# A value as a policy writes it. Scalars stay text until the type that they fill is known.
-Plain = str | list["Plain"] | dict[str, "Plain"] | None
 
 # The keys of a policy's entry that are not options.
 RESERVED_OPTIONS = ("use", "weight", "shadow")

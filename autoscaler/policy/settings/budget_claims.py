@@ -1,4 +1,4 @@
-"""A policy's `budget`. It can be read by itself, so that no fault elsewhere in the policy lifts it."""
+"""A policy's `budget`, which can be read by itself, so that no fault elsewhere in the policy lifts it."""
 
 import difflib
 import re
@@ -6,23 +6,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from autoscaler.policy.settings.document import (
-    LONGEST_DOCUMENT,
-    LONGEST_QUICK_DOCUMENT,
-    DocumentError,
-    Part,
-    read_document,
-)
+from autoscaler.policy.settings.document import LONGEST_DOCUMENT, read_document
 from autoscaler.policy.settings.fields import FieldReader, TooManyFaultsError, from_text
 from autoscaler.policy.settings.values import number, whole
+from autoscaler.policy.yaml_tree import Place, UnreadableError
 
-# It becomes part of the name of a Lease.
+# Every controller reads every revision's claim, so the reading has to be short.
+LONGEST_CLAIM = 1016
+# A budget's name becomes part of the name of a Lease.
 NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 BAD_NAME = "use up to 63 lower-case letters, digits and dashes, such as 'gpus'"
 parse_priority = whole("10", -(10**9), 10**9)
 
 _KEY = r"""["']?([bB][a-zA-Z]{4,6})["']?[ \t]*:"""
-# The same, with the names that could be meant for it.
+# Any key that could be a misspelling of `budget`.
 _LIKE_BUDGET = re.compile(rf"^([ \t]*){_KEY}", re.MULTILINE)
 _FIRST_LINE = re.compile(r"^([ \t]*)(?!---)[^\s#]", re.MULTILINE)
 _IN_BRACES = re.compile(rf"""(?<![\w-]){_KEY}\s*(\{{[^{{}}]*\}}?|[^,{{}}\n]*)|"(?:[^"\\]|\\.)*+"|'[^']*+'|[{{}}]""")
@@ -30,16 +27,16 @@ _IN_BRACES = re.compile(rf"""(?<![\w-]){_KEY}\s*(\{{[^{{}}]*\}}?|[^,{{}}\n]*)|"(
 
 @dataclass(frozen=True, slots=True)
 class BudgetClaim:
-    # Empty if it cannot be read.
+    # Empty if the name cannot be read.
     name: str = ""
     priority: int = 0
     weight: float = 1.0
     has_fault: bool = False
 
 
-def read_claim(reader: FieldReader, part: Part) -> BudgetClaim:
+def read_claim(reader: FieldReader, part: Place) -> BudgetClaim:
     faults = len(reader.faults)
-    given = Part({"name": part}, part.line) if isinstance(part.value, str) else part
+    given = Place.of({"name": part}, part.line) if part.is_text else part
     fields = reader.fields("budget", given, _PARSERS)
     values = {key: reader.value(f"budget.{key}", each, from_text(_PARSERS[key])) for key, each in fields.items()}
     if "name" not in fields and len(reader.faults) == faults:
@@ -54,15 +51,13 @@ def find_claim(policy: str) -> BudgetClaim | None:
     if not (found := _find(policy[: 4 * LONGEST_DOCUMENT].replace("\u00a0", " "))):
         return None
     key, value = found
-    return _claim_of(key, value[: LONGEST_QUICK_DOCUMENT - 8])
+    return _claim_of(key, value[:LONGEST_CLAIM])
 
 
 @lru_cache(256)
 def _claim_of(key: str, value: str) -> BudgetClaim:
-    with suppress(DocumentError, TooManyFaultsError):
-        document = read_document(f"budget: {value}").value
-        assert isinstance(document, dict)
-        claim = read_claim(FieldReader(""), document["budget"])
+    with suppress(UnreadableError, TooManyFaultsError):
+        claim = read_claim(FieldReader(""), read_document(f"budget: {value}")("budget"))
         return claim if key.lower() == "budget" else BudgetClaim(claim.name, has_fault=True)
     return BudgetClaim(has_fault=True)
 

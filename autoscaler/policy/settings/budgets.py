@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autoscaler.kube.quantities import parse_quantity
-from autoscaler.policy.plugins.options import Plain
 from autoscaler.policy.settings.budget_claims import BAD_NAME, NAME, parse_priority
-from autoscaler.policy.settings.document import Part
 from autoscaler.policy.settings.faults import Fault
 from autoscaler.policy.settings.fields import FieldReader, from_text, read_entries
 from autoscaler.policy.settings.namespaces import NO_NAMESPACES, matches, parse_namespaces
+from autoscaler.policy.yaml_tree import Place, Plain
 
 BUDGETS_CONFIG_MAP = "podtide-budgets"
 PODS = "pods"
@@ -41,7 +40,7 @@ def read_budgets(data: Mapping[str, str], last_good: Mapping[str, Budget]) -> tu
     return read_entries(data, last_good, _budget)
 
 
-def _budget(reader: FieldReader, name: str, document: Part) -> Budget | None:
+def _budget(reader: FieldReader, name: str, document: Place) -> Budget | None:
     if not NAME.fullmatch(name):
         reader.fault(document, f"cannot be a budget's name; {BAD_NAME}")
     fields = reader.fields("a budget", document, _PARSERS)

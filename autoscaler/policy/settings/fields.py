@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 from autoscaler.policy.plugins.catalog import Plugin
 from autoscaler.policy.plugins.limits import as_written
-from autoscaler.policy.plugins.options import Option, Plain, convert
-from autoscaler.policy.settings.document import DocumentError, Part, read_document
+from autoscaler.policy.plugins.options import Option, convert
+from autoscaler.policy.settings.document import read_document
 from autoscaler.policy.settings.faults import LONGEST_QUOTE, MOST_FAULTS, Fault, bad_value, fold, quote, suggestion
 from autoscaler.policy.settings.values import Parser
+from autoscaler.policy.yaml_tree import Place, Plain, UnreadableError
 
 T = TypeVar("T")
 
@@ -27,15 +28,15 @@ class FieldReader:
         self.key = key
         self.faults: list[Fault] = []
 
-    def fields(self, where: str, part: Part, known: Iterable[str]) -> dict[str, Part]:
+    def fields(self, where: str, part: Place, known: Iterable[str]) -> dict[str, Place]:
         by_fold = {fold(name): name for name in known}
-        if not isinstance(part.value, dict):
-            if part.value is not None:
+        if not part.is_map:
+            if not part.is_null:
                 remedy = f"write a map with the keys {', '.join(by_fold.values())}"
                 self.fault(part, f"{where} {bad_value(part.plain(), remedy)}")
             return {}
-        fields: dict[str, Part] = {}
-        for written, field in part.value.items():
+        fields: dict[str, Place] = {}
+        for written, field in part.fields():
             name = by_fold.get(fold(written))
             if name is None:
                 self.fault(
@@ -45,7 +46,7 @@ class FieldReader:
                 self.fault(field, f"{where} has {name!r} twice; keep one")
         return fields
 
-    def value(self, where: str, part: Part, parse: Callable[[Plain], Any]) -> Any:
+    def value(self, where: str, part: Place, parse: Callable[[Plain], Any]) -> Any:
         """None after a fault."""
         try:
             return parse(part.plain())
@@ -53,7 +54,7 @@ class FieldReader:
             self.fault(part, f"{where} {bad_value(part.plain(), remedy)}")
             return None
 
-    def options(self, where: str, part: Part, fields: Mapping[str, Part], plugin: Plugin) -> dict[str, Any]:
+    def options(self, where: str, part: Place, fields: Mapping[str, Place], plugin: Plugin) -> dict[str, Any]:
         """A plugin's options, by parameter name."""
         options = {}
         for name, option in plugin.options.items():
@@ -65,13 +66,13 @@ class FieldReader:
             self.fault(part, f"{where} {problem}")
         return options
 
-    def fault(self, part: Part, problem: str) -> None:
+    def fault(self, part: Place, problem: str) -> None:
         if len(self.faults) == MOST_FAULTS:
             self.faults.append(Fault(self.key, f"has more than {MOST_FAULTS} faults; mend these to see the others"))
             raise TooManyFaultsError
         self.faults.append(Fault(self.key, problem, part.line))
 
-    def _option(self, where: str, part: Part, option: Option) -> Any:
+    def _option(self, where: str, part: Place, option: Option) -> Any:
         value = self.value(where, part, partial(convert, annotation=option.annotation))
         for item, detail, remedy in option.refusals(value):
             verb = "has" if isinstance(value, list | dict) else "is"
@@ -81,7 +82,7 @@ class FieldReader:
 
 
 def read_entries(
-    data: Mapping[str, str], last_good: Mapping[str, T], read: Callable[[FieldReader, str, Part], T | None]
+    data: Mapping[str, str], last_good: Mapping[str, T], read: Callable[[FieldReader, str, Place], T | None]
 ) -> tuple[dict[str, T], list[Fault]]:
     """For a ConfigMap in which each key names an entry. A bad one keeps its last good form."""
     entries, faults = dict[str, T](), list[Fault]()
@@ -89,7 +90,7 @@ def read_entries(
         name, reader, entry = key.removesuffix(".yaml").removesuffix(".yml"), FieldReader(key), None
         try:
             entry = read(reader, name, read_document(text))
-        except DocumentError as error:
+        except UnreadableError as error:
             reader.faults.append(Fault(key, str(error), error.line))
         except TooManyFaultsError:
             pass

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from autoscaler.policy.plugins.options import Plain, convert
+from autoscaler.policy.plugins.options import convert
+from autoscaler.policy.yaml_tree import Plain
 
 NO_NAMESPACES = "lacks 'namespaces'; list those that may use it, such as [shop, 'ml-*'], or ['*'] for all"
 

@@ -12,14 +12,15 @@ from autoscaler.kube.removals import DrainHook
 from autoscaler.kube.sizing import GROWTH_WAIT_S, LARGEST_SIZE, Growth, Sizing
 from autoscaler.policy.plugins.catalog import Catalog, Plugin, source_kinds
 from autoscaler.policy.plugins.entry import Entry
-from autoscaler.policy.plugins.options import Plain, convert
+from autoscaler.policy.plugins.options import convert
 from autoscaler.policy.settings.budget_claims import read_claim
-from autoscaler.policy.settings.document import DocumentError, Part, read_document
+from autoscaler.policy.settings.document import read_document
 from autoscaler.policy.settings.faults import Fault, bad_value, fold, quote, suggestion
 from autoscaler.policy.settings.fields import FieldReader, TooManyFaultsError, from_text
 from autoscaler.policy.settings.policy import LISTS, Policy, Scrape
 from autoscaler.policy.settings.signals import read_signals
 from autoscaler.policy.settings.values import Parser, duration, number, whole
+from autoscaler.policy.yaml_tree import Place, Plain, UnreadableError
 from decider.plugins.kinds import Kind
 
 MOST_ENTRIES = 16
@@ -32,7 +33,7 @@ def read_policy(key: str, text: str, base: Policy, catalog: Catalog) -> tuple[Po
     """Return `base` changed as the document says. With any fault the policy is incomplete, and must not be used."""
     try:
         document = read_document(text)
-    except DocumentError as error:
+    except UnreadableError as error:
         return base, [Fault(key, str(error), error.line)]
     reader = _Reader(key, catalog)
     with suppress(TooManyFaultsError):
@@ -60,9 +61,9 @@ class _Reader(FieldReader):
     def __init__(self, key: str, catalog: Catalog) -> None:
         super().__init__(key)
         self._catalog = catalog
-        self._read: list[tuple[Entry, Part]] = []
+        self._read: list[tuple[Entry, Place]] = []
 
-    def policy(self, document: Part, base: Policy) -> Policy:
+    def policy(self, document: Place, base: Policy) -> Policy:
         changes: dict[str, Any] = {}
         for name, part in self.fields(
             "the policy", document, (*LISTS, "scrape", "size", "drain", "max-hold", "signals", "budget")
@@ -79,7 +80,7 @@ class _Reader(FieldReader):
                 changes["budget"] = read_claim(self, part)
             elif name == "max-hold":
                 changes["max_hold_s"] = self.value(name, part, from_text(duration("2h", 1)))
-            elif part.value is not None:
+            elif not part.is_null:
                 changes[name] = self._entries(name, part)
         policy = replace(base, **changes)
         for entry, part in self._read:
@@ -90,21 +91,21 @@ class _Reader(FieldReader):
                 )
         return policy
 
-    def _scrape(self, part: Part) -> Scrape:
+    def _scrape(self, part: Place) -> Scrape:
         return Scrape(**self._port_and_path("scrape", part))
 
-    def _drain(self, part: Part) -> DrainHook:
+    def _drain(self, part: Place) -> DrainHook:
         given = self._port_and_path("drain", part)
         if "port" not in given:
             self.fault(part, "drain lacks 'port'; set one that callers cannot reach, as in {port: 8081, path: /drain}")
         return DrainHook(**{"port": 0, **given})
 
-    def _port_and_path(self, where: str, part: Part) -> dict[str, Any]:
+    def _port_and_path(self, where: str, part: Place) -> dict[str, Any]:
         parsers = {"port": from_text(whole("8080", 1, 65535)), "path": from_text(_path)}
         fields = self.fields(where, part, parsers)
         return {name: self.value(f"{where}.{name}", field, parsers[name]) for name, field in fields.items()}
 
-    def _size(self, part: Part) -> Sizing:
+    def _size(self, part: Place) -> Sizing:
         fields = self.fields("size", part, (*SIZE_KEYS, "memory"))
         values = {
             name: self.value(f"size.{name}", fields[name], from_text(parse))
@@ -122,19 +123,18 @@ class _Reader(FieldReader):
             values["memory"] = Growth(given.get("base", 0), given.get("per-unit", 0), given.get("wait", GROWTH_WAIT_S))
         return Sizing(**values)
 
-    def _entries(self, name: str, part: Part) -> tuple[Entry, ...]:
-        items = part.value if isinstance(part.value, list) else [part]
+    def _entries(self, name: str, part: Place) -> tuple[Entry, ...]:
+        items = part.items() if part.is_list else [part]
         if len(items) > MOST_ENTRIES:
             self.fault(part, f"{name} has {len(items)} entries; keep to {MOST_ENTRIES}")
             return ()
         entries = (self._entry(f"{name}[{place}]", item, LISTS[name]) for place, item in enumerate(items))
         return tuple(filter(None, entries))
 
-    def _entry(self, where: str, part: Part, kind: Kind) -> Entry | None:
-        if isinstance(part.value, str):
-            part = Part({"use": part}, part.line)
-        given = part.value if isinstance(part.value, dict) else {}
-        use = next((field for name, field in given.items() if fold(name) == "use"), None)
+    def _entry(self, where: str, part: Place, kind: Kind) -> Entry | None:
+        if part.is_text:
+            part = Place.of({"use": part}, part.line)
+        use = next((field for name, field in part.fields() if fold(name) == "use"), None)
         if use is None:
             self.fault(part, f"{where} {bad_value(part.plain(), f'name its {kind}, as in {{use: NAME}}')}")
             return None
@@ -154,8 +154,8 @@ class _Reader(FieldReader):
             self.fault(part, f"{where} reads the metric {quote(name)}, which looks like PromQL; {_NAME_REMEDY}")
         return entry
 
-    def _plugin(self, where: str, use: Part, kind: Kind) -> Plugin | None:
-        wanted = use.value if isinstance(use.value, str) else ""
+    def _plugin(self, where: str, use: Place, kind: Kind) -> Plugin | None:
+        wanted = use.text if use.is_text else ""
         plugin = next((plugin for name, plugin in self._catalog.items() if fold(name) == fold(wanted)), None)
         if plugin is None:
             names = (name for name, plugin in self._catalog.items() if plugin.kind is kind)

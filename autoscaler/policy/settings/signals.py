@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from autoscaler.policy.plugins.catalog import BUILT_IN, Catalog, Plugin
 from autoscaler.policy.plugins.options import SIGNAL_KEYS, convert
-from autoscaler.policy.settings.document import Part
 from autoscaler.policy.settings.faults import bad_value, fold, quote, suggestion
 from autoscaler.policy.settings.fields import FieldReader, TooManyFaultsError
 from autoscaler.policy.settings.namespaces import matches
 from autoscaler.policy.settings.sources import SOURCES_CONFIG_MAP, SourceEntry
 from autoscaler.policy.source_kinds import external_metrics, redis
+from autoscaler.policy.yaml_tree import Place, Plain
 
 MOST_SIGNALS = 16
 NAMESPACE = "$namespace"
@@ -28,8 +28,9 @@ _OPTION_PROBLEMS: dict[str, Callable[..., str | None]] = {
 @dataclass(frozen=True, slots=True)
 class Signal:
     source: str
-    # As written. What they mean depends on the source's kind, which only the operator's ConfigMap tells.
-    options: Part
+    # As written. What the options mean depends on the source's kind, which only the operator's ConfigMap tells.
+    options: Plain
+    line: int
     # The value of an empty result.
     missing: float | None = None
 
@@ -47,16 +48,16 @@ class NotAllowedError(Exception):
     """The message has the remedy, and says nothing of sources that the namespace may not use."""
 
 
-def read_signals(reader: FieldReader, part: Part, kinds: Catalog) -> dict[str, Signal]:
-    if not isinstance(part.value, dict):
-        if part.value is not None:
+def read_signals(reader: FieldReader, part: Place, kinds: Catalog) -> dict[str, Signal]:
+    if not part.is_map:
+        if not part.is_null:
             remedy = "write a map of names, as in {waiting: {source: jobs, list: celery}}"
             reader.fault(part, f"signals {bad_value(part.plain(), remedy)}")
         return {}
-    if len(part.value) > MOST_SIGNALS:
-        reader.fault(part, f"signals has {len(part.value)} entries; keep to {MOST_SIGNALS}")
+    if len(fields := part.fields()) > MOST_SIGNALS:
+        reader.fault(part, f"signals has {len(fields)} entries; keep to {MOST_SIGNALS}")
         return {}
-    return {name: _signal(reader, name, each, kinds) for name, each in part.value.items()}
+    return {name: _signal(reader, name, each, kinds) for name, each in fields}
 
 
 def query_of(signal: Signal, namespace: str, sources: Mapping[str, SourceEntry]) -> Query:
@@ -81,7 +82,9 @@ def problem_in_any_namespace(signal: Signal, sources: Mapping[str, SourceEntry])
 
 
 def _narrowed(signal: Signal, entry: SourceEntry, namespace: str) -> dict[str, Any]:
-    options, problems, _ = _options(f"is of kind {entry.kind.name}, and the signal", signal.options, entry.kind)
+    options, problems, _ = _options(
+        f"is of kind {entry.kind.name}, and the signal", Place.of(signal.options), entry.kind
+    )
     if problems:
         raise NotAllowedError(problems[0][1])
     if entry.keys is not None:
@@ -97,26 +100,24 @@ def _narrowed(signal: Signal, entry: SourceEntry, namespace: str) -> dict[str, A
     return {"query": entry.queries[name].replace(NAMESPACE, namespace)}
 
 
-def _signal(reader: FieldReader, name: str, part: Part, kinds: Catalog) -> Signal:
-    where, given = f"signals.{name[:63]}", part.value if isinstance(part.value, dict) else {}
+def _signal(reader: FieldReader, name: str, part: Place, kinds: Catalog) -> Signal:
+    where, given = f"signals.{name[:63]}", part.fields()
     if not re.fullmatch(r"[\w.-]{1,63}", name):
         reader.fault(part, f"signals has the name {quote(name)}; use up to 63 letters, digits and . _ -")
-        return Signal("", part)
-    own = reader.fields(
-        where, Part({key: each for key, each in given.items() if fold(key) in SIGNAL_KEYS}, 0), SIGNAL_KEYS
-    )
-    options = Part({key: each for key, each in given.items() if fold(key) not in SIGNAL_KEYS}, part.line)
+        return Signal("", {}, part.line)
+    own = reader.fields(where, Place.of({key: each for key, each in given if fold(key) in SIGNAL_KEYS}), SIGNAL_KEYS)
+    options = Place.of({key: each for key, each in given if fold(key) not in SIGNAL_KEYS}, part.line)
     # Offline the source's kind is unknown, so the options have to fit some kind. The nearest one words the fault.
     nearest = min((_options(where, options, kind) for kind in kinds.values()), key=lambda each: each.distance)
     if "source" not in own:
         reader.fault(part, f"{where} lacks 'source'; name one of the operator's, as in {{source: jobs, list: celery}}")
     for line, problem in nearest.problems if given else ():
-        reader.fault(Part(None, line), problem)
+        reader.fault(Place(None, line), problem)
     source, missing = (
         reader.value(f"{where} {key}", own[key], partial(convert, annotation=kind)) if key in own else None
         for key, kind in zip(SIGNAL_KEYS, (str, float), strict=True)
     )
-    return Signal(source or "", options, missing)
+    return Signal(source or "", options.plain(), part.line, missing)
 
 
 class _Trial(NamedTuple):
@@ -127,11 +128,11 @@ class _Trial(NamedTuple):
     distance: tuple[bool, int, int, int]
 
 
-def _options(where: str, part: Part, kind: Plugin) -> _Trial:
-    reader, options, fields = FieldReader(""), dict[str, Any](), dict[str, Part]()
-    assert isinstance(part.value, dict)
+def _options(where: str, part: Place, kind: Plugin) -> _Trial:
+    reader, options, fields = FieldReader(""), dict[str, Any](), dict[str, Place]()
+    is_empty = not part.fields()
     with suppress(TooManyFaultsError):
-        if not part.value and any(option.required for option in kind.options.values()):
+        if is_empty and any(option.required for option in kind.options.values()):
             reader.fault(part, f"{where} does not say what to read; add list, stream and group, field, query or metric")
         else:
             fields = reader.fields(where, part, kind.options)
@@ -141,4 +142,4 @@ def _options(where: str, part: Part, kind: Plugin) -> _Trial:
         reader.fault(part, f"{where} cannot be read; {problem}")
     problems = [(fault.line or part.line, fault.problem) for fault in reader.faults]
     near_misses = sum("did you mean" in problem for _, problem in problems)
-    return _Trial(options, problems, (bool(problems), -len(fields), -near_misses, len(problems) if part.value else 0))
+    return _Trial(options, problems, (bool(problems), -len(fields), -near_misses, 0 if is_empty else len(problems)))

@@ -9,12 +9,12 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from autoscaler.policy.plugins.catalog import BUILT_IN, Catalog, Plugin, source_kinds
-from autoscaler.policy.plugins.options import Plain, convert
-from autoscaler.policy.settings.document import Part
+from autoscaler.policy.plugins.options import convert
 from autoscaler.policy.settings.faults import Fault, fold, quote, suggestion
 from autoscaler.policy.settings.fields import FieldReader, from_text, read_entries
 from autoscaler.policy.settings.namespaces import NO_NAMESPACES, matches, parse_namespaces
 from autoscaler.policy.settings.values import duration
+from autoscaler.policy.yaml_tree import Place, Plain
 
 SOURCES_CONFIG_MAP = "podtide-sources"
 DEFAULT_INTERVAL_S = 1.0
@@ -57,22 +57,21 @@ def read_sources(
     return read_entries(data, last_good, partial(_entry, kinds=source_kinds(catalog)))
 
 
-def _entry(reader: FieldReader, name: str, document: Part, kinds: Catalog) -> SourceEntry | None:
-    given = document.value if isinstance(document.value, dict) else {}
-    written = next((part for key, part in given.items() if fold(key) == "kind"), None)
-    if written is None or not isinstance(written.value, str):
+def _entry(reader: FieldReader, name: str, document: Place, kinds: Catalog) -> SourceEntry | None:
+    written = next((part for key, part in document.fields() if fold(key) == "kind"), None)
+    if written is None or not written.is_text:
         reader.fault(document, "lacks 'kind'; write a map such as {kind: redis, url: URL, namespaces: [shop]}")
         return None
-    kind = next((kind for each, kind in kinds.items() if fold(each) == fold(written.value)), None)
+    kind = next((kind for each, kind in kinds.items() if fold(each) == fold(written.text)), None)
     if kind is None:
         reader.fault(
-            written, f"kind is {quote(written.value)}, which is not installed; {suggestion(written.value, kinds)}"
+            written, f"kind is {quote(written.text)}, which is not installed; {suggestion(written.text, kinds)}"
         )
         return None
 
     built_in = kind.name if kind.source == BUILT_IN else ""
     # A URL with a comma, and no quotes around it, falls apart into a value and a key.
-    if stray := next((part for key, part in given.items() if not re.fullmatch(r"[\w -]+", key)), None):
+    if stray := next((part for key, part in document.fields() if not re.fullmatch(r"[\w -]+", key)), None):
         reader.fault(stray, "has a key that is no name; put the url in quotes")
         return None
     fields = reader.fields(
@@ -91,7 +90,7 @@ def _entry(reader: FieldReader, name: str, document: Part, kinds: Catalog) -> So
     return SourceEntry(name, kind, **values)
 
 
-def _unquoted_value(reader: FieldReader, key: str, part: Part, built_in: str) -> Any:
+def _unquoted_value(reader: FieldReader, key: str, part: Place, built_in: str) -> Any:
     try:
         if key == "settings":
             return convert(part.plain(), dict[str, str])

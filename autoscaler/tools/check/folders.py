@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from autoscaler.policy.checks.files import MOST_CHARACTERS, UnreadableError
+from autoscaler.policy.checks.files import MOST_CHARACTERS
 from autoscaler.policy.checks.relevance import may_be_ours
+from autoscaler.policy.yaml_tree import UnreadableError
 
 SUFFIXES = (".yaml", ".yml", ".json", ".tpl", ".tmpl", ".gotmpl", ".j2", ".template", ".tf", ".properties")
 # Other people's code. Hidden folders are read, since some tools keep manifests in one.

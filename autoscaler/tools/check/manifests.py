@@ -8,7 +8,7 @@ from typing import NamedTuple
 from autoscaler.policy.checks import generators, relevance, templates
 from autoscaler.policy.checks.annotations import Reading, annotation_problems, is_ours, meant_key, policy_problems
 from autoscaler.policy.checks.drain import drain_warnings
-from autoscaler.policy.checks.files import MOST_CHARACTERS, Finding, Place, Problem, UnreadableError, documents, objects
+from autoscaler.policy.checks.files import MOST_CHARACTERS, Finding, Problem, documents, objects
 from autoscaler.policy.checks.kinds import KindChecker
 from autoscaler.policy.checks.kustomize import Identity, patch_files
 from autoscaler.policy.checks.podautoscalers import competitor_warnings
@@ -17,6 +17,7 @@ from autoscaler.policy.plugins.catalog import Catalog
 from autoscaler.policy.settings.document import LONGEST_DOCUMENT
 from autoscaler.policy.settings.keys import CONFIG_DEFAULTS
 from autoscaler.policy.settings.resolve import Defaults
+from autoscaler.policy.yaml_tree import Place, UnreadableError
 
 # Offline, the cluster's settings are unknown, so permissive ones are assumed unless its ConfigMaps are among the files.
 LENIENT = CONFIG_DEFAULTS | {"allow-zero-initial-scale": True, "memory-ceiling": 2.0**60}
@@ -76,7 +77,7 @@ def review(
             elif file in ours or file not in in_folders:
                 # A bundle of other people's CRDs is no fault of the folder that holds it.
                 is_bundle = file in in_folders and len(text) > MOST_CHARACTERS
-                found.append((file, Problem(error.line, f"the file {error}", is_warning=is_bundle)))
+                found.append((file, Problem(error.line or 1, f"the file {error}", is_warning=is_bundle)))
 
     checker = KindChecker(Defaults(dict(LENIENT), catalog=catalog))
     patches = dict(patch for each in parsed for patch in patch_files(each.file, each.place))

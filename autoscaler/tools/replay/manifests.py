@@ -7,11 +7,12 @@ from pathlib import Path
 
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.policy.checks import config_maps, templates
-from autoscaler.policy.checks.files import Place, UnreadableError, documents, objects
+from autoscaler.policy.checks.files import documents, objects
 from autoscaler.policy.checks.relevance import may_be_ours
 from autoscaler.policy.settings.faults import quote
 from autoscaler.policy.settings.keys import KNATIVE, PODTIDE, read_config_map, setting_annotations
 from autoscaler.policy.settings.profiles import PROFILES_CONFIG_MAP
+from autoscaler.policy.yaml_tree import Place, UnreadableError
 from autoscaler.tools.check.folders import files_in, read_text
 from autoscaler.tools.replay.policies import Recipe, policy_name, stock
 from autoscaler.tools.replay.revision import ReplayError
@@ -38,7 +39,7 @@ class Manifests:
         try:
             self._add(file, text)
         except UnreadableError as error:
-            raise ReplayError(f"{file}:{error.line}: the file {error}") from None
+            raise ReplayError(f"{file}:{error.line or 1}: the file {error}") from None
 
     def recipe(self, annotations: dict[str, str], limit: str) -> Recipe:
         if limit and not (limit.isdecimal() and len(limit) < 7):
@@ -58,8 +59,8 @@ class Manifests:
                     self._add(str(file), text)
             except UnreadableError as error:
                 if file == path:
-                    raise ReplayError(f"{file}:{error.line}: the file {error}") from None
-                self.notes.append(f"{file}:{error.line}: the file is left out, as it {error}")
+                    raise ReplayError(f"{file}:{error.line or 1}: the file {error}") from None
+                self.notes.append(f"{file}:{error.line or 1}: the file is left out, as it {error}")
 
     def _add(self, file: str, text: str) -> None:
         if templates.is_template(text):

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
-from autoscaler.policy.checks.files import UnreadableError
 from autoscaler.policy.settings.faults import suggestion
 from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY
 from autoscaler.policy.settings.profiles import built_in_profiles
+from autoscaler.policy.yaml_tree import UnreadableError
 from autoscaler.tools.check.folders import read_text
 from autoscaler.tools.replay.manifests import Manifests, revision_settings
 from autoscaler.tools.replay.policies import Recipe, full_keys, names_a_policy
