@@ -43,5 +43,5 @@ class Authority:
 def server_context(secret):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.set_alpn_protocols(["h2", "http/1.1"])
-    present_certificate(context, secret["tls.crt"], secret["tls.key"])
+    present_certificate(context, secret["tls.crt"] + secret["tls.key"])
     return context

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from cryptography import x509
 
-from autoscaler.kube.tls import file_in_memory
+from autoscaler.kube.tls import present_certificate
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +35,7 @@ class Certificates:
         """A Secret that cannot be used leaves the last good certificate in force."""
         server = _context(ssl.PROTOCOL_TLS_SERVER, "h2", "http/1.1")
         try:
-            with file_in_memory(data["tls.key"] + b"\n" + data["tls.crt"]) as path:
-                server.load_cert_chain(path, password="")
+            present_certificate(server, data["tls.key"] + b"\n" + data["tls.crt"])
             expires_at = x509.load_pem_x509_certificate(data["tls.crt"]).not_valid_after_utc.timestamp()
         except (KeyError, ValueError, ssl.SSLError) as error:
             log.warning("the Secret %s cannot be used (%r); give it a matching tls.crt and tls.key", SECRET, error)

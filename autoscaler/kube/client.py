@@ -12,8 +12,8 @@ from autoscaler.kube.resources import Json
 T = TypeVar("T")
 
 CALL_TIMEOUT_S = 10
-# Well within the time for which the transport keeps an idle connection.
-KEEP_WARM_EVERY_S = 20
+# The library's pool closes a connection that has been idle for 15 s.
+KEEP_WARM_EVERY_S = 10
 # The server ends a watch after this long; silence for longer means that the connection died.
 WATCH_LENGTH_S = 60
 TOO_LARGE = 413

@@ -1,14 +1,15 @@
-"""Where the API server is and how to prove who we are."""
+"""Where the API server is and how to prove who we are: a kubeconfig, or the pod's service account."""
 
 import os
+from datetime import datetime
 from pathlib import Path
 
-from yarl import URL
+from kubernetes_asyncio.config import ConfigException
+from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
 
-from autoscaler.kube.access import Credentials, CredentialsError
-from autoscaler.kube.tls import client_context
+from autoscaler.kube.kubeconfig import AUTHORIZATION, Credentials, CredentialsError, from_kubeconfig
 
-__all__ = ["Credentials", "CredentialsError", "load_credentials"]
+__all__ = ["AUTHORIZATION", "Credentials", "CredentialsError", "load_credentials"]
 
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 HOME_KUBECONFIG = "~/.kube/config"
@@ -26,21 +27,22 @@ async def load_credentials(
         kubeconfig = HOME_KUBECONFIG
     if not kubeconfig and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
         return _from_service_account()
-    # Imported here, since a service in a pod needs none of it.
-    from autoscaler.kube.kubeconfig_credentials import from_kubeconfig
-
     return await from_kubeconfig(kubeconfig or HOME_KUBECONFIG, context)
 
 
 def _from_service_account() -> Credentials:
-    async def authorization() -> str:
-        return "Bearer " + (ACCOUNT / "token").read_text().strip()
-
-    host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])
+    credentials, loader = Credentials(), InClusterConfigLoader(str(ACCOUNT / "token"), str(ACCOUNT / "ca.crt"))
     try:
-        tls = client_context((ACCOUNT / "ca.crt").read_bytes())
-    except OSError as error:
+        loader.load_and_set(credentials)
+    except (ConfigException, OSError) as error:
         raise CredentialsError(f"no service account in {ACCOUNT} ({error}); mount one, or set KUBECONFIG") from error
+
+    def expire_token() -> None:
+        loader.token_expires_at = datetime.min
+
+    credentials.on_rejected = expire_token
     stored = ACCOUNT / "namespace"
-    namespace = os.environ.get("POD_NAMESPACE") or (stored.read_text().strip() if stored.exists() else "default")
-    return Credentials(str(URL.build(scheme="https", host=host, port=port)), tls, authorization, namespace=namespace)
+    credentials.namespace = os.environ.get("POD_NAMESPACE") or (
+        stored.read_text().strip() if stored.exists() else "default"
+    )
+    return credentials

@@ -1,18 +1,16 @@
 """A kubeconfig's `auth-provider: oidc`: an ID token, renewed with its refresh token when it expires."""
 
-import asyncio
 import base64
-import os
-import tempfile
-import time
-from pathlib import Path
+import json
+from datetime import UTC, datetime
+from typing import Any
 from urllib.parse import quote_plus
 
 import aiohttp
-import msgspec
-import yaml
+from kubernetes_asyncio.config import ConfigException
+from kubernetes_asyncio.config.kube_config import FileOrData
+from kubernetes_asyncio.config.openid import OpenIDRequestor
 
-from autoscaler.kube.kubeconfig import Chosen, KubeconfigError, read_file
 from autoscaler.kube.proxies import proxy_from_environment
 from autoscaler.kube.tls import client_context
 
@@ -20,80 +18,40 @@ EXPIRY_MARGIN_S = 10
 RENEWAL_TIMEOUT_S = 30
 
 
-class _Claims(msgspec.Struct):
-    exp: float = 0
+class _Requestor(OpenIDRequestor):
+    def _client_session(self) -> aiohttp.ClientSession:
+        """The library's own session fails with a certificate authority, and verifies no certificate without one."""
+        login = base64.b64encode(f"{quote_plus(self._client_id)}:{quote_plus(self._client_secret)}".encode()).decode()
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=client_context(self._ssl_ca_cert or b"")),
+            headers={"Authorization": f"Basic {login}"} if self._client_secret else {},
+            proxy=proxy_from_environment(self._issuer_url),
+            timeout=aiohttp.ClientTimeout(RENEWAL_TIMEOUT_S),
+            raise_for_status=True,
+        )
+
+    async def _post(self, client: aiohttp.ClientSession, *args: Any, **kwargs: Any) -> Any:
+        if not self._client_secret:
+            kwargs["data"]["client_id"] = self._client_id
+        return await super()._post(client, *args, **kwargs)
 
 
-class _Discovery(msgspec.Struct):
-    token_endpoint: str
-
-
-class _Tokens(msgspec.Struct):
-    id_token: str
-    refresh_token: str = ""
-
-
-class OidcProvider:
-    def __init__(self, config: dict[str, str], chosen: Chosen) -> None:
-        self._config, self._user_name, self._file = config, chosen.user_name, chosen.user_file
-        self._one_at_a_time = asyncio.Lock()
-
-    async def token(self) -> str:
-        async with self._one_at_a_time:
-            if _expiry(self._config.get("id-token", "")) < time.time() + EXPIRY_MARGIN_S:
-                tokens = await self._renew()
-                changes = {
-                    "id-token": tokens.id_token,
-                    "refresh-token": tokens.refresh_token or self._config["refresh-token"],
-                }
-                self._config |= changes
-                self._save(changes)
-            return self._config["id-token"]
-
-    async def _renew(self) -> _Tokens:
-        config = self._config
-        if missing := [key for key in ("refresh-token", "idp-issuer-url", "client-id") if not config.get(key)]:
-            raise KubeconfigError(f"auth-provider oidc has no current id-token, and no {missing[0]} to get one with")
-        authority = base64.b64decode(config.get("idp-certificate-authority-data", ""))
-        if not authority and (path := config.get("idp-certificate-authority")):
-            authority = Path(path).read_bytes()
-        form = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"]}
-        headers = {}
-        if secret := config.get("client-secret"):
-            headers["Authorization"] = (
-                "Basic " + base64.b64encode(f"{quote_plus(config['client-id'])}:{quote_plus(secret)}".encode()).decode()
-            )
-        else:
-            form["client_id"] = config["client-id"]
-        url = config["idp-issuer-url"].rstrip("/") + "/.well-known/openid-configuration"
-        try:
-            async with aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(ssl=client_context(authority)),
-                timeout=aiohttp.ClientTimeout(RENEWAL_TIMEOUT_S),
-                raise_for_status=True,
-            ) as session:
-                async with session.get(url, proxy=proxy_from_environment(url)) as reply:
-                    url = msgspec.json.decode(await reply.read(), type=_Discovery).token_endpoint
-                async with session.post(url, data=form, headers=headers, proxy=proxy_from_environment(url)) as reply:
-                    return msgspec.json.decode(await reply.read(), type=_Tokens)
-        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
-            cause = str(error) or "no answer in time"
-            raise KubeconfigError(f"auth-provider oidc cannot renew its id-token ({cause}); log in again") from None
-
-    def _save(self, changes: dict[str, str]) -> None:
-        """Many issuers take a refresh token only once, so kubectl needs the new one too."""
-        path = self._file.resolve()
-        content = read_file(path)
-        for entry in content["users"]:
-            if entry.get("name") == self._user_name:
-                entry["user"]["auth-provider"]["config"] |= changes
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-            yaml.safe_dump(content, file, sort_keys=False)
-        os.replace(file.name, path)
-
-
-def _expiry(token: str) -> float:
+def is_current(id_token: str) -> bool:
     try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(token.split(".")[1] + "=="), type=_Claims).exp
-    except (IndexError, ValueError, msgspec.DecodeError):
-        return 0
+        claims = json.loads(base64.urlsafe_b64decode(id_token.split(".")[1] + "=="))
+        return bool(claims["exp"] > datetime.now(UTC).timestamp() + EXPIRY_MARGIN_S)
+    except (LookupError, TypeError, ValueError):
+        return False
+
+
+async def renewed_tokens(config: dict[str, str]) -> dict[str, str]:
+    if missing := [key for key in ("refresh-token", "idp-issuer-url", "client-id") if key not in config]:
+        raise ConfigException(f"auth-provider oidc has no current id-token, and no {missing[0]} to get one with")
+    authority = base64.b64decode(FileOrData(config, "idp-certificate-authority").as_data() or "")
+    requestor = _Requestor(config["client-id"], config.get("client-secret", ""), config["idp-issuer-url"], authority)
+    try:
+        answer = await requestor.refresh_token(config["refresh-token"])
+        return {"id-token": answer["id_token"], "refresh-token": answer.get("refresh_token") or config["refresh-token"]}
+    except (ConfigException, aiohttp.ClientError, TimeoutError, KeyError) as error:
+        cause = f"the issuer sent no {error}" if isinstance(error, KeyError) else str(error) or "no answer in time"
+        raise ConfigException(f"auth-provider oidc cannot renew its id-token ({cause}); log in again") from None

@@ -4,15 +4,14 @@ import os
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 
+from kubernetes_asyncio.config import ConfigException
 from yarl import URL
 
-from autoscaler.kube.kubeconfig import KubeconfigError
 
-
-def supported_proxy(source: str, text: str) -> str:
+def supported_proxy(setting: str, text: str) -> str:
     if (scheme := URL(text).scheme) not in ("http", "https"):
-        raise KubeconfigError(
-            f"{source} has the scheme {scheme!r}, and podtide supports only http and https proxies; "
+        raise ConfigException(
+            f"{setting} has the scheme {scheme!r}, and podtide supports only http and https proxies; "
             "for SOCKS, run `kubectl proxy` and use that as the server"
         )
     return text

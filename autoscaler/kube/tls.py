@@ -10,21 +10,24 @@ from pathlib import Path
 def client_context(authority: bytes = b"") -> ssl.SSLContext:
     """`authority` is PEM; with none, the system's are trusted."""
     context = ssl.create_default_context(cadata=authority.decode("ascii", "ignore") or None)
-    # From Python 3.13 the default refuses certificates with no key identifiers, which older clusters have.
-    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    accept_what_go_does(context)
     return context
 
 
+def accept_what_go_does(context: ssl.SSLContext) -> None:
+    """Accept an authority that is not a root, and the certificates with no key identifiers that older clusters have."""
+    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+
+
+def present_certificate(context: ssl.SSLContext, key_pair: bytes) -> None:
+    """`key_pair` is a certificate and its key, in PEM."""
+    with private_file(key_pair) as path:
+        context.load_cert_chain(path, password="")
+
+
 @contextmanager
-def file_in_memory(content: bytes) -> Iterator[str]:
-    """Yields its path. `ssl` reads keys only from files, and /dev/shm is all that a read-only container can write."""
-    with tempfile.NamedTemporaryFile(dir="/dev/shm", buffering=0) as file:
-        file.write(content)
-        yield file.name
-
-
-def present_certificate(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
-    # The standard library reads them only from a file. The folder is this user's alone.
+def private_file(content: bytes) -> Iterator[str]:
+    """Yield the path of a file that only this user can read, since `ssl` reads keys only from files."""
     with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "client.pem")).write_bytes(certificate + b"\n" + key)
-        context.load_cert_chain(file, password="")
+        (path := Path(folder, "key.pem")).write_bytes(content)
+        yield str(path)

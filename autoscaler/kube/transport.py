@@ -1,21 +1,24 @@
-"""HTTP to a real API server."""
+"""HTTP to a real API server, through kubernetes-asyncio's `ApiClient`, in raw JSON: its models are 30 times slower."""
 
-import time
+import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from typing import Any, cast
 
 import aiohttp
 import msgspec
+from kubernetes_asyncio.client import ApiClient
+from kubernetes_asyncio.config import ConfigException
+from multidict import CIMultiDict
 
 from autoscaler.kube.client import CALL_TIMEOUT_S, TOO_LARGE, WATCH_LENGTH_S, Api, ApiError, Page
-from autoscaler.kube.credentials import Credentials, CredentialsError
+from autoscaler.kube.credentials import AUTHORIZATION, Credentials, CredentialsError
 from autoscaler.kube.decoding import decode
 from autoscaler.kube.field_managers import OWN_MANAGER
 from autoscaler.kube.resources import Json
+from autoscaler.kube.tls import accept_what_go_does, present_certificate
 
-# The API server closes a connection that has been idle for 90 s.
-IDLE_CONNECTION_S = 60
-READ_BUFFER_BYTES = 2**18
+# The library sets no time-out, and `Api` puts no deadline on a watch.
 _SILENCE = aiohttp.ClientTimeout(connect=CALL_TIMEOUT_S, sock_read=WATCH_LENGTH_S + CALL_TIMEOUT_S)
 
 
@@ -31,16 +34,16 @@ class _RawPage(msgspec.Struct):
 
 class HttpTransport:
     def __init__(self, credentials: Credentials) -> None:
-        self._credentials = credentials
-        self._authorization: str | None = None
-        self._authorized_until = 0.0
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=credentials.tls, keepalive_timeout=IDLE_CONNECTION_S),
-            read_bufsize=READ_BUFFER_BYTES,
-        )
+        # Otherwise aiohttp starts a thread for each call, to look for a proxy and a .netrc.
+        credentials.trust_env = False
+        self._credentials, self._client = credentials, ApiClient(credentials)
+        # The library offers no other way to its TLS context.
+        self._tls: ssl.SSLContext = cast(Any, self._client.rest_client.pool_manager.connector)._ssl
+        accept_what_go_does(self._tls)
+        self._key_pair = b""
 
     async def aclose(self) -> None:
-        await self._session.close()
+        await self._client.close()
 
     async def call(
         self,
@@ -51,8 +54,9 @@ class HttpTransport:
         body: Json | list[Json] | None,
         content_type: str,
     ) -> Json:
-        data = None if body is None else msgspec.json.encode(body)
-        async with self._request(method, path, params, data, content_type) as reply:
+        # The library encodes with `json`, which refuses sets and structs, and writes an infinity as no JSON allows.
+        plain = msgspec.json.decode(msgspec.json.encode(body))
+        async with self._request(method, path, params, plain, content_type) as reply:
             answer: Json = await decode(await reply.read())
             return answer
 
@@ -77,40 +81,43 @@ class HttpTransport:
         method: str,
         path: str,
         params: Mapping[str, str] | None,
-        data: bytes | None = None,
+        body: object = None,
         content_type: str = "application/json",
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
-            headers = [("Content-Type", content_type), ("User-Agent", OWN_MANAGER), *await self._identity()]
-            async with self._session.request(
+            reply = await self._client.request(
                 method,
-                self._credentials.server + path,
-                params=params,
-                data=data,
-                headers=headers,
-                timeout=_SILENCE,
-                server_hostname=self._credentials.server_name,
-                proxy=self._credentials.proxy,
-            ) as reply:
-                if reply.status == 401:
-                    self._authorized_until = 0
+                f"{self._credentials.host}{path}",
+                query_params=params,
+                headers=await self._headers(content_type),  # type: ignore[arg-type]  # A dict cannot repeat a header.
+                body=body,
+                _preload_content=False,
+                _request_timeout=_SILENCE,
+            )
+            async with reply:
+                if reply.status == 401 and self._credentials.on_rejected:
                     self._credentials.on_rejected()
+                # The library checks the status only of a reply that it has read whole.
                 if reply.status >= 400:
                     raise await _refusal(reply)
                 yield reply
-        except (aiohttp.ClientError, OSError, msgspec.DecodeError, CredentialsError) as error:
+        except (aiohttp.ClientError, OSError, msgspec.DecodeError, ConfigException, CredentialsError) as error:
             raise ApiError(f"{method} {path}: {str(error) or 'no answer in time'}") from error
 
-    async def _identity(self) -> list[tuple[str, str]]:
-        if time.monotonic() >= self._authorized_until:
-            self._authorization = await self._credentials.authorization()
-            self._authorized_until = time.monotonic() + self._credentials.reuse_s
-        authorization = [("Authorization", self._authorization)] if self._authorization else []
-        return [*authorization, *self._credentials.impersonation]
+    async def _headers(self, content_type: str) -> CIMultiDict[str]:
+        """Also renews the token or the client certificate, if either has expired."""
+        credentials = self._credentials
+        headers = CIMultiDict([("Content-Type", content_type), ("User-Agent", OWN_MANAGER), *credentials.impersonation])
+        if authorization := await credentials.get_api_key_with_prefix(AUTHORIZATION):
+            headers["Authorization"] = authorization.strip()
+        if credentials.key_pair not in (b"", self._key_pair):
+            present_certificate(self._tls, credentials.key_pair)
+            self._key_pair = credentials.key_pair
+        return headers
 
 
 async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytearray]:
-    """Unlike aiohttp's own, these may be longer than its buffer."""
+    """Unlike aiohttp's `readline`, this takes lines longer than the read buffer."""
     line = bytearray()
     async for chunk in content.iter_any():
         *ends, rest = chunk.split(b"\n")

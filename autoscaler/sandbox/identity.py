@@ -3,7 +3,6 @@
 import base64
 import json
 import secrets
-import ssl
 from dataclasses import dataclass
 from datetime import timedelta
 from ipaddress import IPv4Address
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from cryptography import x509
 
-from autoscaler.kube.credentials import Credentials
+from autoscaler.kube.credentials import AUTHORIZATION, Credentials
 from autoscaler.runtime.certificates import self_signed
 from autoscaler.sandbox.addresses import API_PORT, NODE_IP
 
@@ -42,12 +41,8 @@ class Identity:
         self.tokens.write_text(f"{secrets.token_hex()},admin,admin,system:masters\n")
 
     def credentials(self) -> Credentials:
-        header = f"Bearer {self._token()}"
-
-        async def authorization() -> str:
-            return header
-
-        return Credentials(INSIDE_SERVER, ssl.create_default_context(cafile=self.certificate), authorization)
+        header = {AUTHORIZATION: f"Bearer {self._token()}"}
+        return Credentials(INSIDE_SERVER, api_key=header, ssl_ca_cert=str(self.certificate))
 
     def write_kubeconfig(self, path: Path, server: str) -> None:
         authority = base64.b64encode(self.certificate.read_bytes()).decode()

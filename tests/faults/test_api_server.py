@@ -85,7 +85,7 @@ async def test_writes_are_throttled(rig):
         credentials = rig.api._transport._credentials
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/merge-patch+json"}
         while True:
-            url = credentials.server + DEPLOYMENTS.path(rig.namespace, "none")
+            url = credentials.host + DEPLOYMENTS.path(rig.namespace, "none")
             async with rig.web.patch(url, data=never_ending(), headers=headers, ssl=False):
                 await asyncio.sleep(0.05)
 

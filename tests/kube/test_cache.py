@@ -2,15 +2,14 @@
 
 import asyncio
 import json
-import ssl
 from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from autoscaler.kube.access import Credentials
 from autoscaler.kube.cache import Cache
+from autoscaler.kube.credentials import Credentials
 from autoscaler.kube.decoding import MOST_CHARACTERS, MOST_ENTRIES, bounded_entries
 from autoscaler.kube.resources import PODS, Key
 from autoscaler.kube.transport import connect
@@ -21,10 +20,6 @@ DEEP = '{"f:a":' * 9000 + '"]}\\""' + "}" * 9000
 
 def item(name, spec="1"):
     return f'{{"metadata":{{"name":"{name}","namespace":"n","resourceVersion":"1"}},"spec":{spec},"last":true}}'
-
-
-def anonymous(port):
-    return Credentials(f"http://127.0.0.1:{port}", ssl.create_default_context(), lambda: asyncio.sleep(0))
 
 
 @pytest.fixture
@@ -53,7 +48,7 @@ async def world():
         return cache
 
     world.follow, tasks = follow, []
-    async with RawTestServer(serve) as server, connect(anonymous(server.port)) as api:
+    async with RawTestServer(serve) as server, connect(Credentials(f"http://127.0.0.1:{server.port}")) as api:
         yield world
         for task in tasks:
             assert not task.done()

@@ -5,6 +5,7 @@ import base64
 import json
 import os
 import ssl
+import tempfile
 import time
 from datetime import timedelta
 from ipaddress import ip_address
@@ -174,7 +175,7 @@ ACCEPTED = {
 }
 REFUSED = {
     "as-groups": ({"token": "t", "as-groups": ["a"]}, {}),
-    "both a token and a username": ({"token": "t", "username": "me", "password": "p"}, {}),
+    "both token and username": ({"token": "t", "username": "me", "password": "p"}, {}),
     "tokenFile": ({"tokenFile": "missing"}, {}),
     "line break": ({"token": "a\nb"}, {}),
     "client-key": ({"client-certificate": "client.crt"}, {}),
@@ -215,7 +216,9 @@ async def test_in_a_list_the_first_file_wins_and_paths_start_from_their_own_file
     (world.folder / "team").mkdir()
     (world.folder / "team/token").write_text("the-teams")
     first = world.write({"tokenFile": "token"}, name="team/config", clusters=None, **{"current-context": ""})
-    paths = os.pathsep.join([str(world.folder / "missing"), first, "", world.write({"token": "t", "as": "bob"})])
+    paths = os.pathsep.join(
+        [str(world.folder / "missing"), first, "", os.devnull, world.write({"token": "t", "as": "bob"})]
+    )
     seen = await world.by_podtide(paths)
     assert seen["headers"] == [["authorization", "Bearer the-teams"]]
     assert seen == await world.by_kubectl(paths)
@@ -258,13 +261,66 @@ async def test_an_oidc_token_is_renewed_and_saved_for_the_other_tool(world):
     assert ours == theirs
 
 
+async def test_an_issuer_that_is_not_trusted_gets_no_refresh_token(world):
+    config = {"client-id": "cli", "refresh-token": "first", "idp-issuer-url": world.url}
+    with pytest.raises(CredentialsError, match="cannot renew its id-token"):
+        await world.by_podtide(world.write({"auth-provider": {"name": "oidc", "config": config}}))
+    assert world.renewals == []
+
+
+async def test_an_oidc_client_with_no_secret_names_itself(world):
+    config = {"client-id": "cli", "refresh-token": "first", "idp-issuer-url": world.url}
+    config["idp-certificate-authority"] = str(world.folder / "ca.crt")
+    await world.by_podtide(world.write({"auth-provider": {"name": "oidc", "config": config}}))
+    assert world.renewals == [({"grant_type": "refresh_token", "refresh_token": "first", "client_id": "cli"}, None)]
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        {"auth-provider": {"name": "oidc", "config": {"refresh-token": "hush"}}},
+        {"auth-provider": "hush"},
+        {"exec": {"env": [{"name": "KEY", "value": "hush"}]}},
+        {"token": ["hush"], "username": "me"},
+        {"token": "hush\0"},
+        {"client-certificate-data": "hush", "client-key-data": "hush"},
+        "hush",
+    ],
+)
+async def test_an_error_quotes_no_secret(world, user, caplog):
+    with pytest.raises(CredentialsError) as error:
+        await world.by_podtide(world.write(user))
+    assert "hush" not in str(error.value) + caplog.text
+
+
+@pytest.mark.parametrize("name", ["embedded certificates", "exec gives a certificate"])
+async def test_no_key_is_left_in_a_file(world, name, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(folder := tmp_path_factory.mktemp("temporary")))
+    async with connect(await load_credentials(world.write(*ACCEPTED[name]))) as api:
+        assert (await api.get("/who"))["peer"]
+        assert not [file for file in folder.rglob("*") if CLIENT.key in file.read_bytes()]
+
+
+async def test_a_pods_token_is_read_again_after_a_401(world, monkeypatch):
+    monkeypatch.setattr("autoscaler.kube.credentials.ACCOUNT", world.folder)
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", world.url.rpartition(":")[2])
+    async with connect(await load_credentials()) as api:
+        (world.folder / "token").write_text("rotated")
+        assert (await api.get("/who"))["headers"] == [["authorization", "Bearer from-file"]]
+        with pytest.raises(ApiError, match="401"):
+            await api.get("/rejected")
+        assert (await api.get("/who"))["headers"] == [["authorization", "Bearer rotated"]]
+
+
 async def test_a_command_in_a_pod_prefers_the_kubeconfig_at_home(world, monkeypatch):
     (world.folder / ".kube").mkdir()
     world.write(cluster={"certificate-authority": "../ca.crt"}, name=".kube/config")
     for name, value in {"HOME": world.folder, "KUBECONFIG": "", "KUBERNETES_SERVICE_HOST": "127.0.0.1"}.items():
         monkeypatch.setenv(name, str(value))
     credentials = await load_credentials(home_first=True)
-    assert (credentials.server, credentials.namespace) == (world.url, "shop")
+    assert (credentials.host, credentials.namespace) == (world.url, "shop")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from cryptography import x509
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.pod_cache import PodCache
 from autoscaler.kube.resources import PODS, Key
-from autoscaler.kube.tls import file_in_memory
+from autoscaler.kube.tls import present_certificate
 from autoscaler.runtime.certificates import self_signed
 from autoscaler.wire.ports import LINK_CERTIFICATE_KEY, LINK_SERVER_NAME
 
@@ -29,8 +29,7 @@ class LinkCertificate:
         self.pem = pair.certificate.decode()
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.context.minimum_version = ssl.TLSVersion.TLSv1_3
-        with file_in_memory(pair.key + pair.certificate) as path:
-            self.context.load_cert_chain(path)
+        present_certificate(self.context, pair.key + pair.certificate)
 
     async def keep_published(self, api: Api, pods: PodCache, own_key: Key) -> None:
         pause_s = FIRST_RETRY_S

@@ -14,7 +14,7 @@ from autoscaler.controller.webhook.warnings import SettingsWarnings
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.decoding import LARGEST_OBJECT_BYTES, decode
 from autoscaler.kube.resources import SECRETS
-from autoscaler.kube.tls import file_in_memory
+from autoscaler.kube.tls import present_certificate
 from autoscaler.wire.ports import WEBHOOK_SECRET
 
 log = logging.getLogger(__name__)
@@ -47,8 +47,7 @@ class WebhookServer:
             secret = await self._api.find(SECRETS.path(self._namespace, WEBHOOK_SECRET))
             if secret and secret.get("data"):
                 data = {name: base64.b64decode(text) for name, text in secret["data"].items()}
-                with file_in_memory(data["tls.key"] + b"\n" + data["tls.crt"]) as path:
-                    self._tls.load_cert_chain(path)
+                present_certificate(self._tls, data["tls.key"] + b"\n" + data["tls.crt"])
                 self._path = data["path"]
                 self.has_certificate.set()
         except (ApiError, KeyError, ssl.SSLError) as error:

@@ -4,9 +4,7 @@ import re
 from urllib.parse import quote
 
 from autoscaler.kube.client import ApiError
-from autoscaler.kube.credentials import load_credentials
 from autoscaler.kube.quantities import parse_quantity
-from autoscaler.kube.transport import connect
 from podtide import Source, SourceError, reads, source
 
 MOST_BYTES = 2**18
@@ -20,6 +18,10 @@ async def external_metrics(source: Source, *, metric: str, labels: dict[str, str
     if problem := option_problem(metric, labels):
         raise SourceError(problem)
     if "api" not in source.clients:
+        # Imported here, since `podtide check` and the plugin workers read this module and need no cluster.
+        from autoscaler.kube.credentials import load_credentials
+        from autoscaler.kube.transport import connect
+
         credentials = await load_credentials()
         source.clients["api"] = source.clients.get("api") or connect(credentials)
     selector = {"labelSelector": ",".join(f"{key}={value}" for key, value in labels.items())} if labels else {}

@@ -10,7 +10,7 @@ from redis.asyncio import ConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from autoscaler.kube.tls import file_in_memory
+from autoscaler.kube.tls import private_file
 from autoscaler.policy.source_kinds.web import client_certificate
 from podtide import Source, SourceError
 
@@ -28,7 +28,7 @@ class RedisClient:
         if source.url.lower().startswith("rediss:"):
             options |= {"ssl_ca_data": secret.get("ca.crt"), "ssl_check_hostname": True}
             if pair := client_certificate(source.secret):
-                options["ssl_certfile"] = self._files.enter_context(file_in_memory(pair))
+                options["ssl_certfile"] = self._files.enter_context(private_file(pair))
         # One more try is for a connection that the server closed while it was idle. The caller sets the time-out.
         options |= {"retry": Retry(NoBackoff(), 1), "socket_timeout": None, "socket_connect_timeout": None}
         pool = ConnectionPool.from_url(source.url, protocol=2, max_connections=2**16, **options)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import aiohttp
 
-from autoscaler.kube.tls import client_context, file_in_memory
+from autoscaler.kube.tls import client_context, present_certificate
 from podtide import Source, SourceError
 
 HEADER_PREFIX = "header."
@@ -74,8 +74,7 @@ def _tls(url: str, secret: Mapping[str, str]) -> ssl.SSLContext | bool:
     try:
         context = client_context(secret.get("ca.crt", "").encode())
         if pair := client_certificate(secret):
-            with file_in_memory(pair) as path:
-                context.load_cert_chain(path, password="")
+            present_certificate(context, pair)
     except (ssl.SSLError, ValueError):
         raise SourceError(BAD_CERTIFICATES) from None
     return context

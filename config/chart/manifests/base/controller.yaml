@@ -42,6 +42,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: MEMORY_LIMIT_BYTES
               valueFrom: {resourceFieldRef: {resource: limits.memory}}
+            # A key passes through a temporary file as it is loaded, and nothing else here can be written.
+            - {name: TMPDIR, value: /dev/shm}
           ports:
             - {name: link-tls, containerPort: 8444}
             - {name: webhook, containerPort: 8443}
