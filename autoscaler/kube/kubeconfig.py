@@ -91,9 +91,12 @@ class _Loader(KubeConfigLoader):
         self.provider = user.get("auth-provider", {}).get("name")
         self._plugin = ExecPlugin(user["exec"], self._user_file.parent, entry) if "exec" in user else None
         proxy = cluster.get("proxy-url")
-        self.proxy = supported_proxy("proxy-url", proxy) if proxy else proxy_from_environment(cluster["server"])
+        self.proxy: str | None = (
+            supported_proxy("proxy-url", proxy) if proxy else proxy_from_environment(cluster["server"])
+        )
         # With `cert_file` set, the library writes no client key to a file.
-        self.cert_file, self.token = None, ""
+        self.cert_file: str | None = None
+        self.token = ""
         self._one_at_a_time = asyncio.Lock()
 
     async def refresh(self, credentials: Credentials) -> None:

@@ -16,7 +16,7 @@ image:
 controller:
   replicas: 2
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 160Mi}
     limits: {memory: 1Gi}
   nodeSelector: {}
   tolerations: []
@@ -32,7 +32,7 @@ activator:
   minReplicas: 2
   maxReplicas: 20
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 160Mi}
     limits: {memory: 1Gi}
   nodeSelector: {}
   tolerations: []

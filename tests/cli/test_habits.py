@@ -20,6 +20,12 @@ def test_starting_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+def test_what_needs_no_cluster_does_not_import_its_client():
+    modules = ("cli.main", "policy.plugins.worker", "policy.settings.signals", "policy.source_kinds.external_metrics")
+    imports = "".join(f"import autoscaler.{module}; " for module in modules)
+    subprocess.check_call([sys.executable, "-c", f"{imports}import sys; sys.exit('kubernetes_asyncio' in sys.modules)"])
+
+
 @pytest.mark.parametrize(("no_color", "styled"), [("", True), ("1", False)])
 def test_a_terminal_gets_colour_unless_told_otherwise(no_color, styled):
     ours, theirs = pty.openpty()

@@ -49,7 +49,7 @@ spec:
           command: [podtide, prepare-uninstall, --in-cluster]
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
-            requests: {cpu: 100m, memory: 64Mi}
+            requests: {cpu: 100m, memory: 96Mi}
             limits: {memory: 512Mi}
           securityContext:
             allowPrivilegeEscalation: false

@@ -63,7 +63,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
+            requests: {cpu: 100m, memory: 160Mi}
             limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false

@@ -26,7 +26,7 @@ spec:
           imagePullPolicy: IfNotPresent
           command: [podtide, register-webhook]
           resources:
-            requests: {cpu: 100m, memory: 64Mi}
+            requests: {cpu: 100m, memory: 96Mi}
             limits: {memory: 256Mi}
           securityContext:
             allowPrivilegeEscalation: false
