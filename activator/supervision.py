@@ -1,9 +1,10 @@
 """Handling of unexpected exceptions in background work, so that one revision's failure stays with that revision."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from time import monotonic
+
+from autoscaler.runtime.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +34,10 @@ class FailureLog:
 
 async def retry_on_failure(work: Callable[[], Awaitable[None]], activity: str) -> None:
     """Run `work` until it returns. If it raises, log the exception, back off and run it again."""
-    failures, pause_s = FailureLog(), FIRST_RETRY_S
+    failures, backoff = FailureLog(), Backoff(FIRST_RETRY_S, LONGEST_RETRY_S)
     while True:
         try:
             return await work()
         except Exception:
             failures.exception(activity)
-        await asyncio.sleep(pause_s)
-        pause_s = min(pause_s * 2, LONGEST_RETRY_S)
+        await backoff.sleep()

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 import ssl
 from collections.abc import Callable
 from functools import partial
@@ -19,6 +18,7 @@ from autoscaler.kube.containers import port_number
 from autoscaler.kube.pods import PodRecord, host_port
 from autoscaler.kube.resources import Key
 from autoscaler.kube.tls import client_context
+from autoscaler.runtime.backoff import Backoff
 from autoscaler.wire.link_pb2 import Directives
 from autoscaler.wire.ports import LINK_CERTIFICATE_KEY, LINK_PORT_NAME, LINK_SERVER_NAME, MAX_FRAME_BYTES
 
@@ -72,7 +72,7 @@ class Controllers:
         return Endpoint(f"wss://{host_port(pod.ip, port)}/", certificate)
 
     async def _keep_linked(self, endpoint: Endpoint) -> None:
-        url, pause_s = endpoint.url, FIRST_RETRY_S
+        url, backoff = endpoint.url, Backoff(FIRST_RETRY_S, LONGEST_RETRY_S)
         while True:
             try:
                 async with connect(
@@ -91,16 +91,15 @@ class Controllers:
                     write_limit=2 * MOST_UNSENT_BYTES,
                 ) as socket:
                     log.info("linked to the controller at %s", url)
-                    pause_s = FIRST_RETRY_S
+                    backoff.reset()
                     await self._exchange_frames(socket)
             except (OSError, EOFError, WebSocketException, DecodeError) as error:
-                if pause_s == FIRST_RETRY_S:
+                if not backoff.pauses:
                     log.warning("no link to the controller at %s (%r); redialling", url, error)
             except Exception:
                 # Without the link no revision scales from zero, so even a bug must not end the redialling.
                 log.exception("the link to the controller at %s failed; redialling", url)
-            await asyncio.sleep(pause_s * random.uniform(0.5, 1))
-            pause_s = min(pause_s * 2, LONGEST_RETRY_S)
+            await backoff.sleep()
 
     async def _exchange_frames(self, socket: ClientConnection) -> None:
         send = partial(_send, socket)

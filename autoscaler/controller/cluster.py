@@ -7,10 +7,10 @@ from typing import Any
 
 from autoscaler.controller.noted_pods import NotedPods
 from autoscaler.kube import resources
-from autoscaler.kube.budgets import parse_budget
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
 from autoscaler.kube.containers import NamedPorts, app_container, named_ports
+from autoscaler.kube.disruption_budgets import parse_disruption_budget
 from autoscaler.kube.endpoint_slices import EndpointSlice, parse_endpoint_slice
 from autoscaler.kube.field_managers import count_manager
 from autoscaler.kube.owned import OWNED_LABEL, Owned
@@ -61,7 +61,9 @@ class Cluster:
         self.pods = PodCache(api, self.autoscalers, namespace)
         self.noted_pods = NotedPods()
         self.pods.listen(self.noted_pods.follow)
-        self.budgets = Cache(api, resources.DISRUPTION_BUDGETS, parse_budget, group_by=lambda each: each.key.namespace)
+        self.disruption_budgets = Cache(
+            api, resources.DISRUPTION_BUDGETS, parse_disruption_budget, group_by=lambda each: each.key.namespace
+        )
         self.services = Cache(
             api, resources.SERVICES, parse_service, labels=OWNED_LABEL, group_by=lambda each: each.owner_key
         )
@@ -77,7 +79,7 @@ class Cluster:
 
     def caches(self) -> list[Cache[Any] | PodCache]:
         kinds: list[Cache[Any]] = [self.autoscalers, self.deployments, self.services, self.endpoints]
-        return [*kinds, self.pods, self.slices, self.budgets, *self.config_maps.values()]
+        return [*kinds, self.pods, self.slices, self.disruption_budgets, *self.config_maps.values()]
 
     def home_of(self, config_map: str) -> str:
         """The one namespace in which podtide reads it."""

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY, PodAutoscaler
 from autoscaler.kube.pods import PodRecord
-from autoscaler.kube.removals import Detached, noted_autoscaler, read_note
+from autoscaler.kube.removals import Detached, annotated_autoscaler, read_note
 from autoscaler.kube.resources import Key
 
 
 def noted_key(pod: PodRecord | None) -> Key | None:
-    name = pod and noted_autoscaler(pod.annotations)
+    name = pod and annotated_autoscaler(pod.annotations)
     return Key(pod.key.namespace, name) if pod and name else None
 
 

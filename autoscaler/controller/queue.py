@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import math
-import random
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 
 from autoscaler.kube.client import ApiError
 from autoscaler.kube.resources import Key
+from autoscaler.runtime.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class WorkQueue:
         self._running: set[Key] = set()
         # Keys that were added while they were being worked on, and whether any of those additions was urgent.
         self._again: dict[Key, bool] = {}
-        self._failures: dict[Key, int] = {}
+        self._backoffs: dict[Key, Backoff] = {}
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._available = asyncio.Semaphore(0)
 
@@ -71,7 +71,6 @@ class WorkQueue:
             log.exception("%s: could not be reconciled", key)
         else:
             if delay_s != RETRY:
-                self._failures.pop(key, None)
+                self._backoffs.pop(key, None)
                 return delay_s
-        failures = self._failures[key] = min(self._failures.get(key, -1) + 1, 20)
-        return min(FIRST_RETRY_S * 2.0**failures, LONGEST_RETRY_S) * random.uniform(0.5, 1)
+        return self._backoffs.setdefault(key, Backoff(FIRST_RETRY_S, LONGEST_RETRY_S)).next_s()

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Generic, TypeVar
 
@@ -10,6 +9,7 @@ from autoscaler.kube.client import TOO_LARGE, Api, ApiError, Page
 from autoscaler.kube.decoding import with_bounded_metadata
 from autoscaler.kube.resources import Json, Key, Resource, key_of
 from autoscaler.runtime import clock
+from autoscaler.runtime.backoff import Backoff
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -17,7 +17,7 @@ T = TypeVar("T")
 PAGE_SIZE = 250
 FIRST_RETRY_S = 0.1
 LONGEST_RETRY_S = 2.0
-MISSING_KIND_RETRY_S = 30.0
+MISSING_KIND_RETRY_S = 20.0
 # A page or a burst of events is read for this long before the event loop gets a turn.
 LONGEST_RUN_S = 0.002
 
@@ -59,7 +59,7 @@ class Cache(Generic[T]):
 
     @property
     def version(self) -> int:
-        """The resourceVersion up to which it has every change."""
+        """The resourceVersion up to which the cache has every change."""
         return self._version
 
     def get(self, key: Key) -> T | None:
@@ -93,25 +93,26 @@ class Cache(Generic[T]):
 
     async def run(self) -> None:
         """Keep the cache current until cancelled."""
-        pause_s, must_list = FIRST_RETRY_S, True
+        backoff, must_list = Backoff(FIRST_RETRY_S, LONGEST_RETRY_S), True
         while True:
+            at_least_s = 0.0
             try:
                 if must_list:
                     await self._list()
                     self.synced.set()
                     must_list = False
                 await self._watch()
-                pause_s = FIRST_RETRY_S
+                backoff.reset()
             except ApiError as error:
                 # A version that the server has dropped (410) or has not reached (504) cannot be resumed from.
                 must_list = must_list or error.status in (404, 410, 504)
                 if self._optional and error.status == 404:
                     self.synced.set()
-                    pause_s = MISSING_KIND_RETRY_S
+                    at_least_s = MISSING_KIND_RETRY_S
                 else:
                     log.warning("%s; retrying", error)
-                    pause_s = _longer(pause_s, error)
-            await asyncio.sleep(pause_s * random.uniform(0.5, 1))
+                    at_least_s = error.retry_after_s
+            await backoff.sleep(at_least_s)
 
     async def _list(self) -> None:
         listed: dict[Key, T | None] = {}
@@ -131,8 +132,8 @@ class Cache(Generic[T]):
             self._observe(key, listed.get(key))
 
     async def _page(self, params: Mapping[str, str], size: int) -> tuple[Page, int]:
-        """Return one page and its size. It is asked for again, so that a busy server never makes a list start over."""
-        pause_s = FIRST_RETRY_S
+        """Return one page and its size. A failed page is asked for again, so that a list need not start over."""
+        backoff = Backoff(FIRST_RETRY_S, LONGEST_RETRY_S)
         while True:
             try:
                 return await self._api.list_page(self._path, {**params, "limit": str(size)}), size
@@ -145,8 +146,7 @@ class Cache(Generic[T]):
                     size = max(size // 4, 1)
                 if not was_too_large:
                     log.warning("%s; retrying", error)
-                    pause_s = _longer(pause_s, error)
-                    await asyncio.sleep(max(pause_s * random.uniform(0.5, 1), error.retry_after_s))
+                    await backoff.sleep(error.retry_after_s)
 
     async def _watch(self) -> None:
         async for kind, item in self._api.watch(self._path, {**self._selector, "resourceVersion": str(self._version)}):
@@ -169,8 +169,8 @@ class Cache(Generic[T]):
         try:
             return self._parse(with_bounded_metadata(item))
         except Exception:
-            # Taking it for deleted could let go of what depends on it.
-            log.exception("%s in %s cannot be read, and stays as it was last seen", key_of(item), self._path)
+            # Treating the object as deleted could release what depends on it.
+            log.exception("%s in %s cannot be read, and keeps its last readable version", key_of(item), self._path)
             return self._records.get(key_of(item))
 
     def _store(self, key: Key, new: T | None) -> None:
@@ -193,10 +193,6 @@ class Cache(Generic[T]):
             except Exception:
                 # One object must not end the watch for all.
                 log.exception("a change of %s in %s was not taken in", key, self._path)
-
-
-def _longer(pause_s: float, error: ApiError) -> float:
-    return max(min(pause_s * 2, LONGEST_RETRY_S), error.retry_after_s)
 
 
 def _version_of(item: Json) -> int:

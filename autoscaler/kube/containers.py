@@ -19,17 +19,17 @@ MOST_PORTS = 64
 
 NamedPorts = tuple[tuple[str, int], ...]
 
-# These take over the pod's inbound connections, and accept them whether the app listens or not.
+# Mesh proxies take over the pod's inbound connections, and accept them whether the app listens or not.
 _MESH_PROXIES = frozenset({"istio-proxy", "linkerd-proxy", "kuma-sidecar", "consul-dataplane", "envoy-sidecar"})
 _AMBIENT_MESH_KEY = "ambient.istio.io/redirection"
 _SIDECAR = re.compile(
     r"daprd|vault-agent|cloud-?sql-proxy|fluent-?bit|fluentd|filebeat|promtail|otc-container|otel-collector"
     r"|jaeger-agent|datadog-agent|linkerd-debug|config-reloader"
 )
-# Unlike those, a container with such a name may be the one that takes the requests, as `nginx-sidecar` does.
+# Unlike a known sidecar, a container with such a name may be the one that takes the requests, as `nginx-sidecar` does.
 _LIKELY_SIDECAR = re.compile(r"(.*-)?(exporter|sidecar)")
 _AUTH_PROXY = re.compile(r"oauth2?-proxy")
-_USUAL_APP_NAMES = ("app", "user-container")
+_COMMON_APP_NAMES = ("app", "user-container")
 _KNATIVE_PROTOCOL_NAMES = ("http1", "h2c")
 # Knative's names, and Istio's PROTOCOL[-SUFFIX].
 _HTTP1_PORT = re.compile(r"(http1?|web)(-.*)?")
@@ -73,7 +73,7 @@ def app_container(pod: Json) -> Json:
             # Other names, such as `http`, give only a protocol. Going by them would bypass a proxy in front of the app.
             not any(port.get("name") in _KNATIVE_PROTOCOL_NAMES for port in _ports(container)),
             fit is _Fit.NOT_FOR_REQUESTS,
-            not (fit is _Fit.NOT_FOR_REQUESTS and container["name"] in _USUAL_APP_NAMES),
+            not (fit is _Fit.NOT_FOR_REQUESTS and container["name"] in _COMMON_APP_NAMES),
             not _ports(container),
         )
 
@@ -116,7 +116,7 @@ def port_number(port: int | str | None, named: NamedPorts) -> int | None:
 
 
 def running_containers(pod_spec: Json) -> Iterator[Json]:
-    """Its containers and native sidecars, which are init containers that keep running."""
+    """The pod's containers and native sidecars, which are init containers that keep running."""
     yield from pod_spec["containers"][:MOST_CONTAINERS]
     yield from (
         each for each in pod_spec.get("initContainers", ())[:MOST_CONTAINERS] if each.get("restartPolicy") == "Always"
@@ -146,7 +146,7 @@ def _is_sidecar(container: Json) -> bool:
 
 
 def _is_in_front(container: Json, app: Json, pod: Json) -> bool:
-    """Whether it gets the requests in the app's place. Going past an authenticating proxy would skip its checks."""
+    """Whether `container` gets requests in the app's place. Bypassing an authenticating proxy skips its checks."""
     nothing_points_to_app = not _ports(app) and _annotations(pod).get(DEFAULT_CONTAINER_KEY) != app["name"]
     name = container["name"]
     return _serves(container) and bool(

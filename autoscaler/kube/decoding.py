@@ -12,7 +12,7 @@ from autoscaler.kube.resources import Json
 # The API server takes a body of 3 MiB, and writes a character such as `<` as six.
 LARGEST_OBJECT_BYTES = 20 * 2**20
 DEEPEST_NESTING = 100
-# For each of an object's labels and its annotations.
+# Limits on an object's labels, and separately on its annotations.
 MOST_ENTRIES = 256
 MOST_CHARACTERS = 32 * 2**10
 

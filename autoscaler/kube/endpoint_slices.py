@@ -8,7 +8,7 @@ from autoscaler.kube.resources import Json, Key
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 MANAGED_BY_LABEL = "endpointslice.kubernetes.io/managed-by"
-# On Endpoints. Kubernetes then makes no mirror of them, and deletes those that it has made.
+# A label on Endpoints that makes Kubernetes stop mirroring them, and delete the mirrors that it has made.
 SKIP_MIRROR_LABEL = "endpointslice.kubernetes.io/skip-mirror"
 PODTIDE = "podtide.dev"
 MIRRORING_CONTROLLER = "endpointslicemirroring-controller.k8s.io"
@@ -24,7 +24,7 @@ def slice_name(service: str, address_type: str, number: int) -> str:
 class EndpointSlice(Owned):
     @property
     def service(self) -> Key:
-        """By its name if podtide named it, since a label can be edited."""
+        """The slice's Service, taken from the slice's name if podtide chose that name, since a label can be edited."""
         named = _OWN_NAME.fullmatch(self.key.name)
         return Key(self.key.namespace, named[1] if named else self.labels.get(SERVICE_NAME_LABEL, ""))
 

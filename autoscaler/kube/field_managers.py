@@ -2,7 +2,7 @@
 
 from autoscaler.kube.resources import Json
 
-# The API server takes it from the User-Agent.
+# The API server takes a writer's name from its User-Agent.
 OWN_MANAGER = "podtide"
 
 

@@ -12,12 +12,12 @@ HORIZONTAL_POD_AUTOSCALERS = Resource("autoscaling/v2", "horizontalpodautoscaler
 class HorizontalAutoscaler:
     name: str
     deployment: Key
-    # The kind and name of what would create it again, such as KEDA's ScaledObject.
+    # The kind and name of the owner that would recreate this autoscaler, such as KEDA's ScaledObject.
     owner: str | None
 
 
 def parse_horizontal_autoscaler(manifest: Json) -> HorizontalAutoscaler | None:
-    """None unless it scales a Deployment."""
+    """None unless the autoscaler scales a Deployment."""
     key, target, owner = key_of(manifest), manifest["spec"]["scaleTargetRef"], controller_of(manifest)
     if target["kind"] != "Deployment" or target.get("apiVersion", "").rpartition("/")[0] not in ("apps", ""):
         return None

@@ -37,5 +37,5 @@ class Owned:
         return {address["ip"] for subset in self.content["subsets"] for address in subset.get("addresses", ())}
 
     def is_owned_by_autoscaler(self, name: str) -> bool:
-        """By name, so that what an earlier PodAutoscaler left is taken over before the garbage collector gets to it."""
+        """Owners match by name, so an earlier PodAutoscaler's objects are adopted before they are garbage collected."""
         return self.owner is not None and (self.owner["kind"], self.owner["name"]) == ("PodAutoscaler", name)

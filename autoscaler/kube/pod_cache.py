@@ -1,4 +1,4 @@
-"""The cache of pods. Of a pod that podtide does not scale, it keeps only the room that the pod takes on its node."""
+"""The cache of pods. For a pod that podtide does not scale, only the room that it takes on its node is kept."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from autoscaler.kube.cache import LONGEST_RETRY_S, Cache
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import HASH_LABEL, PodRecord, parse_pod
-from autoscaler.kube.removals import noted_autoscaler
+from autoscaler.kube.removals import annotated_autoscaler
 from autoscaler.kube.resources import PODS, Json, Key
 
 log = logging.getLogger(__name__)
@@ -26,14 +26,14 @@ class OtherPod(NamedTuple):
 
 
 AnyPod = PodRecord | OtherPod
-# Pods that are alike share these objects.
+# Pods with equal values share one copy of them.
 _shared = lru_cache(maxsize=8192, typed=True)(lambda value: value)
 
 
 class PodCache:
     """Reads like a `Cache` of the pods in `own_namespace` and those that `autoscalers` scale, grouped by Deployment.
 
-    `autoscalers` is grouped by Deployment too. When one names a Deployment that already has pods, they are read again.
+    `autoscalers` is grouped by Deployment too. When a new one names a Deployment, its pods are read again.
     """
 
     def __init__(self, api: Api, autoscalers: Cache[PodAutoscaler], own_namespace: str) -> None:
@@ -59,7 +59,7 @@ class PodCache:
         return [pod for pod in self._pods.group(deployment) if isinstance(pod, PodRecord)]
 
     def deployment_of(self, key: Key) -> Key | None:
-        """For any pod."""
+        """Works for every pod, including those that podtide does not scale."""
         pod = self._pods.get(key)
         return pod.deployment if pod else None
 
@@ -80,7 +80,7 @@ class PodCache:
             tasks.create_task(self._pods.run())
             while await self._has_unread.wait():
                 self._has_unread.clear()
-                # In turns, so that a Deployment with many pods delays no other.
+                # Deployments take turns, so that one with many pods delays no other.
                 for deployment in list(self._unread):
                     if not await self._read_some(deployment):
                         await asyncio.sleep(LONGEST_RETRY_S / 4)
@@ -124,7 +124,7 @@ class PodCache:
             or pod.key.namespace == self._own_namespace
             # Requests may still be under way on a pod whose PodAutoscaler has gone, or it may be detached.
             or self.get(pod.key)
-            or noted_autoscaler(pod.annotations)
+            or annotated_autoscaler(pod.annotations)
         )
 
 

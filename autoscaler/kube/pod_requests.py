@@ -33,7 +33,7 @@ def pod_requests(spec: Json) -> Requests:
 
 
 def _stated(holder: Json) -> dict[str, int]:
-    """A limit stands in for a missing request, as it will once the pod is created. GPUs are usually given so."""
+    """A limit stands in for a missing request, as it will once the pod is created. GPUs often have only a limit."""
     resources = holder.get("resources") or {}
     return _amounts(resources.get("limits") or {}) | _amounts(resources.get("requests") or {})
 

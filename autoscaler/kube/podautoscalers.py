@@ -20,7 +20,7 @@ HEALTH_PATHS_KEY = "podtide.dev/health-paths"
 PORT_KEY = "podtide.dev/port"
 STREAM_TIMEOUT_KEY = "podtide.dev/stream-timeout"
 PAUSED_KEY = "podtide.dev/paused"
-# The controller writes this one on the Deployment.
+# The controller writes this annotation on the Deployment.
 FENCE_KEY = "podtide.dev/fence"
 DEFAULT_TIMEOUT_S = 300.0
 LONGEST_TIMEOUT_S = 24 * 3600
@@ -28,7 +28,7 @@ MOST_LIST_ITEMS = 64
 MOST_CONDITIONS = 64
 _HOST = re.compile(r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
 
-# Two labels at least, and not the domain of the cluster's Services.
+# A host has at least two labels, and is not in the domain of the cluster's Services.
 _WILDCARD = re.compile(r"\*\.(?!(.*\.)?(svc|cluster\.local)$)(?=.*\.)" + _HOST.pattern)
 _PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*")
 
@@ -54,7 +54,7 @@ class PodAutoscaler:
 
     @property
     def has_one_queue(self) -> bool:
-        """Whether its pods have concurrency or size limits, which need a single leading activator to enforce."""
+        """Whether the pods have concurrency or size limits, which take a single leading activator to enforce."""
         return bool(self.container_concurrency or (self.sizing and (self.sizing.budget or self.sizing.memory)))
 
     @property

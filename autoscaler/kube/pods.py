@@ -58,9 +58,9 @@ class PodRecord:
     has_queue_proxy: bool
     # False when only the kubelet can tell readiness: an exec readiness probe, or any startup probe.
     probes_directly: bool
-    # Scraped unless the policy names a port. It also gets the requests, unless `request_ports` is set.
+    # The port to scrape unless the policy names one. Requests go there too, unless `request_ports` is set.
     app_port: int
-    # Not ready yet, and its queue-proxy waits for nothing more than the app's port to open.
+    # The pod is not ready yet, and its queue-proxy waits for nothing more than the app's port to open.
     ready_when_listening: bool = False
     version: str = ""
     unschedulable: str | None = None
@@ -68,15 +68,15 @@ class PodRecord:
     # The CPU (cores) and memory (bytes) requests of the pod itself, or else of all its containers but the queue-proxy.
     requests: tuple[float, float] = (0, 0)
     memory: Memory = NO_MEMORY
-    # The webhook has taken it from its ReplicaSet, and it belongs to the Deployment itself.
+    # The webhook has taken the pod from its ReplicaSet, and made the Deployment its owner.
     detached: bool = False
     host_network: bool = False
-    # It differs after each restart of the app's container.
+    # An identifier that changes with each restart of the app's container.
     app_instance: str = ""
     # The app's ports for HTTP/1 and for h2c.
     request_ports: tuple[int, int] | None = None
     named_ports: containers.NamedPorts = ()
-    # A mesh accepts its connections and no readiness probe asks the app, so Ready does not mean that the app listens.
+    # A mesh accepts the pod's connections and no probe asks the app, so Ready does not mean that the app listens.
     mesh_hides_app: bool = False
     # For `cpu` and `memory`: a container that requests none, if the pod as a whole does not either.
     missing_requests: tuple[tuple[str, str], ...] = ()
@@ -84,7 +84,7 @@ class PodRecord:
     started_at: float | None = None
     app_started_at: float = 0.0
     ready_changed_at: float | None = None
-    # Of every resource and container, for budgets.
+    # The requests for every resource, over all containers, which budgets count.
     all_requests: Requests = ()
 
     @property
@@ -107,7 +107,7 @@ class PodRecord:
         number = containers.port_number(port, self.named_ports)
         if number is None:
             return self
-        # A queue-proxy waits for the port that Knative gave it, so another being open proves nothing.
+        # A queue-proxy waits for the port that Knative gave it, so another open port proves nothing.
         ready_when_listening = self.ready_when_listening and number == self.app_port
         return replace(self, app_port=number, request_ports=None, ready_when_listening=ready_when_listening)
 

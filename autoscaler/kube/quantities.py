@@ -24,12 +24,12 @@ def parse_quantity(text: str) -> float:
     return float(Decimal(match[1] + (match[2] or "")) * _FACTORS[match[3] or ""])
 
 
-# Each change to a pod parses several, and a cluster has few that differ. Only short texts match, so this stays small.
+# Each change to a pod parses several quantities, and few differ. Only short texts match, so the cache stays small.
 _parse_remembered = lru_cache(maxsize=1024)(parse_quantity)
 
 
 def stored_quantity(text: str) -> float:
-    """For one that the API server has accepted, which can only be too large."""
+    """Parse a quantity that the API server has accepted, whose only possible fault is being too large."""
     return _parse_remembered(text) if _QUANTITY.fullmatch(text) else 2.0**63
 
 

@@ -1,4 +1,4 @@
-"""What podtide writes on a pod that is on its way out. Steady pods carry none of it. Times are Unix seconds."""
+"""What podtide writes on a pod that is on its way out. Other pods carry none of this. Times are Unix seconds."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,14 +24,14 @@ class DrainHook(msgspec.Struct, frozen=True):
     """Where an app is told to stop taking work, and to resume."""
 
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
-    # It goes into a request line.
+    # The path goes into a request line.
     path: Annotated[str, msgspec.Meta(pattern=r"\A/[!-~]*\Z")] = "/drain"
 
 
 class Clearance(msgspec.Struct, frozen=True):
-    """The webhook lets the pod go until then, unless its app has started or restarted since it was found idle."""
+    """The webhook lets a pod go for a time, unless its app has started or restarted since it was found idle."""
 
-    # Its annotation on a victim of podtide's own scale-down.
+    # The annotation that holds a clearance on a victim of podtide's own scale-down.
     KEY: ClassVar[str] = "podtide.dev/cleared"
     until: float
     app_instance: str
@@ -39,7 +39,7 @@ class Clearance(msgspec.Struct, frozen=True):
 
 
 class Note(msgspec.Struct, frozen=True, kw_only=True):
-    """An annotation's value. Each names the PodAutoscaler, so that it is followed up after that has gone."""
+    """An annotation's value. Each names its PodAutoscaler, so the pod is still looked after once that is deleted."""
 
     KEY: ClassVar[str]
     version: Literal[1] = 1
@@ -83,7 +83,7 @@ class Status(Note, frozen=True):
     reason: str
     cordoned: bool
     clearance: Clearance | None
-    # Under Recreate it changes now and then, which makes the ReplicaSet try again.
+    # Under Recreate this value changes now and then, which makes the ReplicaSet try again.
     retry: int | None = None
 
 
@@ -92,7 +92,7 @@ class Draining(Note, frozen=True):
 
     KEY = "podtide.dev/draining"
     hook: DrainHook
-    # It differs each time, so that the write fences a removal of this annotation that is still on its way.
+    # A new value for each write, which fences an earlier removal of this annotation that is still on its way.
     at: float
 
 
@@ -123,5 +123,5 @@ def is_marked_cordoned(annotations: Mapping[str, str]) -> bool:
     return bool(status and status.cordoned)
 
 
-def noted_autoscaler(annotations: Mapping[str, str]) -> str | None:
+def annotated_autoscaler(annotations: Mapping[str, str]) -> str | None:
     return next((note.autoscaler for kind in NOTES if (note := read_note(kind, annotations))), None)

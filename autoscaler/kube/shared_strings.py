@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
-# Anything past these is kept as it is, so that a very large object cannot fill the cache or stall the event loop.
+# Anything past these limits is not shared, so that a huge object cannot fill the cache or stall the event loop.
 LONGEST_STRING = 128
 MOST_VISITS = 4_000
 

@@ -33,7 +33,7 @@ class Growth:
 @dataclass(frozen=True, slots=True)
 class Sizing:
     header: str = "Content-Length"
-    # The largest total job size that one pod may have in flight.
+    # The largest total job size that one pod may have in flight. Named as in the policy, `size.budget`.
     budget: int | None = None
     memory: Growth | None = None
     # Why each of these pods, by UID, cannot be resized for now.

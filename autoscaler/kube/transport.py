@@ -117,7 +117,7 @@ class HttpTransport:
 
 
 async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytearray]:
-    """Unlike aiohttp's `readline`, this takes lines longer than the read buffer."""
+    """Unlike aiohttp's `readline`, this function takes lines longer than the read buffer."""
     line = bytearray()
     async for chunk in content.iter_any():
         *ends, rest = chunk.split(b"\n")

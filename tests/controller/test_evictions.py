@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from autoscaler.controller.inputs.webhook_check import REPLICA_SET_ACCOUNT
-from autoscaler.kube.budgets import Budget
 from autoscaler.kube.client import ApiError
+from autoscaler.kube.disruption_budgets import DisruptionBudget
 from autoscaler.kube.resources import SERVICE_ACCOUNTS
 from autoscaler.runtime import clock
 from tests.controller.rig import throughout, until
@@ -199,7 +199,7 @@ async def test_one_budget_is_shared_by_the_revisions_that_it_selects(rig):
     ],
 )
 def test_a_budgets_selector(selector, selected):
-    assert Budget(None, selector, 0).selects({"app": "a"}) is selected
+    assert DisruptionBudget(None, selector, 0).selects({"app": "a"}) is selected
 
 
 @pytest.mark.parametrize(("limit", "event"), [("max-hold", "MaxHoldReached"), ("ceiling", "EvictionCeilingReached")])

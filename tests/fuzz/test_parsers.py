@@ -90,7 +90,7 @@ def test_pods_and_deployments():
     pod["metadata"]["annotations"] |= {note.KEY: note.text() for note in notes}
     for each in objects(pod, lambda path: path[0] == "status" or {"annotations", "env", "labels"} & {*path}):
         record = parse_pod(each)
-        removals.noted_autoscaler(record.annotations)
+        removals.annotated_autoscaler(record.annotations)
         assert removals.cleared_until(record.annotations, record.app_instance) == 0
     for each in objects(recorded("custom-class-deployment"), lambda path: {"status", "annotations", "env"} & {*path}):
         assert parse_deployment(each).replicas >= 0

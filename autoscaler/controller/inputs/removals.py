@@ -27,7 +27,7 @@ def _current_request(pod: PodRecord) -> Requested | None:
 
 def _is_within_budget(pod: PodRecord, cluster: Cluster) -> bool:
     """One budget can cover revisions of several controllers, so each ranks the evictions that wait in the same way."""
-    for budget in cluster.budgets.group(pod.key.namespace):
+    for budget in cluster.disruption_budgets.group(pod.key.namespace):
         if budget.selects(pod.labels):
             rivals = sorted(
                 (not is_marked_cordoned(each.annotations), request.first, each.uid)

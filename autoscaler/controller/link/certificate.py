@@ -3,7 +3,6 @@
 Activators read it from the API server, which they already trust. So there is no Secret, and nothing to renew.
 """
 
-import asyncio
 import logging
 import ssl
 from datetime import timedelta
@@ -14,6 +13,7 @@ from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.pod_cache import PodCache
 from autoscaler.kube.resources import PODS, Key
 from autoscaler.kube.tls import present_certificate
+from autoscaler.runtime.backoff import Backoff
 from autoscaler.runtime.certificates import self_signed
 from autoscaler.wire.ports import LINK_CERTIFICATE_KEY, LINK_SERVER_NAME
 
@@ -32,7 +32,7 @@ class LinkCertificate:
         present_certificate(self.context, pair.key + pair.certificate)
 
     async def keep_published(self, api: Api, pods: PodCache, own_key: Key) -> None:
-        pause_s = FIRST_RETRY_S
+        backoff = Backoff(FIRST_RETRY_S, LOOK_EVERY_S)
         while True:
             own = pods.get(own_key)
             if not own or own.annotations.get(LINK_CERTIFICATE_KEY) != self.pem:
@@ -41,5 +41,4 @@ class LinkCertificate:
                     pods.accept(await api.patch(PODS.path(*own_key), change))
                 except ApiError as error:
                     log.warning("activators cannot link to this controller until it has annotated its pod: %s", error)
-            await asyncio.sleep(pause_s)
-            pause_s = min(2 * pause_s, LOOK_EVERY_S)
+            await backoff.sleep()

@@ -7,9 +7,9 @@ from autoscaler.kube.resources import Json, Key, key_of
 
 
 @dataclass(frozen=True, slots=True)
-class Budget:
+class DisruptionBudget:
     key: Key
-    # None selects no pod, and an empty one every pod.
+    # None selects no pod, and an empty selector every pod.
     selector: Json | None
     disruptions_allowed: int
 
@@ -20,9 +20,9 @@ class Budget:
         return equal and all(_matches(each, labels) for each in self.selector.get("matchExpressions", ()))
 
 
-def parse_budget(manifest: Json) -> Budget:
+def parse_disruption_budget(manifest: Json) -> DisruptionBudget:
     allowed = manifest.get("status", {}).get("disruptionsAllowed", 0)
-    return Budget(key_of(manifest), manifest["spec"].get("selector"), allowed)
+    return DisruptionBudget(key_of(manifest), manifest["spec"].get("selector"), allowed)
 
 
 def _matches(expression: Json, labels: Mapping[str, str]) -> bool:
