@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Mapping
 from typing import Protocol
 
-from activator.admission.request import ProxiedRequest
 from activator.limits import Limits
-from activator.memory.budget import Budget, Consumer
+from activator.memory.limiter import Consumer, MemoryLimiter
+from activator.request import ProxiedRequest
 from activator.routing.table import Target
 
 
@@ -27,7 +27,7 @@ class RequestServer(Protocol):
     """The server, as a connection in either HTTP version uses it."""
 
     limits: Limits
-    budget: Budget
+    memory: MemoryLimiter
     connections: set[OpenConnection]
     draining: bool
 

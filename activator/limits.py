@@ -11,7 +11,7 @@ PROCESS_BYTES = 96 * MIB
 SMALLEST_MEMORY_LIMIT = 128 * MIB
 
 
-def memory_budget(memory_limit: int) -> int:
+def memory_allowance(memory_limit: int) -> int:
     """What connections and requests may use. As much again is left for the caches, and for bursts and fragmentation."""
     if memory_limit < SMALLEST_MEMORY_LIMIT:
         raise ValueError(
@@ -23,7 +23,7 @@ def memory_budget(memory_limit: int) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    memory_bytes: int = memory_budget(DEFAULT_MEMORY_LIMIT_BYTES)
+    memory_bytes: int = memory_allowance(DEFAULT_MEMORY_LIMIT_BYTES)
     # A connection that has moved nothing for this long is closed as soon as memory is short.
     stalled_s: float = 5.0
     held_requests: int = 30_000

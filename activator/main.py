@@ -15,11 +15,11 @@ import uvloop
 from aiohttp import web
 from prometheus_client import REGISTRY
 
-from activator.admission.peers import Peers
-from activator.admission.route import read_timeouts
 from activator.configuration import Configuration
-from activator.limits import Limits, memory_budget
+from activator.limits import Limits, memory_allowance
 from activator.metrics import Metrics
+from activator.peers.roster import Peers
+from activator.queue.route import read_timeouts
 from activator.service import Activator
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.credentials import CredentialsError, load_credentials
@@ -48,7 +48,7 @@ def main() -> None:
     start_logging()
     own_pod = Key(_from_environment("POD_NAMESPACE", "namespace"), _from_environment("POD_NAME", "name"))
     try:
-        limits = _with_drain(Limits(memory_bytes=memory_budget(memory_limit())))
+        limits = _with_drain(Limits(memory_bytes=memory_allowance(memory_limit())))
     except ValueError as error:
         sys.exit(f"podtide-activator: {error}")
     raise_file_limit()

@@ -20,14 +20,14 @@ class Metrics(Collector):
             "Times that a revision's cordons lapsed, because no controller confirmed them.",
             router.confirmations.lapses,
         )
-        budget = server.budget
+        memory = server.memory
         yield CounterMetricFamily(
-            "podtide_activator_memory_refusals", "New requests refused because memory was short.", budget.refused
+            "podtide_activator_memory_refusals", "New requests refused because memory was short.", memory.refused
         )
         shed = CounterMetricFamily(
             "podtide_activator_shed", "Connections and streams closed to make room for others.", labels=["state"]
         )
-        for state, count in budget.shed_counts.items():
+        for state, count in memory.shed_counts.items():
             shed.add_metric([state.name.lower()], count)
         yield shed
         yield CounterMetricFamily(
@@ -44,8 +44,8 @@ class Metrics(Collector):
             "bytes_held": ("What has been read of them.", router.held.bytes),
             "requests_running": ("Requests at pods.", running),
             "connections": ("Open connections from clients.", len(server.connections)),
-            "memory_budget_bytes": ("What connections and requests may use.", budget.size),
-            "memory_used_bytes": ("What they use, the kernel's socket buffers included.", budget.used),
+            "memory_budget_bytes": ("What connections and requests may use.", memory.allowance),
+            "memory_used_bytes": ("What they use, the kernel's socket buffers included.", memory.used),
             "links": ("Controllers that it is linked to.", len(self._activator.reporter.receivers)),
         }
         for name, (meaning, value) in gauges.items():

@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping
 from time import monotonic
 
-from activator.admission.request import NO_MEMORY, ProxiedRequest
 from activator.http1 import pods as http1_pods
 from activator.http1.client import ClientConnection
 from activator.http1.outbox import Outbox
@@ -14,7 +13,8 @@ from activator.http2 import pods as http2_pods
 from activator.interfaces import OpenConnection
 from activator.limits import Limits
 from activator.memory import sockets
-from activator.memory.budget import Budget
+from activator.memory.limiter import MemoryLimiter
+from activator.request import NO_MEMORY, ProxiedRequest
 from activator.routing.probes import answer_probe
 from activator.routing.router import Router
 from activator.routing.table import Target
@@ -31,12 +31,12 @@ class Server:
     def __init__(self, router: Router, limits: Limits) -> None:
         self.router = router
         self.limits = limits
-        self.budget = Budget(limits)
+        self.memory = MemoryLimiter(limits)
         self.certificates = Certificates()
         dialer = Dialer(self.certificates, limits.connect_timeout_s)
-        self.pool = http1_pods.Pool(limits, self.budget, dialer)
+        self.pool = http1_pods.Pool(limits, self.memory, dialer)
         self.outbox = Outbox()
-        self.http2_pool = http2_pods.Pool(limits, self.budget, dialer)
+        self.http2_pool = http2_pods.Pool(limits, self.memory, dialer)
         self.connections: set[OpenConnection] = set()
         self.requests = 0
         self.draining = False
@@ -55,9 +55,9 @@ class Server:
 
     def accept(self, connection: OpenConnection) -> bool:
         if len(self.connections) >= self.limits.connections:
-            self.budget.free_connections(self.connections)
+            self.memory.free_connections(self.connections)
         self.connections.add(connection)
-        self.budget.note(connection, sockets.fixed_bytes(connection.transport))
+        self.memory.touch(connection, sockets.fixed_bytes(connection.transport))
         return len(self.connections) <= self.limits.connections
 
     def receive(self, request: ProxiedRequest, target: Target, probe: Mapping[bytes, bytes] | None) -> None:
@@ -65,23 +65,23 @@ class Server:
             request.answer(answer_probe(probe, healthy=self.router.synced and not self.draining))
             return
         self.requests += 1
-        if self.budget.largest_users and self.router.key_of(target) in self.budget.largest_users:
-            self.budget.refused += 1
+        if self.memory.largest_users and self.router.key_of(target) in self.memory.largest_users:
+            self.memory.refused += 1
             self.router.turn_away(request, target, NO_MEMORY)
         else:
-            self.router.admit(request, target)
+            self.router.submit(request, target)
 
     def switch_to_http2(self, connection: OpenConnection, peer: bytes, received: bytes) -> None:
         successor = http2_client.ClientConnection(self, self.http2_pool, peer)
         self.connections.remove(connection)
-        self.budget.release(connection)
+        self.memory.release(connection)
         self.connections.add(successor)
         connection.transport.set_protocol(successor)
         successor.connection_made(connection.transport)
         successor.data_received(received)
 
     async def run(self) -> None:
-        """Apply the connections' time limits and the memory budget until cancelled."""
+        """Apply the connections' time limits and the memory allowance until cancelled."""
         while True:
             await asyncio.sleep(self.limits.sweep_s)
             now = monotonic()
@@ -97,7 +97,7 @@ class Server:
                     # Its time limits no longer apply, so it could otherwise stay open for ever.
                     self._failures.exception("checking a client's connection")
                     sockets.abort(connection.transport)
-            self.budget.sweep(now)
+            self.memory.sweep(now)
 
     async def drain(self) -> None:
         """Go on serving, with `Connection: close`, until requests have stopped coming and all are answered."""

@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 import msgspec
 from aiohttp import web
 
-from activator.admission.peers import Peers
-from activator.admission.route import Timeouts
 from activator.limits import Limits
 from activator.link.controllers import Controllers
 from activator.link.reporter import Reporter
+from activator.peers.roster import Peers
+from activator.queue.route import Timeouts
 from activator.routing.router import Router
 from activator.routing.slot_server import SlotServer
 from activator.server import Server

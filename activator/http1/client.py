@@ -5,14 +5,14 @@ import socket
 import sys
 from typing import cast
 
-from activator.admission.request import Refusal
 from activator.http1.exchange import Exchange, Http1Server
 from activator.http1.reader import MessageError, Reader
 from activator.http1.reply import render_refusal
 from activator.http1.request import Request
 from activator.limits import KIB
 from activator.memory import sockets
-from activator.memory.budget import State, Usage
+from activator.memory.limiter import State, Usage
+from activator.request import Refusal
 
 # Reading continues until this much is buffered. Reading is also how a waiting client's disconnect is noticed.
 READ_AHEAD_BYTES = 64 * KIB
@@ -50,7 +50,7 @@ class ClientConnection(asyncio.Protocol):
         if not self.server.accept(self):
             most = self.server.limits.connections
             self._reject(Refusal(503, f"this activator already has {most} connections; try again shortly"))
-        self.server.budget.enforce()
+        self.server.memory.enforce()
 
     def data_received(self, data: bytes) -> None:
         if self._closing:
@@ -60,14 +60,14 @@ class ClientConnection(asyncio.Protocol):
         if not self.reader.buffer and self._used:
             self._quiet_since = None
         self.reader.buffer += data
-        budget = self.server.budget
-        budget.note(self, len(data))
+        memory = self.server.memory
+        memory.touch(self, len(data))
         if self._exchange:
             self._exchange.relay_request()
             self.apply_backpressure()
         else:
             self._advance()
-        budget.enforce()
+        memory.enforce()
 
     def eof_received(self) -> bool:
         self._saw_eof = True
@@ -82,7 +82,7 @@ class ClientConnection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self.server.connections.discard(self)
         self._end()
-        self.server.budget.release(self)
+        self.server.memory.release(self)
 
     def pause_writing(self) -> None:
         self._blocked = True
@@ -94,7 +94,7 @@ class ClientConnection(asyncio.Protocol):
         if self._exchange:
             self._exchange.client_blocked(False)
         else:
-            self.server.budget.note(self)
+            self.server.memory.touch(self)
             self._quiet_since = None
             self._advance()
 
@@ -104,7 +104,7 @@ class ClientConnection(asyncio.Protocol):
         if full != self._paused:
             self._paused = full
             (self.transport.pause_reading if full else self.transport.resume_reading)()
-            self.server.budget.measure(self)
+            self.server.memory.measure(self)
 
     def finish(self, *, keep_alive: bool) -> None:
         """The exchange has written all of its reply."""
@@ -119,7 +119,7 @@ class ClientConnection(asyncio.Protocol):
         self._end()
         if self.transport.is_closing():
             return
-        self.server.budget.note(self)
+        self.server.memory.touch(self)
         if reset:
             sockets.reset(self.transport)
         elif self._saw_eof and not sockets.unsent_bytes(self.transport):
@@ -201,7 +201,7 @@ class ClientConnection(asyncio.Protocol):
         self.close()
 
     def _abort(self) -> None:
-        # The transport reports the loss later, but the budget and the limit on connections must see it now.
+        # The transport reports the loss later, but the allowance and the limit on connections must see it now.
         self.server.connections.discard(self)
         self._end()
         sockets.abort(self.transport)

@@ -5,28 +5,23 @@ reads slowly, that reader fills up and the activator stops reading from the clie
 """
 
 import asyncio
-import logging
 from sys import getsizeof
 from time import monotonic
 from typing import Protocol
 
-from activator.admission.backends import Backend
-from activator.admission.request import INTERNAL_ERROR, NO_MEMORY, SHED, ProxiedRequest, Refusal, untrusted
-from activator.admission.revision import Revision
-from activator.http1 import usual
+from activator.client_request import ClientRequest
 from activator.http1.bodies import NO_BODY, Body
 from activator.http1.outbox import Outbox
 from activator.http1.pods import PodConnection, Pool
 from activator.http1.reader import MessageError, Reader
-from activator.http1.reply import Reply, head_ending, render_refusal
+from activator.http1.reply import Reply, head_ending, render_refusal, status_if_unchanged
 from activator.http1.request import Request
 from activator.interfaces import OpenConnection, RequestServer
 from activator.limits import KIB
 from activator.memory import sockets
-from activator.memory.budget import COPIES, Consumer, State, Usage
-from activator.tls.transport import HandshakeError
-
-log = logging.getLogger(__name__)
+from activator.memory.limiter import COPIES, Consumer, State, Usage
+from activator.pods.backends import Backend
+from activator.request import NO_MEMORY, SHED, ProxiedRequest, Refusal
 
 # The objects of one exchange, without its heads.
 EXCHANGE_BYTES = 2 * KIB
@@ -57,11 +52,10 @@ class Client(Consumer, Protocol):
     def close(self, *, reset: bool = False) -> None: ...
 
 
-class Exchange(ProxiedRequest):
+class Exchange(ClientRequest[PodConnection]):
     __slots__ = (
         "_abandoned",
         "_client",
-        "_dialling",
         "_head_bytes",
         "_keep_alive",
         "_pod",
@@ -76,12 +70,12 @@ class Exchange(ProxiedRequest):
         self._client = client
         self._request = request
         self._head_bytes = head_bytes
-        self._dialling: asyncio.Task[None] | None = None
+        self._dialling = None
         self._pod: PodConnection | None = None
         self._reply: Reply | None = None
         self._reply_began = self._repeated = self._abandoned = self._keep_alive = False
 
-    # From admission.
+    # From the queue.
 
     @property
     def protocol(self) -> str:
@@ -105,17 +99,17 @@ class Exchange(ProxiedRequest):
         pool = self._client.server.pool
         pod = None if self._repeated else pool.take(backend, self.started_at, repeatable=self._request.repeatable)
         if pod:
-            self._send_head(pod, backend)
+            self._send(pod, backend)
         else:
             self._dialling = asyncio.create_task(self._dial(backend))
-            self._client.server.budget.note(self._client, sockets.SOCKET_BYTES)
+            self._client.server.memory.touch(self._client, sockets.SOCKET_BYTES)
 
     def answer(self, refusal: Refusal) -> None:
         self._drop_pod()
         if self._abandoned:
-            self._client.server.budget.release(self)
+            self._client.server.memory.release(self)
             return
-        self._client.server.budget.note(self._client)
+        self._client.server.memory.touch(self._client)
         if self._reply:
             # The status is already sent. If a close would look like the body's end, reset to show the truncation.
             self._client.close(reset=self._reply.unframed and not self.is_tunnel)
@@ -143,7 +137,7 @@ class Exchange(ProxiedRequest):
     def client_blocked(self, blocked: bool) -> None:
         if self._pod:
             (self._pod.transport.pause_reading if blocked else self._pod.transport.resume_reading)()
-            self._client.server.budget.note(self._client, sockets.READ_BYTES if blocked else 0)
+            self._client.server.memory.touch(self._client, sockets.READ_BYTES if blocked else 0)
 
     def pass_eof(self) -> bool:
         """In a tunnel, pass on the client's half-close and return True."""
@@ -165,12 +159,12 @@ class Exchange(ProxiedRequest):
         ):
             # Many servers keep working after a close, so the slot stays taken until the pod answers.
             self._pod.transport.resume_reading()
-            self._client.server.budget.note(self)
+            self._client.server.memory.touch(self)
         else:
             self._drop_pod()
             self.leave()
 
-    # From the memory budget. The client's connection is charged for the exchange, for as long as it has one.
+    # From the memory limiter. The client's connection is charged for the exchange, for as long as it has one.
 
     def usage(self) -> Usage | None:
         if self.owner is None:
@@ -191,26 +185,72 @@ class Exchange(ProxiedRequest):
 
     # From the pod's connection.
 
-    def relay_whole_reply(self, pod: PodConnection, data: bytes) -> bool:
+    def reply_received(self, pod: PodConnection, data: bytes) -> None:
+        if not self._pass_whole_reply(pod, data):
+            pod.reader.buffer += data
+            self._relay_reply(pod)
+        memory = self._client.server.memory
+        memory.touch(self if self._abandoned else self._client, len(data))
+        memory.enforce()
+
+    def pod_unblocked(self) -> None:
+        if not self._abandoned:
+            self._client.server.memory.touch(self._client, len(self._client.reader.buffer))
+            self.relay_request()
+            self._client.apply_backpressure()
+
+    def pod_left(self, *, cleanly: bool) -> None:
+        pod, reply = self._pod, self._reply
+        assert pod
+        if reply and reply.ends_by_close and cleanly:
+            if reply.chunked:
+                self._client.transport.write(b"0\r\n\r\n")
+            self._finish(pod, reusable=reply.reusable)
+            self._client.server.memory.touch(self._client)
+        elif pod.reused and not self._reply_began and not self._abandoned and self._request.repeatable:
+            # The pod probably closed an idle connection just as it was reused, so retry once on a new connection.
+            self._drop_pod()
+            self._repeated = True
+            self._requeue(unreachable=False)
+        else:
+            self.refuse(NO_REPLY)
+
+    async def _connect(self, backend: Backend) -> PodConnection | Refusal | None:
+        outcome = await self._client.server.pool.dial(backend)
+        self._client.server.memory.touch(self._client, self._head_bytes)
+        return outcome
+
+    def _send(self, pod: PodConnection, backend: Backend) -> None:
+        self._pod, pod.exchange = pod, self
+        if self._request.body is NO_BODY:
+            self._client.server.outbox.add(pod.transport, self._request.head_for(backend))
+            return
+        pod.transport.write(self._request.head_for(backend))
+        if self._request.chunked:
+            # A bad chunk ends the exchange, which must not happen inside the queue's call to `start`.
+            asyncio.get_running_loop().call_soon(self._resume_upload, pod)
+        elif not self._request.body.done:
+            self.pod_unblocked()
+
+    def _resume_upload(self, pod: PodConnection) -> None:
+        if self._pod is pod:
+            self.pod_unblocked()
+
+    def _pass_whole_reply(self, pod: PodConnection, data: bytes) -> bool:
+        """Most replies arrive in one read and need no rewriting, which saves a tenth of a request's CPU."""
         client, request = self._client, self._request
-        server = client.server
-        if self._reply_began or not (match := usual.match_reply(data, 0, server.limits.head_bytes)):
+        if self._reply_began or self._abandoned or client.reader.buffer or request.method == b"HEAD":
             return False
-        is_whole = len(data) == match.end() + int(match[2]) and request.method != b"HEAD"
-        stays_open = request.keep_alive and request.http11 and request.body.done and not server.draining
-        if not (is_whole and stays_open and self.backend) or self._abandoned or pod.blocked or client.reader.buffer:
+        if not (request.http11 and self._may_keep_alive()):
             return False
-        self.status = int(match[1])
-        server.outbox.add(client.transport, data)
-        self._pod = pod.exchange = None
-        server.pool.put(self.backend, pod, monotonic())
-        self.leave(served=True)
-        client.finish(keep_alive=True)
-        server.budget.note(client, len(data))
-        server.budget.enforce()
+        if not (status := status_if_unchanged(data, client.server.limits.head_bytes)):
+            return False
+        self.status, self._keep_alive = status, True
+        client.server.outbox.add(client.transport, data)
+        self._finish(pod, reusable=True)
         return True
 
-    def relay_reply(self, pod: PodConnection) -> None:
+    def _relay_reply(self, pod: PodConnection) -> None:
         self._reply_began = True
         try:
             reply = self._reply or self._read_head(pod)
@@ -228,78 +268,11 @@ class Exchange(ProxiedRequest):
             else:
                 client.transport.write(output)
         if reply.body.done:
-            self._finish(pod, reply)
+            self._finish(pod, reusable=reply.reusable)
         elif self._abandoned:
             # A stream may never end by itself, and its next write will fail.
             self._drop_pod()
             self.leave()
-
-    def note_activity(self, size: int) -> None:
-        budget = self._client.server.budget
-        budget.note(self if self._abandoned else self._client, size)
-        budget.enforce()
-
-    def pod_unblocked(self) -> None:
-        if not self._abandoned:
-            self._client.server.budget.note(self._client, len(self._client.reader.buffer))
-            self.relay_request()
-            self._client.apply_backpressure()
-
-    def pod_left(self, *, cleanly: bool) -> None:
-        pod, reply = self._pod, self._reply
-        assert pod
-        if reply and reply.ends_by_close and cleanly:
-            if reply.chunked:
-                self._client.transport.write(b"0\r\n\r\n")
-            self._finish(pod, reply)
-            self._client.server.budget.note(self._client)
-        elif pod.reused and not self._reply_began and not self._abandoned and self._request.repeatable:
-            # The pod probably closed an idle connection just as it was reused, so retry once on a new connection.
-            self._drop_pod()
-            self._repeated = True
-            self._requeue(unreachable=False)
-        else:
-            self.refuse(NO_REPLY)
-
-    async def _dial(self, backend: Backend) -> None:
-        try:
-            pod = await self._client.server.pool.dial(backend)
-            self._dialling = None
-            self._client.server.budget.note(self._client, self._head_bytes)
-            if pod is None:
-                self._requeue(unreachable=True)
-            elif backend.usable:
-                self._send_head(pod, backend)
-            else:
-                pod.transport.close()
-                self._requeue(unreachable=False)
-        except HandshakeError as error:
-            self._dialling = None
-            self.refuse(untrusted(error))
-        except Exception:
-            log.exception("sending a request to pod %s failed", backend.pod.key)
-            if self.owner:
-                self.refuse(INTERNAL_ERROR)
-
-    def _requeue(self, *, unreachable: bool) -> None:
-        assert isinstance(self.owner, Revision)
-        self.owner.requeue(self, unreachable=unreachable)
-
-    def _send_head(self, pod: PodConnection, backend: Backend) -> None:
-        self._pod, pod.exchange = pod, self
-        if self._request.body is NO_BODY:
-            self._client.server.outbox.add(pod.transport, self._request.head_for(backend))
-            return
-        pod.transport.write(self._request.head_for(backend))
-        if self._request.chunked:
-            # A bad chunk ends the exchange, which must not happen inside admission's call to `start`.
-            asyncio.get_running_loop().call_soon(self._resume_upload, pod)
-        elif not self._request.body.done:
-            self.pod_unblocked()
-
-    def _resume_upload(self, pod: PodConnection) -> None:
-        if self._pod is pod:
-            self.pod_unblocked()
 
     def _read_head(self, pod: PodConnection) -> Reply | None:
         """Pass on any 1xx replies, and return the final reply once all its headers have arrived."""
@@ -326,8 +299,8 @@ class Exchange(ProxiedRequest):
         # After an early reply the rest of the body may never come, so the next request's start is unknown.
         return self._request.keep_alive and self._request.body.done and not self._client.server.draining
 
-    def _finish(self, pod: PodConnection, reply: Reply) -> None:
-        if self.backend and reply.reusable and self._request.body.done and not pod.reader.buffer and not pod.blocked:
+    def _finish(self, pod: PodConnection, *, reusable: bool) -> None:
+        if self.backend and reusable and self._request.body.done and not pod.reader.buffer and not pod.blocked:
             self._pod = pod.exchange = None
             pod.transport.resume_reading()
             self._client.server.pool.put(self.backend, pod, monotonic())
@@ -338,9 +311,7 @@ class Exchange(ProxiedRequest):
             self._client.finish(keep_alive=self._keep_alive)
 
     def _drop_pod(self) -> None:
-        if self._dialling:
-            self._dialling.cancel()
-            self._dialling = None
+        self._cancel_dial()
         if pod := self._pod:
             self._pod = pod.exchange = None
             sockets.abort(pod.transport)

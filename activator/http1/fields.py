@@ -1,10 +1,11 @@
 """Header fields, sorted into those that pass through and those that this hop acts on.
 
-httptools gets only complete heads. On a stream, it could neither pause between pipelined requests nor be told that a
-reply to HEAD has no body.
+httptools gets only complete heads. On a stream, that parser could neither pause between pipelined requests nor be told
+that a reply to HEAD has no body.
 """
 
 import re
+from collections.abc import Iterable
 
 import httptools
 
@@ -34,7 +35,7 @@ INTERNAL = frozenset(
         b"knative-serving-revision",
     }
 )
-_USUAL_OPTIONS = {name: frozenset({name}) for name in (b"close", b"keep-alive")}
+_SINGLE_OPTIONS = {name: frozenset({name}) for name in (b"close", b"keep-alive")}
 _NO_OPTIONS = frozenset[bytes]()
 
 
@@ -79,8 +80,8 @@ class Fields:
         """Drop the fields that Connection names, and return its options."""
         if (connection := self.own.get(b"connection")) is None:
             return _NO_OPTIONS
-        if usual := _USUAL_OPTIONS.get(connection):
-            return usual
+        if single := _SINGLE_OPTIONS.get(connection):
+            return single
         options, lines = tokens(connection), b"".join(self.lines).splitlines(keepends=True)
         self.lines = [line for line in lines if line.partition(b":")[0].lower() not in options]
         return options
@@ -97,6 +98,10 @@ class Fields:
         if coding.lower() != b"chunked":
             raise MessageError(501, "the only supported Transfer-Encoding is chunked")
         return None, True
+
+
+def render_fields(fields: Iterable[tuple[bytes, bytes]]) -> bytes:
+    return b"".join(b"%b: %b\r\n" % field for field in fields)
 
 
 def tokens(value: bytes) -> frozenset[bytes]:

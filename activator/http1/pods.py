@@ -6,14 +6,16 @@ import os
 from contextlib import suppress
 from typing import Protocol, cast
 
-from activator.admission.backends import Backend
+from activator.client_request import outcome_of
 from activator.http1.reader import ReplyReader
 from activator.limits import KIB, Limits
 from activator.memory import sockets
-from activator.memory.budget import Budget, State, Usage
+from activator.memory.limiter import MemoryLimiter, State, Usage
+from activator.pods.backends import Backend
+from activator.request import Refusal
 from activator.supervision import FailureLog
 from activator.tls.dialer import Dialer
-from activator.tls.transport import TLS_BYTES, HandshakeError, TlsTransport
+from activator.tls.transport import TLS_BYTES, TlsTransport
 
 MOST_IDLE_PER_POD = 1024
 SALVAGE_BYTES = 256 * KIB
@@ -22,14 +24,7 @@ SALVAGE_BYTES = 256 * KIB
 class ReplyHandler(Protocol):
     """The exchange that is using a pod connection."""
 
-    def relay_whole_reply(self, pod: "PodConnection", data: bytes) -> bool:
-        """Pass `data` on if it is all of a reply that needs no change, and return whether it was."""
-
-    def relay_reply(self, pod: "PodConnection") -> None:
-        """More of the reply is in `pod.reader`."""
-
-    def note_activity(self, size: int) -> None:
-        """Tell the memory budget that this many bytes of the reply were read."""
+    def reply_received(self, pod: "PodConnection", data: bytes) -> None: ...
 
     def pod_unblocked(self) -> None:
         """The connection can take more of the request."""
@@ -57,12 +52,8 @@ class PodConnection(asyncio.Protocol):
         sockets.bound_buffers(self.transport, to_pod=True)
 
     def data_received(self, data: bytes) -> None:
-        if exchange := self.exchange:
-            if exchange.relay_whole_reply(self, data):
-                return
-            self.reader.buffer += data
-            exchange.relay_reply(self)
-            exchange.note_activity(len(data))
+        if self.exchange:
+            self.exchange.reply_received(self, data)
         else:
             # No request is in flight, so this is a 408 before a close, or extra bytes after an earlier reply.
             self.transport.abort()
@@ -90,8 +81,8 @@ class PodConnection(asyncio.Protocol):
 
 
 class Pool:
-    def __init__(self, limits: Limits, budget: Budget, dialer: Dialer) -> None:
-        self._limits, self._budget, self._dialer = limits, budget, dialer
+    def __init__(self, limits: Limits, memory: MemoryLimiter, dialer: Dialer) -> None:
+        self._limits, self._memory, self._dialer = limits, memory, dialer
         self._failures = FailureLog()
         # The most recently used come last.
         self._idle: dict[Backend, list[PodConnection]] = {}
@@ -117,18 +108,14 @@ class Pool:
         else:
             connection.transport.close()
 
-    async def dial(self, backend: Backend) -> PodConnection | None:
-        """Return a new connection, or None if none could be made. Raises HandshakeError."""
-        try:
-            connection = PodConnection(backend.address)
-            await self._dialer.connect(connection, backend.address, backend.tls_name)
-        except OSError:
-            return None
-        except HandshakeError:
-            raise
-        except Exception:
-            self._failures.exception(f"connecting to pod {backend.pod.key}")
-            return None
+    async def dial(self, backend: Backend) -> PodConnection | Refusal | None:
+        return await outcome_of(self._connect(backend), backend, self._failures)
+
+    async def _connect(self, backend: Backend) -> PodConnection | None:
+        connection = PodConnection(backend.address)
+        await self._dialer.connect(connection, backend.address, backend.tls_name)
+        if not backend.usable:
+            connection.transport.close()
         return None if connection.transport.is_closing() else connection
 
     def usage(self) -> Usage | None:
@@ -150,4 +137,4 @@ class Pool:
             idle[:] = [connection for connection in idle if not connection.transport.is_closing()]
             if not idle:
                 del self._idle[backend]
-        self._budget.note(self)
+        self._memory.touch(self)

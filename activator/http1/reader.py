@@ -2,7 +2,7 @@
 
 import re
 
-from activator.admission.request import Refusal
+from activator.request import Refusal
 
 _CR = ord("\r")
 _EMPTY_LINE = re.compile(rb"\n\r?\n")

@@ -4,11 +4,11 @@ from http import HTTPStatus
 
 import httptools
 
-from activator.admission.request import Refusal
 from activator.http1.bodies import CHUNKED_FIELD, NO_BODY, Body, ChunkedBody, SizedBody
-from activator.http1.fields import REPLY_FIELDS, Fields
+from activator.http1.fields import REPLY_FIELDS, Fields, render_fields
 from activator.http1.reader import MessageError
 from activator.http1.request import Request
+from activator.request import Refusal
 
 CLOSE_FIELD = b"Connection: close\r\n"
 KEEP_ALIVE_FIELD = b"Connection: keep-alive\r\n"
@@ -54,6 +54,24 @@ class Reply:
         self.head = b"HTTP/1.1%b\r\n%b" % (fields.first_line[8:], b"".join(fields.lines))
 
 
+def status_if_unchanged(data: bytes, head_limit: int) -> int | None:
+    """The status, if `data` is exactly one HTTP/1.1 reply whose only hop-by-hop field is its Content-Length."""
+    end = data.find(b"\r\n\r\n", 0, head_limit) + 4
+    head = data[:end]
+    own = REPLY_FIELDS.findall(head)
+    if len(own) != 1 or own[0][0].lower() != b"content-length" or own[0][1] != b"%d" % (len(data) - end):
+        return None
+    if not head.startswith(b"HTTP/1.1 ") or 0 in head:
+        return None
+    parser = httptools.HttpResponseParser(None)
+    try:
+        parser.feed_data(head)
+    except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+        return None
+    status = parser.get_status_code()
+    return status if status >= 200 and status not in (204, 304) else None
+
+
 def head_ending(request: Request | None, *, keep_alive: bool) -> bytes:
     if request is None or not keep_alive:
         return CLOSE_FIELD + b"\r\n"
@@ -62,14 +80,7 @@ def head_ending(request: Request | None, *, keep_alive: bool) -> bytes:
 
 def render_refusal(refusal: Refusal, request: Request | None = None, *, keep_alive: bool = False) -> bytes:
     text = refusal.reason.encode()
-    head = (
-        f"HTTP/1.1 {refusal.status} {HTTPStatus(refusal.status).phrase}\r\n"
-        "Content-Type: text/plain; charset=utf-8\r\n"
-        "X-Content-Type-Options: nosniff\r\n"
-        f"Content-Length: {len(text)}\r\n"
-    )
-    if refusal.status == HTTPStatus.SERVICE_UNAVAILABLE:
-        head += "Retry-After: 1\r\n"
+    status = b"HTTP/1.1 %d %b\r\n" % (refusal.status, HTTPStatus(refusal.status).phrase.encode())
+    fields = render_fields((*refusal.all_fields, (b"Content-Length", b"%d" % len(text))))
     body = b"" if request and request.method == b"HEAD" else text
-    fields = b"".join(b"%b: %b\r\n" % field for field in refusal.fields)
-    return head.encode() + fields + head_ending(request, keep_alive=keep_alive) + body
+    return status + fields + head_ending(request, keep_alive=keep_alive) + body

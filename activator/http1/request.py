@@ -4,11 +4,10 @@ import re
 
 import httptools
 
-from activator.admission.backends import Backend
-from activator.http1 import usual
 from activator.http1.bodies import CHUNKED_FIELD, NO_BODY, Body, ChunkedBody, SizedBody
-from activator.http1.fields import REQUEST_FIELDS, Fields, tokens
+from activator.http1.fields import REQUEST_FIELDS, Fields, render_fields, tokens
 from activator.http1.reader import MessageError
+from activator.pods.backends import Backend
 from activator.routing.probes import is_probe
 from activator.routing.table import Target
 
@@ -30,38 +29,9 @@ class Request:
         "target",
         "upgrade",
     )
-    body: Body
-    probe: dict[bytes, bytes] | None
-    target: Target
 
     def __init__(self, raw: bytes, peer: bytes, trailer_limit: int) -> None:
         """Raises MessageError."""
-        if not self._parse_usual(raw, peer):
-            self._parse(raw, peer, trailer_limit)
-
-    def _parse_usual(self, raw: bytes, peer: bytes) -> bool:
-        if not (match := usual.match_request(raw)):
-            return False
-        parts = usual.split_request(raw[:-2])
-        own = dict(zip(map(bytes.lower, parts[1::3]), parts[2::3]))  # noqa: B905 (equal lengths, and `strict` is slow)
-        host = own.get(b"host")
-        if not host or b"," in host or len(own) != len(parts) // 3:
-            return False
-        lines, self.body = b"".join(parts[::3]), NO_BODY
-        if (length := own.get(b"content-length")) is not None:
-            if not (length.isdigit() and len(length) < 10):
-                return False
-            lines += b"Content-Length: %d\r\n" % int(length)
-            self.body = SizedBody(int(length)) if int(length) else NO_BODY
-        self.method, self.path = match[1], match[2].partition(b"?")[0]
-        self.target = (own.get(b"knative-serving-namespace", b""), own.get(b"knative-serving-revision", b""), host)
-        self.http11 = self.keep_alive = True
-        self.chunked = self.upgrade = False
-        self.probe, self._original_host, hops = None, host, own.get(b"x-forwarded-for")
-        self._head = b"%bX-Forwarded-For: %b\r\n" % (lines, b"%b, %b" % (hops, peer) if hops else peer)
-        return True
-
-    def _parse(self, raw: bytes, peer: bytes, trailer_limit: int) -> None:
         parser = httptools.HttpRequestParser(None)
         fields = Fields(parser, raw, REQUEST_FIELDS)
         own, version = fields.own, parser.get_http_version()
@@ -72,7 +42,7 @@ class Request:
         url, host = self._locate(fields)
         self.path = url.partition(b"?")[0]
         namespace, revision = own.get(b"knative-serving-namespace", b""), own.get(b"knative-serving-revision", b"")
-        self.target = (namespace, revision, host)
+        self.target: Target = (namespace, revision, host)
         self._original_host = own.get(b"k-original-host") or host
         self.probe = own if is_probe(own) else None
         if (agent := own.get(b"user-agent")) is not None:
@@ -112,8 +82,7 @@ class Request:
             return template % (self._head, backend.authority, self._original_host)
         head = self._head
         if backend.relay_fields:
-            fields = (*backend.relay_fields, (b"k-original-host", self._original_host))
-            head += b"".join(b"%b: %b\r\n" % field for field in fields)
+            head += render_fields((*backend.relay_fields, (b"k-original-host", self._original_host)))
         return b"%bHost: %b\r\n\r\n" % (head, self.target[2] or backend.authority)
 
     def _locate(self, fields: Fields) -> tuple[bytes, bytes]:
@@ -141,7 +110,7 @@ class Request:
         return SizedBody(length) if length else NO_BODY
 
     def _offer_upgrade(self, fields: Fields) -> bool:
-        """Pass the Upgrade header on, unless it is for h2c, whose streams would then get past admission uncounted."""
+        """Pass the Upgrade header on, unless it is for h2c, whose streams would then pass the queue uncounted."""
         protocols = fields.own.get(b"upgrade")
         if not protocols or not self.http11 or self.body is not NO_BODY or b"h2c" in tokens(protocols):
             return False

@@ -1,18 +1,18 @@
 """A client's HTTP/2 connection: new streams, and its limits."""
 
-from activator.admission.request import Refusal
 from activator.framer import ErrorCode, Event, RequestReceived, StreamReset
 from activator.http2.connection import Connection
 from activator.http2.heads import Head
 from activator.http2.pods import Pool
 from activator.http2.stream import Stream
 from activator.interfaces import RequestServer
+from activator.request import Refusal
 from activator.routing.probes import is_probe
 
 
 class ClientConnection(Connection):
     def __init__(self, server: RequestServer, pool: Pool, peer: bytes) -> None:
-        super().__init__(server.limits, server.budget, client_side=False)
+        super().__init__(server.limits, server.memory, client_side=False)
         self._server, self._pool, self._peer = server, pool, peer
         self._resets = 0
         self._quiet_since: float | None = None
@@ -59,7 +59,7 @@ class ClientConnection(Connection):
         self._quiet_since, self._used = None, True
         head = Head(event.headers, self._peer)
         stream = self.streams[event.stream_id] = Stream(self, event.stream_id, head, self._pool, event.end_stream)
-        self.budget.note(stream, head.memory_bytes)
+        self.memory.touch(stream, head.memory_bytes)
         if head.size > self.limits.head_bytes:
             stream.answer(Refusal(431, f"the headers are longer than {self.limits.head_bytes} bytes"))
         elif head.fields[b":method"] == b"CONNECT":

@@ -17,13 +17,13 @@ from activator.framer import (
 )
 from activator.limits import KIB, MIB, Limits
 from activator.memory import sockets
-from activator.memory.budget import Budget, Consumer, State, Usage
+from activator.memory.limiter import Consumer, MemoryLimiter, State, Usage
 
 # Bodies stop when the socket is full, so only a peer that sends pings and reads nothing gets this far.
 MOST_UNSENT_BYTES = 8 * MIB
 # More than a GOAWAY and a few short replies is not left in the kernel for a peer that may never read it.
 MOST_UNSENT_AT_CLOSE = 16 * KIB
-# Compressed headers expand a thousandfold, so the budget is enforced between parts of a read that has many.
+# Compressed headers expand a thousandfold, so the allowance is enforced between parts of a read that has many.
 PARSE_BYTES = 32 * KIB
 # This much is written at once, so that a full socket is noticed before more is taken from the streams.
 BATCH_BYTES = 256 * KIB
@@ -50,8 +50,8 @@ class StreamHandler(Consumer, Protocol):
 class Connection(asyncio.Protocol):
     transport: asyncio.Transport
 
-    def __init__(self, limits: Limits, budget: Budget, *, client_side: bool) -> None:
-        self.limits, self.budget = limits, budget
+    def __init__(self, limits: Limits, memory: MemoryLimiter, *, client_side: bool) -> None:
+        self.limits, self.memory = limits, memory
         self.framer = Framer(limits, client_side=client_side)
         self.streams: dict[int, StreamHandler] = {}
         self.blocked = False
@@ -62,15 +62,15 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self.transport.write(self.framer.opening())
-        self.budget.note(self, self.framer.memory_bytes())
+        self.memory.touch(self, self.framer.memory_bytes())
 
     def data_received(self, data: bytes) -> None:
-        framer, budget = self.framer, self.budget
+        framer, memory = self.framer, self.memory
         step = PARSE_BYTES if framer.scan(data) > PARSE_BYTES else len(data)
         for start in range(0, len(data), step):
             self._dispatch(framer.receive(part := data[start : start + step]))
-            budget.note(self, len(part) + framer.unfinished_header_bytes)
-            budget.enforce()
+            memory.touch(self, len(part) + framer.unfinished_header_bytes)
+            memory.enforce()
         # libnghttp2 answers pings, settings and errors by itself.
         self.flush_soon()
 
@@ -93,7 +93,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._lose_streams()
-        self.budget.release(self)
+        self.memory.release(self)
 
     def usage(self) -> Usage | None:
         if self.transport.is_closing():
@@ -123,7 +123,7 @@ class Connection(asyncio.Protocol):
             self.framer.reset(stream_id, reset_code)
             self.flush_soon()
         elif not self.streams:
-            self.budget.note(self)
+            self.memory.touch(self)
 
     def flush_soon(self, body_bytes: int = 0) -> None:
         """Write at the end of the event loop's iteration, so that many streams share one system call."""
@@ -170,7 +170,7 @@ class Connection(asyncio.Protocol):
         self._unwritten = 0
         if (data := self.framer.output()) and not self.transport.is_closing():
             self.transport.write(data)
-            self.budget.note(self, len(data))
+            self.memory.touch(self, len(data))
 
     def _must_reset_to_close(self) -> bool:
         return self.blocked or sockets.unsent_bytes(self.transport) > MOST_UNSENT_AT_CLOSE

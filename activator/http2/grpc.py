@@ -4,8 +4,8 @@ import re
 from http import HTTPStatus
 from urllib.parse import quote
 
-from activator.admission.request import Refusal
 from activator.framer import Headers
+from activator.request import Refusal
 
 TIMEOUT_FIELD = b"grpc-timeout"
 DEADLINE_PASSED = Refusal(504, "the call's deadline passed while it waited for a pod")

@@ -1,13 +1,12 @@
 """HTTP/2 headers: rewriting a request's for the pod, and removing hop-by-hop fields from replies and trailers."""
 
-from http import HTTPStatus
 from time import monotonic
 
-from activator.admission.backends import Backend
-from activator.admission.request import Refusal
 from activator.framer import FIELD_OBJECT_BYTES, FIELD_OVERHEAD, Headers
 from activator.http1.fields import HOP_BY_HOP, INTERNAL
 from activator.http2 import grpc
+from activator.pods.backends import Backend
+from activator.request import Refusal
 from activator.routing.table import Target
 
 # Content-Length and TE may pass: libnghttp2 checks the length against the body, and that TE is only `trailers`.
@@ -79,10 +78,4 @@ def cleaned(headers: Headers, *, request: bool = False) -> Headers:
 
 
 def refusal_head(refusal: Refusal) -> Headers:
-    headers = [
-        (b":status", b"%d" % refusal.status),
-        (b"content-type", b"text/plain; charset=utf-8"),
-        (b"x-content-type-options", b"nosniff"),
-        *((name.lower(), value) for name, value in refusal.fields),
-    ]
-    return [*headers, (b"retry-after", b"1")] if refusal.status == HTTPStatus.SERVICE_UNAVAILABLE else headers
+    return [(b":status", b"%d" % refusal.status), *((name.lower(), value) for name, value in refusal.all_fields)]

@@ -3,22 +3,24 @@
 import asyncio
 from contextlib import suppress
 
-from activator.admission.backends import Backend
+from activator.client_request import outcome_of
 from activator.framer import ErrorCode, Event, InformationalResponseReceived, ResponseReceived, SettingsReceived
 from activator.http2.connection import Connection
 from activator.limits import Limits
 from activator.memory import sockets
-from activator.memory.budget import Budget
+from activator.memory.limiter import MemoryLimiter
+from activator.pods.backends import Backend
+from activator.request import Refusal
 from activator.supervision import FailureLog
 from activator.tls.dialer import Dialer
-from activator.tls.transport import HandshakeError
 
 SETTINGS_TIMEOUT_S = 5.0
+NOT_HTTP2 = Refusal(502, "the request is HTTP/2, and the pod does not speak it; send HTTP/1.1, or serve h2c")
 
 
 class PodConnection(Connection):
-    def __init__(self, limits: Limits, budget: Budget, address: tuple[str, int]) -> None:
-        super().__init__(limits, budget, client_side=True)
+    def __init__(self, limits: Limits, memory: MemoryLimiter, address: tuple[str, int]) -> None:
+        super().__init__(limits, memory, client_side=True)
         self.address = address
         # Set once the pod's settings have come, or the connection has ended.
         self.settings_received = asyncio.Event()
@@ -58,11 +60,11 @@ class PodConnection(Connection):
 
 
 class Pool:
-    def __init__(self, limits: Limits, budget: Budget, dialer: Dialer) -> None:
-        self._limits, self._budget, self._dialer = limits, budget, dialer
+    def __init__(self, limits: Limits, memory: MemoryLimiter, dialer: Dialer) -> None:
+        self._limits, self._memory, self._dialer = limits, memory, dialer
         self._failures = FailureLog()
         self._connections: dict[Backend, list[PodConnection]] = {}
-        self._dials: dict[Backend, asyncio.Task[bool | HandshakeError | None]] = {}
+        self._dials: dict[Backend, asyncio.Task[PodConnection | Refusal | None]] = {}
 
     def take(self, backend: Backend) -> PodConnection | None:
         for connection in self._connections.get(backend, ()):
@@ -71,17 +73,16 @@ class Pool:
                 return connection
         return None
 
-    async def dial(self, backend: Backend) -> bool | None:
-        """Add a connection, one at a time. Returns whether the pod speaks HTTP/2, or None if it cannot be reached.
-
-        Raises HandshakeError.
-        """
-        if backend not in self._dials:
-            self._dials[backend] = asyncio.create_task(self._dial(backend))
-        outcome = await asyncio.shield(self._dials[backend])
-        if isinstance(outcome, HandshakeError):
-            raise outcome
-        return outcome
+    async def dial(self, backend: Backend) -> PodConnection | Refusal | None:
+        """Add connections, one at a time, until one has room. Requests that wait for the same pod share each dial."""
+        while backend.usable:
+            if connection := self.take(backend):
+                return connection
+            if backend not in self._dials:
+                self._dials[backend] = asyncio.create_task(self._dial(backend))
+            if not isinstance(outcome := await asyncio.shield(self._dials[backend]), PodConnection):
+                return outcome
+        return None
 
     def sweep(self, now: float) -> None:
         """Close the connections with no stream that have idled too long, or are of no more use."""
@@ -103,29 +104,20 @@ class Pool:
             for each in connections:
                 each.transport.abort()
 
-    async def _dial(self, backend: Backend) -> bool | HandshakeError | None:
+    async def _dial(self, backend: Backend) -> PodConnection | Refusal | None:
         try:
-            return await self._connect(backend)
-        except HandshakeError as error:
-            # Returned, because every request that waited for this may have left.
-            return error
-        except Exception:
-            self._failures.exception(f"connecting to pod {backend.pod.key}")
-            return None
+            return await outcome_of(self._connect(backend), backend, self._failures)
         finally:
             del self._dials[backend]
 
-    async def _connect(self, backend: Backend) -> bool | None:
-        connection = PodConnection(self._limits, self._budget, backend.address)
-        try:
-            await self._dialer.connect(connection, backend.address, backend.tls_name, http2=True)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(SETTINGS_TIMEOUT_S):
-                    await connection.settings_received.wait()
-        except OSError:
-            return None
+    async def _connect(self, backend: Backend) -> PodConnection | Refusal | None:
+        connection = PodConnection(self._limits, self._memory, backend.address)
+        await self._dialer.connect(connection, backend.address, backend.tls_name, http2=True)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SETTINGS_TIMEOUT_S):
+                await connection.settings_received.wait()
         if connection.speaks_http2 and connection.has_room:
             self._connections.setdefault(backend, []).append(connection)
-            return True
+            return connection
         connection.close()
-        return False if connection.received_data and not connection.speaks_http2 else None
+        return NOT_HTTP2 if connection.received_data and not connection.speaks_http2 else None

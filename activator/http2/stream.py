@@ -1,14 +1,11 @@
 """One request and its reply over HTTP/2: waiting, finding a connection, relaying both ways, and every way to end."""
 
 import asyncio
-import logging
 from http import HTTPStatus
 from sys import getsizeof
 from time import monotonic
 
-from activator.admission.backends import Backend
-from activator.admission.request import INTERNAL_ERROR, NO_MEMORY, SHED, ProxiedRequest, Refusal, untrusted
-from activator.admission.revision import Revision
+from activator.client_request import ClientRequest
 from activator.framer import ErrorCode, Headers
 from activator.http2 import grpc
 from activator.http2.connection import Connection
@@ -16,10 +13,9 @@ from activator.http2.heads import Head, cleaned, heap_bytes_of, refusal_head
 from activator.http2.pipe import Pipe
 from activator.http2.pods import PodConnection, Pool
 from activator.limits import KIB
-from activator.memory.budget import State, Usage
-from activator.tls.transport import HandshakeError
-
-log = logging.getLogger(__name__)
+from activator.memory.limiter import State, Usage
+from activator.pods.backends import Backend
+from activator.request import NO_MEMORY, SHED, ProxiedRequest, Refusal
 
 # The objects of one stream, here and in libnghttp2, without its headers.
 STREAM_BYTES = 4 * KIB
@@ -30,16 +26,14 @@ MOST_REPLAYS = 20
 REPLAYS_BEFORE_PROBING = 2
 NO_REPLY = Refusal(502, "the pod ended the stream without a valid reply; it may have acted on the request")
 POD_LOST = Refusal(502, "the connection to the pod closed before the end of its reply")
-NOT_HTTP2 = Refusal(502, "the request is HTTP/2, and the pod does not speak it; send HTTP/1.1, or serve h2c")
 
 
-class Stream(ProxiedRequest):
+class Stream(ClientRequest[PodConnection]):
     """`_up.sink` is the pod's connection, once there is one. `_down.sink` is set once the reply has begun."""
 
     __slots__ = (
         "_client",
         "_deadline_timer",
-        "_dialling",
         "_down",
         "_head",
         "_id",
@@ -53,12 +47,12 @@ class Stream(ProxiedRequest):
         ProxiedRequest.__init__(self, head.fields.get(b":path", b"").partition(b"?")[0], head.size)
         self._client, self._id, self._head, self._pool = client, stream_id, head, pool
         self._up, self._down = Pipe(client, stream_id, ended), Pipe(None, 0, False)
-        self._dialling: asyncio.Task[None] | None = None
+        self._dialling = None
         self._sent: bytes | None = b""
         self._replays = 0
         self._deadline_timer: asyncio.TimerHandle | None = None
 
-    # From admission.
+    # From the queue.
 
     @property
     def protocol(self) -> str:
@@ -80,7 +74,7 @@ class Stream(ProxiedRequest):
 
     def start(self, backend: Backend) -> None:
         if connection := self._pool.take(backend):
-            self._open(connection, backend)
+            self._send(connection, backend)
         else:
             self._dialling = asyncio.create_task(self._dial(backend))
 
@@ -99,7 +93,7 @@ class Stream(ProxiedRequest):
         self._client.flush_soon()
         self._end(None if self._up.ended else ErrorCode.NO_ERROR)
 
-    # From the memory budget.
+    # From the memory limiter.
 
     def usage(self) -> Usage | None:
         if self.owner is None:
@@ -118,7 +112,7 @@ class Stream(ProxiedRequest):
     # From either connection.
 
     def receive_data(self, connection: Connection, data: bytes, ended: bool) -> None:
-        connection.budget.note(self)
+        connection.memory.touch(self)
         if connection is not self._client:
             self._down.ended = ended
             self._pump_reply(data)
@@ -134,7 +128,7 @@ class Stream(ProxiedRequest):
         pipe.trailers, pipe.ended = cleaned(trailers, request=from_client), True
         self._pump_request() if from_client else self._pump_reply()
         if not pipe.delivered:
-            connection.budget.note(self, heap_bytes_of(trailers))
+            connection.memory.touch(self, heap_bytes_of(trailers))
 
     def receive_interim(self, headers: Headers) -> None:
         self._client.framer.send_interim(self._id, cleaned(headers))
@@ -157,7 +151,7 @@ class Stream(ProxiedRequest):
         self._pump_request()
         self._pump_reply()
         if self.owner and len(self._up.buffer) + len(self._down.buffer) < buffered:
-            self._client.budget.note(self)
+            self._client.memory.touch(self)
 
     def lose(self, connection: Connection, code: int) -> None:
         if connection is self._client:
@@ -170,6 +164,7 @@ class Stream(ProxiedRequest):
         if code == ErrorCode.REFUSED_STREAM and self._sent is not None and self._replays < MOST_REPLAYS:
             self._up.rewind(self._sent)
             self._sent, self._replays = b"", self._replays + 1
+            self.size = self._head.size + len(self._up.buffer)
             self._requeue(unreachable=self._replays > REPLAYS_BEFORE_PROBING)
             self.watch_deadline()
         elif not self._down.sink:
@@ -213,27 +208,10 @@ class Stream(ProxiedRequest):
         if trailers:
             framer.send_trailers(self._id, trailers)
 
-    async def _dial(self, backend: Backend) -> None:
-        speaks_http2: bool | None = True
-        try:
-            while speaks_http2 and backend.usable and not (connection := self._pool.take(backend)):
-                speaks_http2 = await self._pool.dial(backend)
-            self._dialling = None
-            if speaks_http2 is False:
-                self.refuse(NOT_HTTP2)
-            elif speaks_http2 and backend.usable and connection:
-                self._open(connection, backend)
-            else:
-                self._requeue(unreachable=speaks_http2 is None)
-        except HandshakeError as error:
-            self._dialling = None
-            self.refuse(untrusted(error))
-        except Exception:
-            log.exception("sending a request to pod %s failed", backend.pod.key)
-            if self.owner:
-                self.refuse(INTERNAL_ERROR)
+    async def _connect(self, backend: Backend) -> PodConnection | Refusal | None:
+        return await self._pool.dial(backend)
 
-    def _open(self, connection: PodConnection, backend: Backend) -> None:
+    def _send(self, connection: PodConnection, backend: Backend) -> None:
         up, down = self._up, self._down
         up.delivered = up.ended and not up.buffer and not up.trailers
         stream_id = connection.framer.send_request(self._head.for_pod(backend), up.delivered)
@@ -241,16 +219,11 @@ class Stream(ProxiedRequest):
         up.sink_id = down.source_id = stream_id
         connection.streams[stream_id] = self
         connection.flush_soon()
-        connection.budget.note(self)
+        connection.memory.touch(self)
         if self._deadline_timer:
             self._unwatch_deadline()
         if up.buffer or up.trailers:
             self._pump_request()
-
-    def _requeue(self, *, unreachable: bool) -> None:
-        assert isinstance(self.owner, Revision)
-        self.size = self._head.size + len(self._up.buffer)
-        self.owner.requeue(self, unreachable=unreachable)
 
     def _finish(self) -> None:
         self._end(None if self._up.ended else ErrorCode.NO_ERROR, served=True)
@@ -261,13 +234,11 @@ class Stream(ProxiedRequest):
         self._drop_pod()
         self._up.drop_source()
         self._client.release(self._id, reset_code)
-        self._client.budget.release(self)
+        self._client.memory.release(self)
         self.leave(served=served)
 
     def _drop_pod(self) -> None:
-        if self._dialling:
-            self._dialling.cancel()
-            self._dialling = None
+        self._cancel_dial()
         up, down = self._up, self._down
         if pod := up.sink:
             up.sink = None

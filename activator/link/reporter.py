@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from time import monotonic
 
-from activator.admission.meter import EARLY_READING, Reading
-from activator.admission.revision import Revision
+from activator.queue.meter import EARLY_READING, Reading
+from activator.queue.revision import Revision
 from activator.supervision import FailureLog
 from autoscaler.wire.link_pb2 import Demand, Stat, WireStatMessage, WireStatMessages
 from autoscaler.wire.ports import MAX_FRAME_BYTES

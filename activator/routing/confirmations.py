@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Iterable
 
-from activator.admission.backends import Lapse
-from activator.admission.revision import Revision
 from activator.limits import Limits
+from activator.pods.backends import Lapse
+from activator.queue.revision import Revision
 from autoscaler.kube.resources import Key
 from autoscaler.wire.placement import shard_of
 

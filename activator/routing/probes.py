@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from activator.admission.request import Refusal
+from activator.request import Refusal
 
 PROBE_FIELDS = frozenset({b"k-kubelet-probe", b"k-network-probe", b"user-agent"})
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 from time import monotonic
 
-from activator.admission.peers import ElectionStatus, Peers
-from activator.admission.request import ProxiedRequest, QueueLimit, Refusal, RequestRecorder
-from activator.admission.revision import Observer, Revision
-from activator.admission.route import Timeouts, read_route
 from activator.limits import Limits
+from activator.peers.roster import ElectionStatus, Peers
+from activator.queue.revision import Observer, Revision
+from activator.queue.route import Timeouts, read_route
+from activator.request import ProxiedRequest, QueueLimit, Refusal, RequestRecorder
 from activator.routing.confirmations import Confirmations
 from activator.routing.table import RouteTable, Target, unindex
 from activator.routing.unrouted import UnroutedQueue
@@ -53,11 +53,11 @@ class Router:
         self._stale: set[Key] = set()
         self._unapplied_cordons: dict[Key, Mapping[str, int]] = {}
 
-    def admit(self, request: ProxiedRequest, target: Target) -> None:
+    def submit(self, request: ProxiedRequest, target: Target) -> None:
         if route := self._table.find(target):
-            (self.revisions.get(route.key) or self._revision(route.key)).admit(request)
+            (self.revisions.get(route.key) or self._revision(route.key)).submit(request)
         else:
-            self._unrouted.admit(request, target)
+            self._unrouted.submit(request, target)
 
     def turn_away(self, request: ProxiedRequest, target: Target, refusal: Refusal) -> None:
         revision = self._find(target)
@@ -73,7 +73,7 @@ class Router:
                 self._refresh(revision)
 
     def key_of(self, target: Target) -> Hashable:
-        """The key of the queue that `admit` would give the request to."""
+        """The key of the queue that `submit` would give the request to."""
         route = self._table.find(target)
         return route.key if route else self._unrouted.key
 
@@ -119,8 +119,8 @@ class Router:
         assert pod
         if self._peers.observe(old, new):
             for each in self.revisions.values():
-                if each.election:
-                    each.election.review()
+                if each.relay.election:
+                    each.relay.election.review()
         for key in self._by_deployment.get(str(pod.deployment), ()):
             if revision := self.revisions.get(key):
                 try:
@@ -134,7 +134,7 @@ class Router:
         """Answer a peer. `nominated` means the peer wants this activator to lead, which starts an election here."""
         if nominated and key in self._table.routes:
             self._revision(key)
-        status = self.revisions[key].election_status() if key in self.revisions else ElectionStatus()
+        status = self.revisions[key].relay.status() if key in self.revisions else ElectionStatus()
         return replace(status, channels=list(self._peers.served_channels))
 
     def close(self) -> None:

@@ -6,11 +6,8 @@ from collections.abc import Callable
 import aiohttp
 from aiohttp import web
 
-from activator.admission.backends import Backend
-from activator.admission.peers import Peers
-from activator.admission.request import ProxiedRequest, Refusal
-from activator.admission.revision import Revision
-from activator.admission.slot_messages import (
+from activator.peers.roster import Peers
+from activator.peers.slot_messages import (
     HEARTBEAT_S,
     LARGEST_FRAME_BYTES,
     Ask,
@@ -21,6 +18,9 @@ from activator.admission.slot_messages import (
     Sender,
     decode_from_follower,
 )
+from activator.pods.backends import Backend
+from activator.queue.revision import Revision
+from activator.request import ProxiedRequest, Refusal
 from activator.supervision import FailureLog
 from autoscaler.kube.resources import Key
 
@@ -96,7 +96,7 @@ class SlotServer:
                 request.leave(served=message.served)
         elif revision := self._find(Key(message.namespace, message.name)):
             request = requests[message.number] = RemoteRequest(message, sender)
-            revision.admit(request, message.waited_s)
+            revision.submit(request, message.waited_s)
         else:
             sender.send(Decline(message.number))
 
@@ -105,7 +105,7 @@ def _abandon(requests: list[RemoteRequest], follower: Key) -> None:
     """The follower may be alive, and using its slots. They stay taken until an election's round has counted them."""
     # Those that wait go first, or they would be granted the others' slots.
     for request in sorted(requests, key=lambda each: each.backend is not None):
-        if request.backend and isinstance(request.owner, Revision) and (election := request.owner.election):
+        if request.backend and isinstance(request.owner, Revision) and (election := request.owner.relay.election):
             election.after_asking(follower, request.leave)
         else:
             request.leave()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from activator.admission.route import Route
+from activator.queue.route import Route
 from autoscaler.kube.resources import Key
 
 MOST_CACHED_LOOKUPS = 20_000

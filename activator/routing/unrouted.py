@@ -4,9 +4,9 @@ from collections.abc import Callable
 from itertools import takewhile
 from time import monotonic
 
-from activator.admission.request import INTERNAL_ERROR, ProxiedRequest, QueueLimit, Refusal
-from activator.admission.revision import Revision
 from activator.limits import Limits
+from activator.queue.revision import Revision
+from activator.request import INTERNAL_ERROR, ProxiedRequest, QueueLimit, Refusal
 from activator.routing.table import Target, name_in
 from activator.supervision import FailureLog
 
@@ -22,7 +22,7 @@ class UnroutedQueue:
         self._targets: dict[ProxiedRequest, Target] = {}
         self._failures = FailureLog()
 
-    def admit(self, request: ProxiedRequest, target: Target) -> None:
+    def submit(self, request: ProxiedRequest, target: Target) -> None:
         if refusal := self._queue_limit.refusal_for(1, request.size):
             request.refuse(refusal)
             return
@@ -39,7 +39,7 @@ class UnroutedQueue:
             try:
                 if revision := find(target):
                     request.leave()
-                    revision.admit(request)
+                    revision.submit(request)
             except Exception:
                 self._failures.exception(f"admitting a request for {name_in(target)}")
                 self._refuse(request, INTERNAL_ERROR)

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Protocol
 
-from activator.admission.request import ProxiedRequest, RequestTracer
+from activator.request import ProxiedRequest, RequestTracer
 from activator.supervision import FailureLog
 from activator.telemetry.request_log import RequestLog
 from activator.telemetry.revision_metrics import RevisionMetrics

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from activator.admission.request import ProxiedRequest
+from activator.request import ProxiedRequest
 from activator.supervision import FailureLog
 from autoscaler.kube.resources import Key
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from time import monotonic
 
-from activator.admission.histogram import Histogram
+from activator.queue.histogram import Histogram
 from autoscaler.kube.resources import Key
 
 BOUNDS_S = (0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)

@@ -12,8 +12,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExport
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON, ParentBasedTraceIdRatio, Sampler
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from activator.admission.backends import Backend
-from activator.admission.request import ProxiedRequest
+from activator.pods.backends import Backend
+from activator.request import ProxiedRequest
 from autoscaler.kube.resources import Key
 from autoscaler.wire.activator_settings import Tracing
 

@@ -1,7 +1,7 @@
 """TLS between a TCP transport and a protocol.
 
-asyncio's own cannot half-close, hides what it buffers from the memory budget, keeps over 256 KiB for a connection that
-once was busy, and shows a connection to its protocol, and so to our limits, only after the handshake.
+asyncio's own TLS cannot half-close, hides what it buffers from the memory limiter, keeps over 256 KiB for a connection
+that once was busy, and shows a connection to its protocol, and so to our limits, only after the handshake.
 """
 
 import asyncio

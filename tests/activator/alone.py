@@ -11,7 +11,7 @@ import sys
 
 import uvloop
 
-from activator.limits import memory_budget
+from activator.limits import memory_allowance
 from autoscaler.kube.resources import Key
 from autoscaler.runtime.process import memory_limit
 from autoscaler.wire.activator_settings import Tracing
@@ -22,7 +22,7 @@ REVISIONS = {"app": 100, "busy": 0, "http2": 100, "grpc": 100}
 
 
 async def main(port, *app_ports):
-    async with open_rig(sweep_s=1.0, memory_bytes=memory_budget(memory_limit())) as rig:
+    async with open_rig(sweep_s=1.0, memory_bytes=memory_allowance(memory_limit())) as rig:
         rig.show(autoscaler(Key("ns", "asleep")))
         for (name, limit), app_port in zip(REVISIONS.items(), app_ports, strict=False):
             if app_port:

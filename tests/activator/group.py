@@ -6,7 +6,7 @@ from dataclasses import replace
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from activator.admission.peers import Peers
+from activator.peers.roster import Peers
 from autoscaler.kube.pods import COMPONENT_LABEL
 from autoscaler.kube.resources import Key
 from autoscaler.wire.placement import ranked

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import httptools
 from websockets.asyncio.server import serve
 
-from activator.admission.peers import Peers
 from activator.limits import Limits
+from activator.peers.roster import Peers
 from activator.service import Activator
 from autoscaler.controller.link.certificate import LinkCertificate
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY, PodAutoscaler

@@ -5,16 +5,16 @@ import math
 
 import pytest
 
-from activator.admission import backends
-from activator.admission.backends import Backends
-from activator.admission.jobs import Jobs
-from activator.admission.peers import Peers
-from activator.admission.revision import Revision
 from activator.http1 import pods as http1_pods
 from activator.http1.client import ClientConnection
 from activator.http1.request import Request
 from activator.http2 import pods as http2_pods
 from activator.http2.heads import Head
+from activator.peers.roster import Peers
+from activator.pods import backends
+from activator.pods.backends import Backends
+from activator.queue.jobs import Jobs
+from activator.queue.revision import Revision
 from activator.routing import router
 from autoscaler.kube.podautoscalers import TIMEOUT_KEY
 from autoscaler.kube.pods import COMPONENT_LABEL
@@ -91,7 +91,7 @@ async def test_a_failing_election_withdraws_its_claim_so_that_a_peer_can_lead(ri
     rig, fault = rig_with_peer, inject(Peers, "ask", times=0)
     await rig.pod(OK)
     await rig.ask(request())
-    election = rig.router.revisions[APP].election
+    election = rig.router.revisions[APP].relay.election
     assert election.claiming
     fault.times = math.inf
     await until(lambda: not election.claiming)
@@ -209,7 +209,7 @@ async def test_a_pod_autoscaler_that_cannot_be_read_keeps_its_last_route(rig, in
 
 async def test_other_unrouted_requests_are_admitted_when_one_fails(rig, inject):
     first, second = [await rig.hold(request(host="other.ns")) for _ in range(2)]
-    inject(Revision, "admit")
+    inject(Revision, "submit")
     await rig.pod(OK, deployment=OTHER)
     rig.show(autoscaler(OTHER))
     assert [(await client.message()).status for client in (first, second)] == [500, 200]

@@ -7,10 +7,10 @@ from time import monotonic
 import grpc
 import pytest
 
-from activator.admission.request import Refusal
-from activator.admission.revision import TIMED_OUT
 from activator.http2.grpc import format_timeout, parse_timeout, status_fields
 from activator.http2.stream import POD_LOST
+from activator.queue.revision import TIMED_OUT
+from activator.request import Refusal
 from tests.activator.frames import asked, client_of, pod_of
 from tests.activator.rig import LOOPBACK, autoscaler, pod_record, until
 

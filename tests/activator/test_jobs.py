@@ -58,7 +58,7 @@ async def test_the_budget_holds_and_small_jobs_do_not_overtake(rig):
 
 
 async def test_a_pod_that_is_about_to_shrink_gets_no_large_job(rig, monkeypatch):
-    monkeypatch.setattr("activator.admission.jobs.SHRINK_AFTER_S", 0.2)
+    monkeypatch.setattr("activator.queue.jobs.SHRINK_AFTER_S", 0.2)
     rig.show(autoscaler(sizing=Sizing("X-Rows", memory=Growth(MIB, MIB, ceiling=99 * MIB, least=10 * MIB))))
     controller, pod = await rig.controller(), await rig.pod(OK, memory=Memory("app", 0, 50 * MIB, 50 * MIB))
     await controller.sees(memory={pod.record.uid: 10 * MIB})

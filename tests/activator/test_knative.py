@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from activator.admission.route import read_timeouts
+from activator.queue.route import read_timeouts
 from autoscaler.kube import pods
 from tests.activator.rig import APP, OK, Pod, pod_record, request, until
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from activator.admission.meter import Meter
 from activator.link import controllers
 from activator.link.reporter import Reporter
+from activator.queue.meter import Meter
 from autoscaler.kube.podautoscalers import IGNORE_PATHS_KEY
 from autoscaler.kube.resources import Key
 from autoscaler.wire.buckets import bucket_of

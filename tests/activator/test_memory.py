@@ -1,4 +1,4 @@
-"""The memory budget: what is counted, who loses when it runs out, and that a bystander does not."""
+"""The memory allowance: what is counted, who loses when it runs out, and that a bystander does not."""
 
 import asyncio
 import socket
@@ -10,11 +10,11 @@ import pytest
 from h2.errors import ErrorCodes
 from h2.settings import SettingCodes
 
-from activator.admission.request import NO_MEMORY
-from activator.limits import KIB, MIB, Limits, memory_budget
+from activator.limits import KIB, MIB, Limits, memory_allowance
 from activator.memory import sockets
-from activator.memory.budget import Budget, State, Usage
+from activator.memory.limiter import MemoryLimiter, State, Usage
 from activator.metrics import Metrics
+from activator.request import NO_MEMORY
 from autoscaler.kube.resources import Key
 from tests.activator.frames import asked, client_of, pod_of
 from tests.activator.rig import LOOPBACK, OK, autoscaler, request, until
@@ -35,10 +35,10 @@ def frame(kind, payload, stream=1):
 class Holder:
     """A consumer of a fixed size."""
 
-    def __init__(self, budget, user, state, kib, arrived_at=0):
+    def __init__(self, memory, user, state, kib, arrived_at=0):
         self.held = Usage(user, state, kib * KIB, 0, arrived_at)
-        budget.note(self, kib * KIB)
-        budget.enforce()
+        memory.touch(self, kib * KIB)
+        memory.enforce()
 
     def usage(self):
         return self.held
@@ -48,52 +48,52 @@ class Holder:
 
 
 @pytest.fixture
-def budget():
-    return Budget(Limits(memory_bytes=1000 * KIB))
+def memory():
+    return MemoryLimiter(Limits(memory_bytes=1000 * KIB))
 
 
-def test_the_budget_follows_the_limit():
-    assert (memory_budget(1024 * MIB), memory_budget(128 * MIB)) == (464 * MIB, 16 * MIB)
+def test_the_allowance_follows_the_limit():
+    assert (memory_allowance(1024 * MIB), memory_allowance(128 * MIB)) == (464 * MIB, 16 * MIB)
     with pytest.raises(ValueError, match=r"is 67108864; set .* at least 128Mi"):
-        memory_budget(64 * MIB)
+        memory_allowance(64 * MIB)
 
 
-def test_the_largest_user_loses_what_is_stalled_then_what_waits_then_its_newest(budget):
-    bystander = Holder(budget, "small", State.STALLED, 100)
+def test_the_largest_user_loses_what_is_stalled_then_what_waits_then_its_newest(memory):
+    bystander = Holder(memory, "small", State.STALLED, 100)
     states = (State.RUNNING, State.WAITING, State.STALLED, State.RUNNING)
-    oldest, waiting, stalled, newest = (Holder(budget, "large", each, 200, at) for at, each in enumerate(states))
+    oldest, waiting, stalled, newest = (Holder(memory, "large", each, 200, at) for at, each in enumerate(states))
     for victim in (stalled, waiting, newest):
         assert victim.held
-        Holder(budget, "large", State.SHARED, 150 if victim is stalled else 200)
+        Holder(memory, "large", State.SHARED, 150 if victim is stalled else 200)
         assert not victim.held
     assert oldest.held
     assert bystander.held
 
 
-def test_idle_connections_go_before_a_larger_users_requests_and_the_longest_idle_first(budget):
-    running = Holder(budget, "large", State.RUNNING, 700)
-    idle = [Holder(budget, None, State.IDLE, 20) for _ in range(16)]
+def test_idle_connections_go_before_a_larger_users_requests_and_the_longest_idle_first(memory):
+    running = Holder(memory, "large", State.RUNNING, 700)
+    idle = [Holder(memory, None, State.IDLE, 20) for _ in range(16)]
     assert [bool(each.held) for each in idle] == [False] * 8 + [True] * 8
     assert running.held
 
 
-def test_short_of_the_budget_only_the_largest_are_refused_and_only_the_long_stalled_are_closed(budget):
-    bystander, running = Holder(budget, "small", State.STALLED, 100), Holder(budget, "large", State.RUNNING, 500)
-    assert not budget.largest_users
-    stalled = Holder(budget, "large", State.STALLED, 300)
-    budget.sweep(monotonic() - 60)
-    assert (budget.largest_users, bool(stalled.held)) == ({"large"}, True)
-    budget.sweep(monotonic() + 60)
-    assert (budget.largest_users, stalled.held) == ((), None)
+def test_short_of_the_allowance_only_the_largest_are_refused_and_only_the_long_stalled_are_closed(memory):
+    bystander, running = Holder(memory, "small", State.STALLED, 100), Holder(memory, "large", State.RUNNING, 500)
+    assert not memory.largest_users
+    stalled = Holder(memory, "large", State.STALLED, 300)
+    memory.sweep(monotonic() - 60)
+    assert (memory.largest_users, bool(stalled.held)) == ({"large"}, True)
+    memory.sweep(monotonic() + 60)
+    assert (memory.largest_users, stalled.held) == ((), None)
     assert bystander.held
     assert running.held
 
 
-def test_a_small_user_loses_nothing_while_a_large_one_is_slow_to_free_its_memory(budget):
-    bystander, large = Holder(budget, "small", State.RUNNING, 10), Holder(budget, "large", State.STALLED, 900)
+def test_a_small_user_loses_nothing_while_a_large_one_is_slow_to_free_its_memory(memory):
+    bystander, large = Holder(memory, "small", State.RUNNING, 10), Holder(memory, "large", State.STALLED, 900)
     large.shed = lambda: None
-    Holder(budget, "large", State.STALLED, 100)
-    assert budget.shed_counts[State.STALLED] == 2
+    Holder(memory, "large", State.STALLED, 100)
+    assert memory.shed_counts[State.STALLED] == 2
     assert bystander.held
 
 
@@ -133,28 +133,28 @@ LOADS = {
 
 
 @pytest.mark.parametrize("load", LOADS)
-async def test_each_kind_of_load_is_cut_to_the_budget_and_a_bystander_is_served(start, load):
+async def test_each_kind_of_load_is_cut_to_the_allowance_and_a_bystander_is_served(start, load):
     count, sent, reply = LOADS[load]
     rig = await with_bystander(start, memory_bytes=2 * MIB)
-    budget = rig.server.budget
+    memory = rig.server.memory
     pod = reply and await rig.pod(reply, head_only=True)
     clients = []
     for _ in range(count):
         clients.append(await stall(rig, sent))
         assert await bystander_is_served(rig)
-    await until(lambda: budget.refused or any(budget.shed_counts.values()))
-    await until(lambda: budget.used <= budget.size)
+    await until(lambda: memory.refused or any(memory.shed_counts.values()))
+    await until(lambda: memory.used <= memory.allowance)
     for client in clients:
         sockets.reset(client.writer.transport)
     if pod:
         pod.close()
-    await until(lambda: rig.server.pool.shed() or not budget.used)
+    await until(lambda: rig.server.pool.shed() or not memory.used)
 
 
 async def test_the_kernel_holds_little_for_a_stalled_download_and_that_is_counted(rig):
     pod = await rig.pod(DOWNLOAD, head_only=True)
     await stall(rig, request())
-    await until(lambda: rig.server.budget.used > 512 * KIB)
+    await until(lambda: rig.server.memory.used > 512 * KIB)
     (connection,) = rig.server.connections
     assert connection.usage().socket_bytes < 1.5 * MIB
     assert pod.peers[0].writer.transport.get_write_buffer_size()
@@ -184,7 +184,7 @@ async def test_a_reply_that_the_client_leaves_unread_is_counted_after_its_half_c
 async def test_the_largest_users_new_requests_are_refused_at_once_and_its_older_ones_keep_their_turn(start):
     rig = await with_bystander(start, memory_bytes=MIB)
     held = []
-    while not rig.server.budget.refused:
+    while not rig.server.memory.refused:
         held.append(await rig.send(request("/", "Cookie: " + "x" * 10_000)))
         await until(lambda: rig.server.requests == len(held))
     refusal = await held.pop().message()
@@ -226,10 +226,10 @@ async def test_a_request_that_keeps_its_slot_after_its_client_left_is_counted_un
     peer = (await pod.next()).peer
     client.close()
     await until(lambda: not rig.server.connections)
-    rig.server.budget.sweep(monotonic())
-    assert rig.server.budget.used > 50_000
+    rig.server.memory.sweep(monotonic())
+    assert rig.server.memory.used > 50_000
     peer.send(OK) if ending == "reply" else peer.close()
-    await until(lambda: rig.server.budget.used <= sockets.SOCKET_BYTES)
+    await until(lambda: rig.server.memory.used <= sockets.SOCKET_BYTES)
 
 
 async def test_idle_connections_to_pods_are_counted_and_closed(start):
@@ -240,7 +240,7 @@ async def test_idle_connections_to_pods_are_counted_and_closed(start):
     for client in clients:
         await client.message()
         client.close()
-    await until(lambda: rig.server.budget.used == 40 * 6 * KIB)
+    await until(lambda: rig.server.memory.used == 40 * 6 * KIB)
     for _ in range(20):
         await rig.send(request()[:-2] + b"Cookie: " + b"x" * 50_000)
     await until(lambda: all(peer.writer.is_closing() for peer in pod.peers))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from activator.admission import no_pod
+from activator.queue import no_pod
 from autoscaler.kube.podautoscalers import CLASS_KEY, HEALTH_PATHS_KEY, IGNORE_PATHS_KEY, PAUSED_KEY, TIMEOUT_KEY
 from tests.activator.frames import client_of
 from tests.activator.rig import APP, OK, autoscaler, request, until

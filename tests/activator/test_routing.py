@@ -2,7 +2,7 @@
 
 import pytest
 
-from activator.admission.route import read_route
+from activator.queue.route import read_route
 from activator.routing.table import RouteTable
 from autoscaler.kube.podautoscalers import CLASS_KEY, HOSTS_KEY, IGNORE_PATHS_KEY, TIMEOUT_KEY
 from autoscaler.kube.resources import Key

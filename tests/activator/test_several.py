@@ -7,8 +7,8 @@ import socket
 import pytest
 from aiohttp.test_utils import TestServer
 
-from activator.admission import peers
-from activator.admission.peers import Peers
+from activator.peers import roster
+from activator.peers.roster import Peers
 from autoscaler.kube.resources import Key
 from tests.activator.frames import asked, client_of, pod_of
 from tests.activator.group import group_of
@@ -48,7 +48,7 @@ async def test_a_new_leader_waits_for_the_old_ones_request(group):
     first, running = await old.send(request("/first")), await pod.next()
     second = await old.hold(request("/second"))
     group.show(old.record, terminating=True)
-    await until(lambda: new.router.held.requests == 1 and new.router.revisions[APP].election.leading)
+    await until(lambda: new.router.held.requests == 1 and new.router.revisions[APP].relay.election.leading)
     assert pod.paths == ["/first"]
     pod.reply = OK
     running.peer.send(OK)
@@ -68,7 +68,7 @@ async def test_a_leader_that_dies_is_replaced_before_the_api_says_so(group):
 @pytest.mark.parametrize("stays_ready", [True, False])
 async def test_a_slow_leader_keeps_its_place_and_the_limit(group, monkeypatch, stays_ready):
     monkeypatch.setattr(Peers, "is_established", True)
-    monkeypatch.setattr(peers, "SLOW_S", 0.01)
+    monkeypatch.setattr(roster, "SLOW_S", 0.01)
     slow, second, _ = group.rigs
     pod = await group.pod()
     first, running = await slow.send(request("/first")), await pod.next()
@@ -97,14 +97,14 @@ async def test_a_leader_that_stays_silent_is_replaced_and_asks_before_it_admits_
     pod.reply = None
     frozen.answers.clear()
     with monkeypatch.context() as patches:
-        patches.setattr(peers, "LONGEST_SILENCE_S", 0.2)
+        patches.setattr(roster, "LONGEST_SILENCE_S", 0.2)
         during, running = await second.send(request("/during")), await pod.next()
 
     # The rigs share one process, so the stall is only recorded.
-    frozen.activator.peers._ran_at -= peers.STALL_S
+    frozen.activator.peers._ran_at -= roster.STALL_S
     frozen.answers.set()
     after = await frozen.send(request("/after"))
-    await until(lambda: frozen.router.held.requests and frozen.router.revisions[APP].election.leading)
+    await until(lambda: frozen.router.held.requests and frozen.router.revisions[APP].relay.election.leading)
     assert pod.paths == ["/before", "/during"]
     pod.reply = OK
     running.peer.send(OK)
@@ -112,7 +112,7 @@ async def test_a_leader_that_stays_silent_is_replaced_and_asks_before_it_admits_
 
 
 async def test_a_leader_whose_node_has_gone_is_replaced_without_the_wait_for_a_slow_one(group, monkeypatch):
-    monkeypatch.setattr(peers, "CONNECT_TIMEOUT_S", 0.2)
+    monkeypatch.setattr(roster, "CONNECT_TIMEOUT_S", 0.2)
     gone, second, _ = group.rigs
     # With its backlog full, a listener drops new connections without a word, as a dead node does.
     listener = second.reserve_port()
@@ -130,7 +130,7 @@ async def test_a_peer_that_was_dead_when_last_needed_is_asked_again(group, monke
     await asker._check(returned.record)
     assert returned.record.key in asker._dead
     group.admin_ports[returned.record.key] = port
-    monkeypatch.setattr(peers, "DEAD_FOR_S", 0)
+    monkeypatch.setattr(roster, "DEAD_FOR_S", 0)
     assert await asker.ask(returned.record, APP, nominate=False, wait=True) is not None
 
 

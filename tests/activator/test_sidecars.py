@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from activator.admission.probing import LONGEST_APP_START_S, until_app_answers, until_queue_proxy_is_ready
+from activator.pods.probing import LONGEST_APP_START_S, until_app_answers, until_queue_proxy_is_ready
 from autoscaler.kube.podautoscalers import PORT_KEY
 from tests.activator.frames import asked, client_of, pod_of
 from tests.activator.rig import LOOPBACK, OK, TIMEOUT_S, autoscaler, pod_record, request
@@ -30,7 +30,7 @@ async def test_the_annotation_chooses_the_port_of_present_and_later_pods(rig):
 
 
 async def test_a_pod_in_a_mesh_gets_no_request_until_its_app_answers_also_after_a_restart(rig, monkeypatch):
-    monkeypatch.setattr("activator.admission.probing.FIRST_APP_TIMEOUT_S", TIMEOUT_S)
+    monkeypatch.setattr("activator.pods.probing.FIRST_APP_TIMEOUT_S", TIMEOUT_S)
     pod = await rig.pod(**in_mesh())
     for run in "12":
         rig.show(pod.record, app_instance=run)
@@ -44,7 +44,7 @@ async def test_a_pod_in_a_mesh_gets_no_request_until_its_app_answers_also_after_
 
 
 async def test_an_h2c_app_in_a_mesh_is_probed_in_http2(rig, monkeypatch):
-    monkeypatch.setattr("activator.admission.probing.FIRST_APP_TIMEOUT_S", TIMEOUT_S)
+    monkeypatch.setattr("activator.pods.probing.FIRST_APP_TIMEOUT_S", TIMEOUT_S)
     rig.show(autoscaler(h2c=True))
     ends, client = await pod_of(rig, in_mesh()), await client_of(rig)
     stream = client.request()
@@ -57,7 +57,7 @@ async def test_an_h2c_app_in_a_mesh_is_probed_in_http2(rig, monkeypatch):
 
 
 async def test_an_app_in_a_mesh_that_is_slow_to_answer_passes_its_probe(rig, monkeypatch):
-    monkeypatch.setattr("activator.admission.probing.FIRST_APP_TIMEOUT_S", 0.02)
+    monkeypatch.setattr("activator.pods.probing.FIRST_APP_TIMEOUT_S", 0.02)
 
     async def slow_app(reader, writer):
         rig.stack.callback(writer.close)

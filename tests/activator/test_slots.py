@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from activator.admission import claims
+from activator.peers import claims
 from tests.activator.frames import asked, client_of, pod_of
 from tests.activator.group import group_of
 from tests.activator.rig import APP, OK, autoscaler, request, until
@@ -87,7 +87,7 @@ async def test_a_slot_waits_for_a_pod_that_the_leader_saw_first(group, monkeypat
     monkeypatch.setattr(claims, "POD_WAIT_S", 60)
     leader, follower, *_ = group.rigs
     client, pod = await hold_at_leader(group, follower, request()), await leader.pod(OK)
-    await until(lambda: follower.router.revisions[APP].election_status().granted)
+    await until(lambda: follower.router.revisions[APP].relay.status().granted)
     follower.show(pod.record)
     assert ((await client.message()).status, leader.server.requests) == (200, 0)
 
@@ -117,7 +117,7 @@ async def test_a_slot_stays_taken_and_its_request_goes_on_after_the_loss_of(grou
         leader.server.close()
         await leader.admin.close()
     heir = (leader if "end" in loss else second).router.revisions[APP]
-    await until(lambda: heir.election.leading and heir.waiting and heir.backends.usable()[0].peer_running == 1)
+    await until(lambda: heir.relay.election.leading and heir.waiting and heir.backends.usable()[0].peer_running == 1)
     living = group.rigs[loss == "the leader" :]
     await until(lambda: sum(sum(rig.router.revisions[APP].backends.load_by_pod().values()) for rig in living) == 1)
     assert pod.paths == ["/first"]

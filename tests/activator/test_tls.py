@@ -7,8 +7,8 @@ import ssl
 
 import pytest
 
-from activator.admission import backends
 from activator.limits import KIB, MIB
+from activator.pods import backends
 from autoscaler.kube import pods
 from tests.activator.frames import End, asked, client_of
 from tests.activator.group import group_of
@@ -159,7 +159,7 @@ async def test_older_tls_plain_http_and_silence_are_dropped_and_counted_meanwhil
     await rig.send(request())
     await until(lambda: not rig.server.connections)
     silent = await rig.send()
-    await until(lambda: rig.server.budget.used > 64 * KIB)
+    await until(lambda: rig.server.memory.used > 64 * KIB)
     assert not await silent.rest()
     assert not rig.server.requests
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from activator.admission.route import Timeouts
+from activator.queue.route import Timeouts
 from tests.activator.rig import APP, autoscaler, request
 
 UPGRADE = request("/", "Connection: Upgrade", "Upgrade: websocket")

@@ -10,7 +10,7 @@ import pytest
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from typer.testing import CliRunner
 
-from activator.admission.route import read_route
+from activator.queue.route import read_route
 from autoscaler.cli.main import app
 from autoscaler.controller.cluster import parse_deployment
 from autoscaler.controller.conditions import resumed_lifecycle

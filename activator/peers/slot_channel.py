@@ -9,7 +9,7 @@ from typing import Protocol
 
 import aiohttp
 
-from activator.admission.slot_messages import (
+from activator.peers.slot_messages import (
     HEARTBEAT_S,
     LARGEST_FRAME_BYTES,
     Decline,

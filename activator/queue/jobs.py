@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from time import monotonic
 
-from activator.admission.backends import Backend
-from activator.admission.request import ProxiedRequest, Refusal
+from activator.pods.backends import Backend
+from activator.request import ProxiedRequest, Refusal
 from autoscaler.kube.quantities import format_memory
 from autoscaler.kube.sizing import Sizing
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from itertools import takewhile
 
-from activator.admission.request import ProxiedRequest
-from activator.admission.route import Timeouts
+from activator.queue.route import Timeouts
+from activator.request import ProxiedRequest
 
 
 def overdue(

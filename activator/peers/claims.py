@@ -8,24 +8,23 @@ from collections import Counter, defaultdict
 from time import monotonic
 from typing import Protocol
 
-from activator.admission.request import ProxiedRequest, Refusal
-from activator.admission.slot_channel import SlotChannel
-from activator.admission.slot_messages import Ask, Decline, Grant, Refuse, Release
+from activator.peers.slot_channel import SlotChannel
+from activator.peers.slot_messages import Ask, Decline, Grant, Refuse, Release
+from activator.pods.backends import Backend, Backends
+from activator.request import ProxiedRequest, Refusal
 from autoscaler.kube.resources import Key
 
 # The leader may see that a pod is ready a moment before this activator does. After this long the request is relayed.
 POD_WAIT_S = 0.5
 
 
-class Follower(Protocol):
-    """The revision. Until a request goes to a pod, its backend is the leading activator."""
+class Queue(Protocol):
+    """The revision at the follower. Until a request goes to a pod, its backend is the leading activator."""
 
     key: Key
+    backends: Backends
 
-    def send_to_pod(self, request: ProxiedRequest, uid: str) -> bool:
-        """Returns False if the pod is not usable here."""
-
-    def relay(self, request: ProxiedRequest) -> None: ...
+    def move(self, request: ProxiedRequest, backend: Backend) -> None: ...
 
     def requeue(self, request: ProxiedRequest) -> None: ...
 
@@ -54,11 +53,11 @@ class Claim:
 
 
 class Claims:
-    def __init__(self, follower: Follower) -> None:
-        self._follower = follower
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
         self._channel: SlotChannel | None = None
         self.by_request: dict[ProxiedRequest, Claim] = {}
-        # Granted, and waiting for the pod to be usable here, since when.
+        # The claims whose granted pod is not yet usable here, with the time of each grant.
         self._early: dict[Claim, float] = {}
 
     @property
@@ -78,7 +77,7 @@ class Claims:
             return False
         claim = self.by_request[request] = Claim(self, channel, request)
         channel.listeners[claim.number] = claim
-        namespace, name = self._follower.key
+        namespace, name = self._queue.key
         channel.send(Ask(claim.number, namespace, name, request.size, waited_s, request.path if ignored else b""))
         return True
 
@@ -89,8 +88,9 @@ class Claims:
             claim.channel.send(Release(claim.number, served, request.is_tunnel))
 
     def start(self, claim: Claim) -> None:
-        claim.started = self._follower.send_to_pod(claim.request, claim.pod_uid)
-        if claim.started:
+        if backend := self._queue.backends.take_pod(claim.pod_uid):
+            self._queue.move(claim.request, backend)
+            claim.started = True
             self._early.pop(claim, None)
         else:
             self._early.setdefault(claim, monotonic())
@@ -102,16 +102,20 @@ class Claims:
                 self.relay(claim)
 
     def relay(self, claim: Claim) -> None:
-        self.release(claim.request)
-        self._follower.relay(claim.request)
+        request = claim.request
+        assert request.backend
+        self.release(request)
+        if request.trace:
+            request.trace.sending(request, request.backend)
+        request.start(request.backend)
 
     def withdraw(self, claim: Claim) -> None:
         """No leader counts this request any more."""
         self.release(claim.request)
-        (self._follower.count_as_load if claim.started else self._follower.requeue)(claim.request)
+        (self._queue.count_as_load if claim.started else self._queue.requeue)(claim.request)
 
     def slots(self, *, started_only: bool = False) -> dict[str, dict[str, int]]:
-        """How many it has been granted, by channel and pod UID."""
+        """How many slots this follower has been granted, by channel and pod UID."""
         by_channel: dict[str, Counter[str]] = defaultdict(Counter)
         for claim in self.by_request.values():
             if claim.started or (claim.pod_uid and not started_only):

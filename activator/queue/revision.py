@@ -1,32 +1,30 @@
 """One revision's requests: the queue, the slots at its pods and the time-out."""
 
 import asyncio
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from functools import partial
 from time import monotonic
 from typing import Protocol
 
-from activator.admission.backends import Backend, Backends, Lapse
-from activator.admission.claims import Claims
-from activator.admission.election import Election
-from activator.admission.jobs import Jobs
-from activator.admission.meter import Meter, Reading
-from activator.admission.no_pod import NoPodAnswers
-from activator.admission.peers import ElectionStatus, Peers
-from activator.admission.ramp import Ramp
-from activator.admission.request import ProxiedRequest, QueueLimit, Refusal, RequestRecorder
-from activator.admission.route import Route, Timeouts
-from activator.admission.timeouts import overdue
 from activator.limits import Limits
+from activator.peers.relay import Relay
+from activator.peers.roster import Peers
+from activator.pods.backends import Backend, Backends, Lapse
+from activator.queue.jobs import Jobs
+from activator.queue.meter import Meter, Reading
+from activator.queue.no_pod import NoPodAnswers
+from activator.queue.ramp import Ramp
+from activator.queue.route import Route, Timeouts
+from activator.queue.timeouts import overdue
+from activator.request import ProxiedRequest, QueueLimit, Refusal, RequestRecorder
 from activator.supervision import FailureLog
-from activator.tls.certificates import ROUTING_NAME, name_of_namespace
+from activator.tls.certificates import name_of_namespace
 from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
 
-# A backlog leaves in batches, so that it neither stalls the loop nor reaches a pod's accept queue all at once.
+# A backlog leaves in batches, so that the backlog neither stalls the loop nor reaches a pod's accept queue all at once.
 RELEASE_BATCH = 50
 RELEASE_PAUSE_S = 0.01
 RELEASE_RETRY_S = 0.1
@@ -43,22 +41,17 @@ class Observer(Protocol):
 
 
 class Revision:
-    """Admits requests first come, first served. It can exist before its PodAutoscaler is seen, or outlive it."""
+    """Serves requests first come, first served. A revision's state can precede or outlive its PodAutoscaler."""
 
     def __init__(
         self, key: Key, limits: Limits, total: QueueLimit, observer: Observer, peers: Peers, recorder: RequestRecorder
     ) -> None:
         self.key = key
-        self._recorder, self._claims = recorder, Claims(self)
+        self._recorder = recorder
         backends = partial(Backends, limits.connect_timeout_s, self._release_backlog, self._has_waiting)
-        self.backends = backends()
-        self._relay = backends(
-            ((b"knative-serving-namespace", key.namespace.encode()), (b"knative-serving-revision", key.name.encode()))
-        )
-        # Where requests go: `backends`, or `_relay`, which holds the leading activator and is empty during a handover.
-        self._destination = self.backends
-        self._peers = peers
-        self.election: Election | None = None
+        self.backends: Backends = backends()
+        self.relay = Relay(self, peers, backends, self._release_backlog)
+        self._claims = self.relay.claims
         self._ramp = Ramp()
         self._no_pod = NoPodAnswers(key, self.backends)
         self.meter: Meter | None = None
@@ -76,7 +69,6 @@ class Revision:
         # Paths that are never load. The health paths are among them.
         self._ignored_paths: Collection[bytes] = ()
         self._port: int | str | None = None
-        self._uses_tls = False
         self._deleted_at: float | None = None
         self._used_at = monotonic()
         # Waiting or running, in order of arrival, so that only the oldest need checking for the time-out.
@@ -86,7 +78,7 @@ class Revision:
         self._next_batch: asyncio.TimerHandle | None = None
         self._failures = FailureLog()
 
-    def admit(self, request: ProxiedRequest, waited_s: float = 0) -> None:
+    def submit(self, request: ProxiedRequest, waited_s: float = 0) -> None:
         """A request that has already waited, at another activator, keeps its turn."""
         if (tracer := self._recorder.tracer) and not (request.is_remote or request.path in self._ignored_paths):
             request.trace = tracer.begin(self.key, request)
@@ -113,7 +105,7 @@ class Revision:
         self._start(request, backend, now)
 
     def turn_away(self, request: ProxiedRequest, refusal: Refusal) -> None:
-        """Refuse a request that has not been admitted."""
+        """Refuse a request that has not joined the queue."""
         request.status, request.arrived_at = refusal.status, monotonic()
         self._record(request, request.arrived_at, served=False)
         request.refuse(refusal)
@@ -126,7 +118,7 @@ class Revision:
             self._claims.release(request, served=served)
         if request.is_load and (meter := self.meter):
             meter.depart(now)
-            # One that gave up or timed out counts too, or the worst latencies would be the ones left out.
+            # A request that gave up or timed out counts too, or the worst latencies would be the ones left out.
             if not request.backend:
                 meter.wait.add(now - request.arrived_at)
             if not request.is_tunnel:
@@ -142,14 +134,14 @@ class Revision:
             self._dequeue(request)
 
     def requeue(self, request: ProxiedRequest, *, unreachable: bool = False) -> None:
-        """Take back a request that did not reach its pod. It goes ahead of all requests that arrived later."""
+        """Take back a request that did not reach its pod. The request goes ahead of all requests that arrived later."""
         assert request.backend
         now = monotonic()
         self._claims.release(request)
         if request.trace:
             request.trace.waiting_again()
         if unreachable:
-            (self._relay if request.backend.relay_fields else self.backends).suspend(request.backend)
+            (self.relay.leader if request.backend.relay_fields else self.backends).suspend(request.backend)
         self._free_slot(request, request.backend)
         if not self._queue and (backend := self._take(request)):
             self._count(request, now)
@@ -170,8 +162,7 @@ class Revision:
             self._port, self._deleted_at = route.port, None
             self._no_pod.configure(route)
             pods = [pod.with_port(route.port) for pod in pods]
-            self._uses_tls = tls and route.from_knative
-            tls_name = name_of_namespace(self.key.namespace) if self._uses_tls else None
+            tls_name = name_of_namespace(self.key.namespace) if tls and route.from_knative else None
             self.backends.reset(pods, concurrency=route.container_concurrency, h2c=route.h2c, tls_name=tls_name)
         else:
             self._deleted_at = monotonic()
@@ -182,50 +173,16 @@ class Revision:
         else:
             self.jobs = None
         if route and route.has_one_queue:
-            self.election = self.election or Election(self, self._peers)
-            self._destination = self.backends if self.election.leading else self._relay
-            if self._relay.tls_name != self._relay_tls_name:
-                self._relay.reset(())
-                self.election.review()
-        elif election := self.election:
-            self.election = None
-            election.stop()
-            self.set_role(leading=True, leader=None, peer_running={})
+            self.relay.join_election(uses_tls=tls and route.from_knative, has_job_sizes=bool(self.jobs))
+        else:
+            self.relay.leave_election()
         self._release_backlog()
 
-    def set_role(self, *, leading: bool, leader: PodRecord | None, peer_running: Mapping[str, int]) -> None:
-        self._destination = self.backends if leading else self._relay
-        self.backends.set_peer_running(peer_running)
-        # The leader has just answered the election, so it is usable whatever its pod's status says.
-        self._relay.reset(
-            [replace(leader, ready=True, terminating=False)] if leader else (), tls_name=self._relay_tls_name
-        )
-        # Only the leader knows which pod has room for a job, and it has to see the job's headers.
-        self._claims.use(self._peers.slot_channel(leader) if leader and not self.jobs else None)
-        self._release_backlog()
-
-    def election_status(self) -> ElectionStatus:
-        election, running = self.election, Counter(self.backends.running_by_pod())
-        for slots in self.slots_in_use().values():
-            running -= Counter(slots)
-        leading, claiming = bool(election and election.leading), bool(election and election.claiming)
-        return ElectionStatus(leading, claiming, dict(running), self._claims.slots())
-
-    def slots_in_use(self) -> Mapping[str, Mapping[str, int]]:
-        return self._claims.slots(started_only=True)
-
-    def send_to_pod(self, request: ProxiedRequest, uid: str) -> bool:
-        if backend := self.backends.take_pod(uid):
-            assert request.backend
-            self._free_slot(request, request.backend)
-            self._start(request, backend, monotonic())
-        return backend is not None
-
-    def relay(self, request: ProxiedRequest) -> None:
+    def move(self, request: ProxiedRequest, backend: Backend) -> None:
+        """Send a request that waited at the leading activator to the pod that the leader has granted."""
         assert request.backend
-        if request.trace:
-            request.trace.sending(request, request.backend)
-        request.start(request.backend)
+        self._free_slot(request, request.backend)
+        self._start(request, backend, monotonic())
 
     def count_as_load(self, request: ProxiedRequest) -> None:
         assert request.backend
@@ -285,10 +242,6 @@ class Revision:
     def may_need_shrinking(self) -> bool:
         return bool(self.jobs and self.jobs.sizing.memory and self.backends.any_usable)
 
-    @property
-    def _relay_tls_name(self) -> str | None:
-        return ROUTING_NAME if self._uses_tls else None
-
     def _has_waiting(self) -> bool:
         return bool(self._queue) or self._claims.any_waiting
 
@@ -305,20 +258,22 @@ class Revision:
             self._recorder.record(self.key, request, "", now - request.arrived_at, now)
 
     def _take(self, request: ProxiedRequest, ramp_limit: int = 0) -> Backend | None:
-        if self.election and self.election.step_down_if_stalled():
-            self._destination = self._relay
-        if self.jobs and self.election and self._destination is self.backends:
-            return self.backends.take_if(partial(self.jobs.fits, request.work))
-        return self._destination.take(ramp_limit)
+        relay = self.relay
+        if relay.election:
+            if relay.election.resign_if_stalled():
+                relay.destination = relay.leader
+            if self.jobs and relay.is_leading:
+                return self.backends.take_if(partial(self.jobs.fits, request.work))
+        return relay.destination.take(ramp_limit)
 
     def _review_memory(self) -> None:
         if jobs := self.jobs:
-            leading, before, first = self._destination is self.backends, jobs.asked, next(iter(self._queue), None)
-            if (refusal := jobs.review(first, self.backends.usable() if leading else ())) and first:
+            before, first = jobs.asked, next(iter(self._queue), None)
+            if (refusal := jobs.review(first, self.backends.usable() if self.relay.is_leading else ())) and first:
                 first.refuse(refusal)
             if jobs.asked != before:
                 self._observer.demand_changed(self)
-            if self._queue and self.election:
+            if self._queue and self.relay.election:
                 self._release_backlog()
 
     def _refuse_if_no_pod_will_come(self, now: float) -> None:
@@ -343,7 +298,7 @@ class Revision:
     def _ramp_up(self, now: float) -> None:
         if not self._queue or not self.backends.any_usable:
             self._ramp.restart(now)
-        elif not self.election and self._ramp.raise_if_due(now, pods_starting=self.backends.any_starting):
+        elif not self.relay.election and self._ramp.raise_if_due(now, pods_starting=self.backends.any_starting):
             self._release_backlog()
 
     def _count(self, request: ProxiedRequest, now: float) -> None:
@@ -378,7 +333,7 @@ class Revision:
         request.backend = None
         backend.load -= request.is_load
         backend.work -= request.work
-        (self._relay if backend.relay_fields else self.backends).give_back(backend)
+        (self.relay.leader if backend.relay_fields else self.backends).give_back(backend)
         if not backend.running and backend.pod.uid in self.backends.cordons:
             self._observer.demand_changed(self)
 
@@ -405,13 +360,13 @@ class Revision:
     def _release(self, most: int, now: float) -> bool:
         """Start up to `most` waiting requests, and return whether that many were started."""
         for _ in range(most):
-            if not self._queue or not self._destination.any_usable:
+            if not self._queue or not self.relay.destination.any_usable:
                 return False
             if not self._queue_in_order:
                 self._queue = OrderedDict.fromkeys(sorted(self._queue, key=lambda request: request.arrived_at))
                 self._queue_in_order = True
             request = next(iter(self._queue))
-            if (backend := self._take(request, 0 if self.election else self._ramp.limit)) is None:
+            if (backend := self._take(request, 0 if self.relay.election else self._ramp.limit)) is None:
                 return False
             self._dequeue(request)
             self._start(request, backend, now)

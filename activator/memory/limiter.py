@@ -1,8 +1,8 @@
-"""One memory budget for all connections and requests, and who loses when it runs out.
+"""One memory allowance for all connections and requests, and who loses when it runs out.
 
 Reserving each connection's worst case would allow only a few hundred, so use is measured. To keep that off the request
-path, an event only notes its consumer and a bound on what it added. The noted consumers are measured when those bounds
-add up to a small part of the budget, and at each sweep.
+path, an event only marks its consumer and a bound on what it added. The marked consumers are measured when those bounds
+add up to a small part of the allowance, and at each sweep.
 """
 
 import logging
@@ -17,15 +17,15 @@ from activator.supervision import FailureLog
 
 log = logging.getLogger(__name__)
 
-# Shares of the budget. Past TIGHT the largest users' new requests are refused, and what they have left idle or stalled
-# is closed until use is down to RELAXED. Past the whole budget anything of theirs is closed, down to TIGHT.
+# Shares of the allowance. Past TIGHT the largest users' new requests are refused, and their idle or stalled
+# consumers are closed until use is down to RELAXED. Past the whole allowance any of theirs is closed, down to TIGHT.
 TIGHT = 7 / 8
 RELAXED = 3 / 4
 # Connections with no request count as the largest user while they hold more than this.
 IDLE_SHARE = 1 / 8
-# Use is measured when it may have grown by this share of the budget or, if that is more, of the room below TIGHT.
-STEP = 1 / 64
-STEP_OF_ROOM = 1 / 8
+# Use is measured when it may have grown by this share of the allowance or, if that is more, of the room below TIGHT.
+GRAIN = 1 / 64
+GRAIN_OF_ROOM = 1 / 8
 # At the limit on connections this share of them is closed at once, so that one search serves many arrivals.
 CONNECTIONS_TO_FREE = 1 / 64
 # What one event may add besides its bytes, such as a request's objects.
@@ -59,7 +59,7 @@ class Usage(NamedTuple):
 
 class Consumer(Protocol):
     def usage(self) -> Usage | None:
-        """What it holds now, or None once it has ended."""
+        """What the consumer holds now, or None once it has ended."""
 
     def shed(self) -> None:
         """Free that memory, with a 503 if a request can still be answered."""
@@ -73,57 +73,57 @@ class _Charge(NamedTuple):
     arrived_at: float
 
 
-class Budget:
+class MemoryLimiter:
     def __init__(self, limits: Limits) -> None:
-        self.size = limits.memory_bytes
+        self.allowance = limits.memory_bytes
         self.used = 0
         self.refused = 0
         self.shed_counts = dict.fromkeys(State, 0)
         # The users whose new requests are refused.
         self.largest_users: Collection[Hashable] = ()
         self._stalled_s = limits.stalled_s
-        self._measure_every = self.size * STEP
+        self._measure_every = self.allowance * GRAIN
         self._charges: dict[Consumer, _Charge] = {}
         self._by_user = Counter[Hashable]()
-        self._noted: dict[Consumer, None] = {}
+        self._touched: dict[Consumer, None] = {}
         self._queueing: set[Consumer] = set()
         self._shed_since_sweep = Counter[Hashable]()
         self._growth = 0
         self._may_find_connections = True
         self._failures = FailureLog()
 
-    def note(self, consumer: Consumer, size: int = 0) -> None:
+    def touch(self, consumer: Consumer, size: int = 0) -> None:
         """The consumer has been active, and may have kept `size` more bytes."""
-        self._noted[consumer] = None
+        self._touched[consumer] = None
         self._growth += EVENT_BYTES + COPIES * size
 
     def enforce(self) -> None:
-        """Call at the end of a callback that took in bytes or a connection. It may shed any consumer."""
+        """Call at the end of a callback that took in bytes or a connection. This call may shed any consumer."""
         if self._growth >= self._measure_every:
-            self._measure_noted()
-            if self.used > self.size:
+            self._measure_touched()
+            if self.used > self.allowance:
                 self._shed_down_to(TIGHT, self._charges)
             self._look_ahead()
 
     def measure(self, consumer: Consumer) -> None:
-        """For growth that `note` cannot bound, as when a socket stops being read."""
+        """For growth that `touch` cannot bound, as when a socket stops being read."""
         before = self.used
         self._measure(consumer, monotonic())
         self._growth += max(0, self.used - before)
 
     def release(self, consumer: Consumer) -> None:
-        self._noted.pop(consumer, None)
+        self._touched.pop(consumer, None)
         self._discharge(consumer)
 
     def sweep(self, now: float) -> None:
         self._may_find_connections = True
-        for consumer in self._queueing - self._noted.keys():
+        for consumer in self._queueing - self._touched.keys():
             self._measure(consumer, self._charges[consumer].active_at)
-        self._measure_noted()
-        if self.used > self.size * TIGHT:
+        self._measure_touched()
+        if self.used > self.allowance * TIGHT:
             inactive = [each for each, charge in self._charges.items() if self._is_inactive(charge, now)]
             self._shed_down_to(RELAXED, inactive)
-        if self.used > self.size:
+        if self.used > self.allowance:
             self._shed_down_to(TIGHT, self._charges)
         self._look_ahead()
         if shed := self._shed_since_sweep:
@@ -136,21 +136,21 @@ class Budget:
         """Shed some of these that are idle or have long been stalled."""
         if not self._may_find_connections:
             return
-        self._measure_noted()
+        self._measure_touched()
         now, wanted = monotonic(), max(1, int(len(connections) * CONNECTIONS_TO_FREE))
         spare = [
             each
             for each, charge in self._charges.items()
             if each in connections and (charge.state is State.IDLE or self._is_inactive(charge, now))
         ]
-        # The search visits every connection, so one that finds too few is not repeated before the next sweep.
+        # The search visits every connection, so a search that finds too few is not repeated before the next sweep.
         self._may_find_connections = len(spare) >= wanted
         for victim in sorted(spare, key=lambda each: self._rank(each, now))[:wanted]:
             self._shed(victim)
 
-    def _measure_noted(self) -> None:
-        noted, self._noted, self._growth, now = self._noted, {}, 0, monotonic()
-        for consumer in noted:
+    def _measure_touched(self) -> None:
+        touched, self._touched, self._growth, now = self._touched, {}, 0, monotonic()
+        for consumer in touched:
             self._measure(consumer, now)
 
     def _measure(self, consumer: Consumer, active_at: float) -> None:
@@ -181,7 +181,7 @@ class Budget:
 
     def _weight(self, user: Hashable) -> int:
         size = self._by_user[user]
-        return size + self.used if user is None and size > self.size * IDLE_SHARE else size
+        return size + self.used if user is None and size > self.allowance * IDLE_SHARE else size
 
     def _largest(self) -> set[Hashable]:
         """The users that hold at least half as much as the largest."""
@@ -190,9 +190,9 @@ class Budget:
 
     def _look_ahead(self) -> None:
         """Decide whom to refuse until the next measurement, and when that is."""
-        room = self.size * TIGHT - self.used
+        room = self.allowance * TIGHT - self.used
         self.largest_users = self._largest() - {None} if room < 0 else ()
-        self._measure_every = max(self.size * STEP, room * STEP_OF_ROOM)
+        self._measure_every = max(self.allowance * GRAIN, room * GRAIN_OF_ROOM)
 
     def _rank(self, consumer: Consumer, now: float) -> tuple[State, float]:
         """Lowest goes first: large and long inactive if idle or stalled, and otherwise the latest to arrive."""
@@ -200,18 +200,18 @@ class Budget:
         return (State.IDLE, -size * (1 + now - active_at)) if state <= State.STALLED else (state, -arrived_at)
 
     def _shed_down_to(self, share: float, candidates: Iterable[Consumer]) -> None:
-        now, goal = monotonic(), self.size * share
+        now, goal = monotonic(), self.allowance * share
         queues: dict[Hashable, list[Consumer]] = defaultdict(list)
         for consumer in sorted(candidates, key=lambda each: self._rank(each, now)):
             queues[self._charges[consumer].user].append(consumer)
         for queue in queues.values():
             queue.reverse()
         while self.used > goal and (users := self._largest() & queues.keys()):
-            # Ranking the users visits all of them, so it is done once for each STEP that is freed.
-            step_goal = max(goal, self.used - self.size * STEP)
+            # Ranking the users visits all of them, so it is done once for each GRAIN that is freed.
+            next_goal = max(goal, self.used - self.allowance * GRAIN)
             for user in sorted(users, key=self._weight, reverse=True):
                 queue = queues[user]
-                while queue and self.used > step_goal:
+                while queue and self.used > next_goal:
                     self._shed(queue.pop())
                 if not queue:
                     del queues[user]

@@ -11,7 +11,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Protocol
 
-from activator.admission.peers import ElectionStatus, Peers
+from activator.peers.roster import ElectionStatus, Peers
 from activator.supervision import retry_on_failure
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
@@ -50,7 +50,7 @@ class Election:
         self._after_asking.append((peer, action))
         self.review()
 
-    def step_down_if_stalled(self) -> bool:
+    def resign_if_stalled(self) -> bool:
         """A peer may have taken over while this process did not run, so a leader must ask again before it admits."""
         if not (self.leading and self._peers.last_stall() > self._asked_at and self._peers.others()):
             return False
@@ -117,7 +117,7 @@ class Election:
             if self._peers.last_stall() > asked_at:
                 continue
             # A leader that stalled has yet to count the requests of a peer that took over.
-            self.step_down_if_stalled()
+            self.resign_if_stalled()
             self._asked_at = asked_at
             statuses = {pod.key: status for pod, status in zip(others, answers, strict=True) if status}
             was_unreachable, unreachable = unreachable, {pod.key for pod in others} - statuses.keys()

@@ -11,8 +11,8 @@ from time import monotonic
 import aiohttp
 import msgspec
 
-from activator.admission.probing import Address
-from activator.admission.slot_channel import SlotChannel
+from activator.peers.slot_channel import SlotChannel
+from activator.pods.probing import Address
 from autoscaler.kube.pods import PodRecord, host_port
 from autoscaler.kube.resources import Key
 from autoscaler.wire.ports import ADMIN_PORT

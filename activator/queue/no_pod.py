@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from activator.admission.backends import Backends
-from activator.admission.request import Refusal
-from activator.admission.route import Route
+from activator.pods.backends import Backends
+from activator.queue.route import Route
+from activator.request import Refusal
 from autoscaler.kube.resources import Key
 
 HEALTHY = Refusal(200, "")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from activator.admission.histogram import Histogram
+from activator.queue.histogram import Histogram
 from autoscaler.wire.buckets import BOUNDS
 
 

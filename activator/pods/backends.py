@@ -3,10 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from enum import IntEnum
 from time import monotonic
 
-from activator.admission.probing import (
+from activator.pods.probing import (
     may_be_starting_unseen,
     until_app_answers,
     until_first_ready,
@@ -38,49 +39,32 @@ class Lapse(IntEnum):
     ALL = 2
 
 
+@dataclass(slots=True, eq=False)
 class Backend:
     """A pod that requests are sent to, and its counts of requests in flight."""
 
-    __slots__ = (
-        "address",
-        "authority",
-        "gone",
-        "limit",
-        "load",
-        "passed_probe",
-        "peer_running",
-        "pod",
-        "probe",
-        "relay_fields",
-        "running",
-        "tls_name",
-        "usable",
-        "work",
-    )  # fmt: skip
-
-    def __init__(self, pod: PodRecord, relay_fields: Fields) -> None:
-        self.pod = pod
-        # Set only when the pod is the leading activator: the headers that tell the leader which revision is meant.
-        self.relay_fields = relay_fields
-        self.address = ("", 0)
-        self.authority = b""
-        # The name that its certificate must have, if requests go to it over TLS.
-        self.tls_name: str | None = None
-        # The containerConcurrency; 0 means no limit.
-        self.limit = 0
-        self.usable = False
-        self.gone = False
-        # Our own probe succeeded, so the pod may be used before the kubelet reports it Ready.
-        self.passed_probe = False
-        # `running` counts all requests in flight; `load` leaves out those for ignored paths.
-        self.running = 0
-        self.load = 0
-        # The total job size of the requests in flight.
-        self.work = 0
-        # Requests that other activators, such as a former leader, still have in flight at this pod.
-        self.peer_running = 0
-        # Set while the pod is out of use until it answers a probe.
-        self.probe: asyncio.Task[None] | None = None
+    pod: PodRecord
+    # Set only when the pod is the leading activator: the headers that tell the leader which revision is meant.
+    relay_fields: Fields
+    address: tuple[str, int] = ("", 0)
+    authority: bytes = b""
+    # The name that the pod's certificate must have, if requests go over TLS.
+    tls_name: str | None = None
+    # The containerConcurrency; 0 means no limit.
+    limit: int = 0
+    usable: bool = False
+    gone: bool = False
+    # Our own probe succeeded, so the pod may be used before the kubelet reports it Ready.
+    passed_probe: bool = False
+    # `running` counts all requests in flight; `load` leaves out those for ignored paths.
+    running: int = 0
+    load: int = 0
+    # The total job size of the requests in flight.
+    work: int = 0
+    # Requests that other activators, such as a former leader, still have in flight at this pod.
+    peer_running: int = 0
+    # Set while the pod is out of use until it answers a probe.
+    probe: asyncio.Task[None] | None = None
 
     @property
     def has_slot(self) -> bool:

@@ -1,14 +1,15 @@
 """The protocol-independent view of a request, and the limits on waiting requests."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from prometheus_client import Counter
 
-from activator.admission.backends import Backend
+from activator.pods.backends import Backend, Fields
 from autoscaler.kube.resources import Key
 
-REFUSALS = Counter("podtide_activator_refusals", "Requests that it answered in place of a pod.", ["status"])
+REFUSALS = Counter("podtide_activator_refusals", "Requests that the activator answered in place of a pod.", ["status"])
 
 
 class Refusal(NamedTuple):
@@ -16,16 +17,19 @@ class Refusal(NamedTuple):
 
     status: int
     reason: str
-    fields: tuple[tuple[bytes, bytes], ...] = ()
+    fields: Fields = ()
+
+    @property
+    def all_fields(self) -> Fields:
+        """The reply's headers, apart from its framing."""
+        plain_text = ((b"Content-Type", b"text/plain; charset=utf-8"), (b"X-Content-Type-Options", b"nosniff"))
+        retry = ((b"Retry-After", b"1"),) if self.status == 503 else ()
+        return (*plain_text, *retry, *self.fields)
 
 
 INTERNAL_ERROR = Refusal(500, "the activator failed before it could send the request; see its log")
 NO_MEMORY = Refusal(503, "the activator is short of memory, and this revision uses the most; try again shortly")
 SHED = Refusal(503, "the activator ran out of memory and dropped this request; a pod may have acted on it")
-
-
-def untrusted(error: Exception) -> Refusal:
-    return Refusal(502, f"TLS to the pod failed: {error}; check its Secret serving-certs, and the trust bundles")
 
 
 class QueueLimit:
@@ -61,7 +65,7 @@ class RequestOwner(Protocol):
 
     @property
     def key(self) -> Hashable:
-        """Whose share of the memory budget the request counts towards."""
+        """Whose share of the memory allowance the request counts towards."""
 
     def remove(self, request: "ProxiedRequest", *, served: bool) -> None: ...
 
@@ -88,51 +92,36 @@ class RequestRecorder(Protocol):
         """None while tracing is off."""
 
     def record(self, key: Key, request: "ProxiedRequest", pod: str, wait_s: float, now: float) -> None:
-        """The request has ended. `pod` is the name of the one that had it, if any."""
+        """The request has ended. `pod` names the pod that had the request, if any."""
 
 
+@dataclass(slots=True, eq=False)
 class ProxiedRequest:
-    """One request, from its arrival to the end of its reply. Each protocol subclasses it."""
+    """One request, from its arrival to the end of its reply. Each protocol subclasses this class."""
 
-    __slots__ = (
-        "_queue_limit",
-        "arrived_at",
-        "backend",
-        "is_cold",
-        "is_load",
-        "is_tunnel",
-        "owner",
-        "path",
-        "size",
-        "started_at",
-        "status",
-        "trace",
-        "work",
-        "written_at",
-        "wrote",
-    )
     # Another activator has the request itself, and only takes a slot here.
     is_remote = False
 
-    def __init__(self, path: bytes, size: int) -> None:
-        self.path = path
-        self.size = size
-        # The job's size, for a revision that has sizes.
-        self.work = 0
-        # The reply's, or the refusal's. 0 while there is neither.
-        self.status = 0
-        self.is_load = False
-        # It arrived when no pod was ready.
-        self.is_cold = False
-        # Set once the pod has accepted an upgrade, such as to a websocket.
-        self.is_tunnel = False
-        self.arrived_at = self.started_at = self.written_at = 0.0
-        # Set on each write to the client. `Revision.expire` turns it into `written_at`, so writes read no clock.
-        self.wrote = False
-        self.owner: RequestOwner | None = None
-        self.backend: Backend | None = None
-        self.trace: Trace | None = None
-        self._queue_limit: QueueLimit | None = None
+    path: bytes
+    size: int
+    # The job's size, for a revision that has sizes.
+    work: int = 0
+    # The reply's status, or the refusal's. 0 while there is neither.
+    status: int = 0
+    is_load: bool = False
+    # The request arrived when no pod was ready.
+    is_cold: bool = False
+    # Set once the pod has accepted an upgrade, such as to a websocket.
+    is_tunnel: bool = False
+    arrived_at: float = 0.0
+    started_at: float = 0.0
+    written_at: float = 0.0
+    # Set on each write to the client. `overdue` turns this flag into `written_at`, so that writes read no clock.
+    wrote: bool = False
+    owner: RequestOwner | None = None
+    backend: Backend | None = None
+    trace: Trace | None = None
+    _queue_limit: QueueLimit | None = None
 
     @property
     def protocol(self) -> str:
@@ -156,7 +145,7 @@ class ProxiedRequest:
         raise NotImplementedError
 
     def start(self, backend: Backend) -> None:
-        """Send the request to this pod. This method must not call back into admission before it returns."""
+        """Send the request to this pod. This method must not call back into the queue before it returns."""
         raise NotImplementedError
 
     def answer(self, refusal: Refusal) -> None:

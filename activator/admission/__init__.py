@@ -1,1 +1,0 @@
-"""Which request goes to which pod, and when. Nothing here depends on the HTTP version."""

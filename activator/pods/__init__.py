@@ -1,0 +1,1 @@
+"""A revision's pods: which may take requests, and how busy each is."""
