@@ -19,7 +19,7 @@ from autoscaler.tools.replay.policies import Recipe
 from autoscaler.tools.replay.policy_option import read_recipe
 from autoscaler.tools.replay.rounds import Run, simulate
 from autoscaler.tools.replay.scenario import Scenario
-from autoscaler.tools.traces.trace import Function, Trace
+from autoscaler.tools.traces.trace import Service, Trace
 from tests.integration.rig import Rig, open_rig, until
 
 SETTINGS = {"window": "12s", "target-utilization-percentage": "70"}
@@ -100,7 +100,7 @@ def main() -> None:
     with Sandbox() as sandbox:
         sandbox.apply(autoscaler_config({"scale-to-zero-grace-period": "2s"}))
         pod_seconds, cold_starts, late, start_s = asyncio.run(run(sandbox))
-    trace = Trace((Function("app", *np.array(requests).T),), 0, requests[-1][0])
+    trace = Trace((Service("app", *np.array(requests).T),), 0, requests[-1][0])
     annotations = read_recipe("default", SETTINGS, CONCURRENCY).annotations | ({POLICY_KEY: policy} if policy else {})
     (tally,) = simulate(trace, [Run(0, Recipe("", annotations, CONCURRENCY))], Scenario(start_s))
     print(f"{len(requests)} requests; pods start in {start_s:.1f} s\n| | Sandbox | Replay | Ratio |\n|---|--:|--:|--:|")

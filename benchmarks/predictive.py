@@ -18,7 +18,7 @@ from autoscaler.tools.replay.policy_option import read_recipe
 from autoscaler.tools.replay.runner import replay
 from autoscaler.tools.replay.scenario import Scenario, Tally
 from autoscaler.tools.traces.reader import read_trace
-from autoscaler.tools.traces.trace import DAY_S, Function, Trace
+from autoscaler.tools.traces.trace import DAY_S, Service, Trace
 
 PRICE = float(built_in_plugins()["forecast"].options["cold-start-price"].default or 0)
 LONG = "azure2019-12d.minutes.csv.gz"
@@ -39,7 +39,7 @@ def total(tallies: Iterable[Tally]) -> Tally:
 
 
 def groups_of(folder: Path, file: str, trace: Trace) -> dict[str, list[str]]:
-    names, groups = {function.name for function in trace.functions}, defaultdict(list)
+    names, groups = {service.name for service in trace.services}, defaultdict(list)
     with (folder / "functions.csv").open() as listing:
         for row in csv.DictReader(listing):
             if row["file"] == file and row["function"] in names:
@@ -57,7 +57,7 @@ def timed(trace: Trace, policy: str, scenario: Scenario) -> dict[str, Tally]:
     (result,) = replay(trace, [read_recipe(policy, {})], scenario)
     peak_mb = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)) / 1000
     print(
-        f"{policy}, {len(trace.functions)} functions: {monotonic() - began:.0f} s; largest process {peak_mb:.0f} MB",
+        f"{policy}, {len(trace.services)} functions: {monotonic() - began:.0f} s; largest process {peak_mb:.0f} MB",
         flush=True,
     )
     return result
@@ -89,9 +89,9 @@ def cold_starts(folder: Path, scenario: Scenario) -> None:
 def speed(folder: Path, scenario: Scenario) -> None:
     trace = read_trace(folder / LONG, 0)
     for days in (3, 6):
-        kept = [(each, each.times < days * DAY_S) for each in trace.functions]
+        kept = [(each, each.times < days * DAY_S) for each in trace.services]
         cut = (
-            Function(f.name, f.times[at], f.durations[at], f.counts[at])
+            Service(f.name, f.times[at], f.durations[at], f.counts[at])
             for f, at in kept
             if f.counts is not None and at.any()
         )
@@ -129,7 +129,7 @@ def no_harm(folder: Path, scenario: Scenario) -> None:
         f"every {gap_s} s": np.sort(chance.random(chance.poisson(span_s / gap_s))) * span_s for gap_s in POISSON_GAPS_S
     }
     poisson = Trace(
-        tuple(Function(name, times, np.full(len(times), 0.5)) for name, times in arrivals.items()), 0, span_s
+        tuple(Service(name, times, np.full(len(times), 0.5)) for name, times in arrivals.items()), 0, span_s
     )
     cases = [("Poisson", poisson, {name: [name] for name in arrivals})]
     for path in sorted(folder.glob("*.csv.gz")):

@@ -18,7 +18,7 @@ from autoscaler.tools.traces.reader import read_trace
 from autoscaler.tools.traces.trace import DAY_S, Trace
 from autoscaler.tools.tuning.aim import Aim
 from autoscaler.tools.tuning.current import Current
-from autoscaler.tools.tuning.search import tune, unseen_from
+from autoscaler.tools.tuning.search import held_out_from, tune
 from benchmarks.predictive import LONG, PRICE, groups_of, is_held_out, show, total
 
 PODTIDE = Path(sys.executable).with_name("podtide")
@@ -29,9 +29,9 @@ TUNED_FUNCTIONS = 100
 def cost(trace: Trace, options: argparse.Namespace) -> bool:
     aim, scenario = Aim(PRICE), Scenario()
     advice = {
-        each.function: each for each in tune(trace, [Current(stock(Recipe("")))] * len(trace.functions), aim, scenario)
+        each.service: each for each in tune(trace, [Current(stock(Recipe("")))] * len(trace.services), aim, scenario)
     }
-    (learned,) = replay(trace, [read_recipe("predictive", {})], replace(scenario, warm_up_s=unseen_from(trace)))
+    (learned,) = replay(trace, [read_recipe("predictive", {})], replace(scenario, warm_up_s=held_out_from(trace)))
     groups = groups_of(options.traces, LONG, trace)
     groups["held out"] = list(filter(is_held_out, groups["all"]))
     show(
@@ -68,14 +68,14 @@ def replay_time(trace: Trace, options: argparse.Namespace) -> bool:
 
 
 def tune_time(trace: Trace, options: argparse.Namespace) -> bool:
-    week = trace.before(7 * DAY_S).functions
+    week = trace.before(7 * DAY_S).services
     chosen = [week[number * len(week) // TUNED_FUNCTIONS] for number in range(TUNED_FUNCTIONS)]
     with TemporaryDirectory() as folder:
         paths = [Path(folder, name) for name in ("all.csv", "half.csv")]
-        for path, functions in zip(paths, (chosen, chosen[::2]), strict=True):
+        for path, services in zip(paths, (chosen, chosen[::2]), strict=True):
             with path.open("w") as file:
                 csv.writer(file).writerow(("function", "minute", "count", "mean_duration_s"))
-                for each in functions:
+                for each in services:
                     assert each.counts is not None
                     rows = zip(each.times.astype(int) // 60, each.counts, each.durations, strict=True)
                     csv.writer(file).writerows((each.name, *row) for row in rows)
@@ -106,7 +106,7 @@ def main() -> None:
     options = parser.parse_args()
     trace = read_trace(options.traces / LONG, 0)
     if options.not_held_out:
-        trace = replace(trace, functions=tuple(each for each in trace.functions if not is_held_out(each.name)))
+        trace = replace(trace, services=tuple(each for each in trace.services if not is_held_out(each.name)))
     results = [parts[name](trace, options) for name in options.only or parts]
     sys.exit(not all(results))
 

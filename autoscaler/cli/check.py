@@ -29,7 +29,7 @@ def check(
     from autoscaler.tools.check.manifests import review
 
     catalog, broken = installed(plugins)
-    findings, texts = [Finding(source, 1, fault) for source, fault in broken.items()], {}
+    findings, texts = [Finding(module, 1, fault) for module, fault in broken.items()], {}
     named = {STDIN if str(path) == "-" else str(path): path for path in files if not path.is_dir()}
     in_folders = {
         str(each): each for path in files if path.is_dir() for each in files_in(path) if str(each) not in named

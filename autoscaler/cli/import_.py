@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autoscaler.cli.connection import check_namespace
-from autoscaler.cli.options import seconds, step_seconds
+from autoscaler.cli.options import interval_seconds, seconds
 from autoscaler.cli.terminal import fail, progress_bar, tell
 
 if TYPE_CHECKING:
@@ -74,10 +74,10 @@ def import_(
     """Save each Service's traffic for `podtide tune`, from the Knative metrics in a Prometheus."""
     import asyncio
 
+    from autoscaler.tools.importing.intervals import Intervals
     from autoscaler.tools.importing.prometheus import ImportFailure
     from autoscaler.tools.importing.request import Request
     from autoscaler.tools.importing.run import import_usage
-    from autoscaler.tools.importing.steps import Steps
 
     check_namespace(namespace)
     if namespace and all_namespaces:
@@ -88,8 +88,8 @@ def import_(
         fail("--duration-query needs --query")
     if (password_file and not user) or (token_file and user):
         fail("Give --token-file, or --user with --password-file")
-    step_s = step_seconds(step)
-    if not (length := int(seconds("--for", duration) // step_s)):
+    interval_s = interval_seconds(step)
+    if not (length := int(seconds("--for", duration) // interval_s)):
         fail(f"--for is {duration}, which is less than one --step; give a time such as 7d")
     output = None if str(output) == "-" else output
     if output and (
@@ -107,9 +107,9 @@ def import_(
     secret = {key: _text_of(path) for key, path in files.items() if path} | _headers(header or [])
     if user:
         secret["username"] = user
-    steps = Steps((int(_end(until)) // step_s - length) * step_s, step_s, length)
+    intervals = Intervals((int(_end(until)) // interval_s - length) * interval_s, interval_s, length)
     request = Request(
-        steps, namespace, selector.strip().removeprefix("{").removesuffix("}"), up_query, query, duration_query
+        intervals, namespace, selector.strip().removeprefix("{").removesuffix("}"), up_query, query, duration_query
     )
     try:
         with progress_bar("Importing") as progress:

@@ -36,9 +36,9 @@ def seconds(option: str, text: str) -> float:
     return value
 
 
-def step_seconds(text: str) -> int:
-    from autoscaler.tools.traces.trace import LONGEST_STEP_S
+def interval_seconds(text: str) -> int:
+    from autoscaler.tools.traces.trace import LONGEST_INTERVAL_S
 
-    if not 1 <= (value := seconds("--step", text)) <= LONGEST_STEP_S or value % 1:
+    if not 1 <= (value := seconds("--step", text)) <= LONGEST_INTERVAL_S or value % 1:
         raise typer.BadParameter(f"{text!r}; give whole seconds from 1s to 1h, such as 15s or 5m", param_hint="--step")
     return int(value)

@@ -54,8 +54,8 @@ def plugins(
         typer.echo(json.dumps(policy_schema(catalog), indent=1))
     else:
         _list(catalog)
-    for source, fault in faults.items():
-        typer.echo(harmless(f"{source} {fault}"), err=True)
+    for module, fault in faults.items():
+        typer.echo(harmless(f"{module} {fault}"), err=True)
     raise typer.Exit(bool(faults))
 
 
@@ -98,7 +98,7 @@ def _list(catalog: "Catalog") -> None:
         terminal.print(f"{kind.title()}s", style="bold underline")
         for name, plugin in sorted((source_kinds(catalog) if kind is Kind.SOURCE else catalog).items()):
             if plugin.kind is kind:
-                terminal.print(harmless(f"  {name} ({plugin.source})"), style="bold")
+                terminal.print(harmless(f"  {name} ({plugin.origin})"), style="bold")
                 terminal.print(f"    {plugin.summary}", soft_wrap=True)
                 if plugin.metrics and plugin.metrics.fixed:
                     terminal.print(harmless(f"    Reads {', '.join(sorted(plugin.metrics.fixed))}."), soft_wrap=True)

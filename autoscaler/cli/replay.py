@@ -9,7 +9,7 @@ from autoscaler.cli import trace_options as shared
 from autoscaler.cli.options import PluginFolder, seconds
 from autoscaler.cli.terminal import console, fail, progress_bar, tell
 
-USUAL_POLICIES = ("kpa", "default", "predictive")
+DEFAULT_POLICIES = ("kpa", "default", "predictive")
 
 
 def replay(
@@ -20,7 +20,7 @@ def replay(
         typer.Option(
             metavar="NAME|FILE",
             help="A profile, or a file with a policy or a Service; repeat it to compare.",
-            show_default=", ".join(USUAL_POLICIES),
+            show_default=", ".join(DEFAULT_POLICIES),
         ),
     ] = None,
     start_time: shared.StartTime = "5s",
@@ -58,7 +58,7 @@ def replay(
     from autoscaler.tools.replay.policy_option import has_empty_policy, read_recipe
     from autoscaler.tools.replay.revision import ReplayError
     from autoscaler.tools.replay.scenario import Scenario
-    from autoscaler.tools.replay.summary import Outcome, function_table, table
+    from autoscaler.tools.replay.summary import Outcome, service_table, table
 
     scenario = Scenario(seconds("--start-time", start_time), seconds("--warm-up", warm_up), spread.value, seed)
     if wrong := [text for text in annotation or () if "=" not in text]:
@@ -72,7 +72,7 @@ def replay(
         if names_a_policy(annotations) and not policy:
             recipes = [Recipe(policy_name(annotations), full_keys(annotations), concurrency, plugins)]
         else:
-            recipes = [read_recipe(name, annotations, concurrency, plugins) for name in policy or USUAL_POLICIES]
+            recipes = [read_recipe(name, annotations, concurrency, plugins) for name in policy or DEFAULT_POLICIES]
         for recipe in recipes:
             if has_empty_policy(recipe):
                 tell(f"{recipe.name}: the policy is empty, so this replays the profile's own plugins")
@@ -88,10 +88,10 @@ def replay(
 
     outcomes = [Outcome.of(recipe.name, result) for recipe, result in zip(recipes, results, strict=True)]
     if as_json:
-        rows = [each.figures() | ({"functions": each.function_figures()} if by_function else {}) for each in outcomes]
+        rows = [each.figures() | ({"functions": each.service_figures()} if by_function else {}) for each in outcomes]
         typer.echo(json.dumps(rows, indent=2))
     else:
-        console().print(table(outcomes), *(("", function_table(outcomes)) if by_function else ()), sep="\n")
+        console().print(table(outcomes), *(("", service_table(outcomes)) if by_function else ()), sep="\n")
     if report:
         from autoscaler.tools.replay.report import page
 

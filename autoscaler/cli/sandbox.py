@@ -36,7 +36,7 @@ def up(name: Name = DEFAULT_NAME) -> None:
     with sandbox_errors_as_messages():
         from autoscaler.sandbox.handle import Sandbox
 
-        with Sandbox(name=name, progress=lambda step: typer.echo(f"{step}...", err=True)) as sandbox:
+        with Sandbox(name=name, progress=lambda doing: typer.echo(f"{doing}...", err=True)) as sandbox:
             sandbox.detach()
     which = "" if name == DEFAULT_NAME else f" --name {name}"
     typer.echo(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from autoscaler.cli.options import seconds, step_seconds
+from autoscaler.cli.options import interval_seconds, seconds
 from autoscaler.cli.terminal import fail, progress_bar, tell
 
 if TYPE_CHECKING:
@@ -83,13 +83,13 @@ def read(path: Path, context: typer.Context) -> "Trace":
         count_columns=given["count_column"] or (),
         rate_columns=given["rate_column"] or (),
         duration_column=given["duration_column"],
-        function_columns=given["function_column"] or (),
+        service_columns=given["function_column"] or (),
         ignored_columns=given["ignore_column"] or (),
         time_unit=given["time_unit"],
         time_is_end=given["time_is"] and given["time_is"] == Moment.END,
         duration_unit=given["duration_unit"],
         rate_per_s=given["rate_per"] and seconds("--rate-per", given["rate_per"]),
-        step_s=given["step"] and step_seconds(given["step"]),
+        interval_s=given["step"] and interval_seconds(given["step"]),
     )
     try:
         with progress_bar("Reading"):
@@ -117,9 +117,9 @@ def only(trace: "Trace", names: list[str] | None) -> "Trace":
 
     from autoscaler.policy.settings.faults import suggestion
 
-    known = {each.name.lower(): each for each in trace.functions}
+    known = {each.name.lower(): each for each in trace.services}
     for name in names or ():
         if name.lower() not in known:
             fail(f"--function is {name!r}, which the trace does not have; {suggestion(name, known)[:1000]}")
     chosen = {name.lower() for name in names or known}
-    return replace(trace, functions=tuple(each for each in trace.functions if each.name.lower() in chosen))
+    return replace(trace, services=tuple(each for each in trace.services if each.name.lower() in chosen))

@@ -64,7 +64,7 @@ def tune(
     from autoscaler.tools.replay.scenario import Scenario
     from autoscaler.tools.tuning import search, text
     from autoscaler.tools.tuning.aim import Aim
-    from autoscaler.tools.tuning.candidates import USUAL_PRICE
+    from autoscaler.tools.tuning.candidates import DEFAULT_PRICE
     from autoscaler.tools.tuning.manifests import current_of
     from autoscaler.tools.tuning.report import page
 
@@ -75,19 +75,19 @@ def tune(
     under_s = None if objective is None else seconds("--objective", objective)
     if under_s is not None and not 0 < under_s <= 3600:
         fail(f"--objective is {objective}; give a time above 0 and up to 1h, such as 1s")
-    aim = Aim(USUAL_PRICE if cold_start_price is None else cold_start_price, under_s, percentile)
+    aim = Aim(DEFAULT_PRICE if cold_start_price is None else cold_start_price, under_s, percentile)
     scenario = Scenario(seconds("--start-time", start_time), spread=spread.value, seed=seed)
     shared.check_report(report, trace)
 
     try:
         given = Manifests(manifests or (), Recipe("kpa", concurrency=concurrency, plugins=plugins))
         recorded = shared.only(shared.read(trace, context), function)
-        currents = [current_of(each.name, given) for each in recorded.functions]
+        currents = [current_of(each.name, given) for each in recorded.services]
         notes = list(given.notes)
         missing = [
             each.name
-            for each, has in zip(recorded.functions, currents, strict=True)
-            if not (has.source or has.obstacle)
+            for each, has in zip(recorded.services, currents, strict=True)
+            if not (has.location or has.obstacle)
         ]
         if manifests and missing:
             notes.append(f"No manifest for {len(missing):,}: {', '.join(missing[:10])}{', ...' * (len(missing) > 10)}")
@@ -103,6 +103,6 @@ def tune(
     if as_json:
         typer.echo(json.dumps([each.as_json() for each in advice], indent=2))
     else:
-        for part in text.parts(advice, recorded.span_s, search.unseen_from(recorded)):
+        for part in text.parts(advice, recorded.span_s, search.held_out_from(recorded)):
             # A wrapped annotation could not be pasted.
             console().print(part, soft_wrap=isinstance(part, str))

@@ -8,7 +8,7 @@ from autoscaler.controller.cluster import Cluster, ConfigMap
 from autoscaler.controller.events import Events, Reference
 from autoscaler.kube.resources import Key
 from autoscaler.policy.plugins.loader import PluginLoader
-from autoscaler.policy.plugins.sources import PLUGINS_CONFIG_MAP
+from autoscaler.policy.plugins.modules import PLUGINS_CONFIG_MAP
 from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP, read_budgets
 from autoscaler.policy.settings.keys import CONFIG_MAPS, read_config_map
 from autoscaler.policy.settings.profiles import PROFILES_CONFIG_MAP, read_profiles
@@ -27,12 +27,12 @@ class Configuration:
 
     def plugins_changed(self) -> None:
         broken = tuple(f"{source} {fault}" for source, fault in self._loader.faults.items())
-        for fault in set(broken).difference(self.defaults.broken_sources):
+        for fault in set(broken).difference(self.defaults.broken_modules):
             if source := self._own(PLUGINS_CONFIG_MAP):
                 self._events.warn(_reference(source), "BadPlugin", fault)
             else:
                 log.warning("%s", fault)
-        self.defaults = replace(self.defaults, catalog=self._loader.catalog, broken_sources=broken)
+        self.defaults = replace(self.defaults, catalog=self._loader.catalog, broken_modules=broken)
         for naming_plugins in filter(None, map(self._own, (PROFILES_CONFIG_MAP, SOURCES_CONFIG_MAP))):
             self._changed(naming_plugins, naming_plugins)
         self._on_change()

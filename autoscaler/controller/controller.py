@@ -36,7 +36,7 @@ from autoscaler.controller.reconcile.removals import RemovalWrites
 from autoscaler.controller.reports import Reports
 from autoscaler.controller.revisions.observer import Observer
 from autoscaler.controller.revisions.registry import Registry
-from autoscaler.controller.scraping.budget import ScrapeBudget
+from autoscaler.controller.scraping.allowance import ScrapeAllowance
 from autoscaler.controller.scraping.fetch import Session
 from autoscaler.controller.sharding.shards import Shards
 from autoscaler.controller.status.announcer import Announcer
@@ -92,7 +92,7 @@ class Controller:
         activators = self._activators = Activators(cluster.namespace)
         configuration = self._configuration = Configuration(cluster, events, loader, self._configuration_changed)
         nodes = self._nodes = NodeAndUsageCache(api, cluster, work.changed)
-        load, scraper = LoadRecorder(), Scraper(session, ScrapeBudget(memory_limit(), work.slices), work.changed)
+        load, scraper = LoadRecorder(), Scraper(session, ScrapeAllowance(memory_limit(), work.slices), work.changed)
         workloads = WorkloadReader(cluster, activators)
         signals = self._signals = SignalReader(api, cluster.namespace, work)
         registry = Registry(cluster, configuration, activators, load, nodes, workloads, signals, events, work.due)

@@ -34,7 +34,7 @@ class Sandbox:
     front_door: str
 
     def __init__(
-        self, *, install: bool = True, name: str | None = None, progress: Callable[[str], object] = lambda step: None
+        self, *, install: bool = True, name: str | None = None, progress: Callable[[str], object] = lambda doing: None
     ) -> None:
         self.folder = folder_of(name or f"run-{secrets.token_hex(4)}")
         self.kubeconfig = self.folder.kubeconfig

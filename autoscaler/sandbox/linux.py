@@ -31,8 +31,8 @@ def enter_network(descriptor: int) -> None:
     _check(_libc.setns(descriptor, NEW_NETWORK), "setns")
 
 
-def mount(source: str | Path, target: str | Path, kind: str = "", flags: int = 0) -> None:
-    result = _libc.mount(os.fsencode(source), os.fsencode(target), kind.encode(), ctypes.c_ulong(flags), None)
+def mount(device: str | Path, target: str | Path, kind: str = "", flags: int = 0) -> None:
+    result = _libc.mount(os.fsencode(device), os.fsencode(target), kind.encode(), ctypes.c_ulong(flags), None)
     _check(result, f"mount {target}")
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoscaler.tools.traces.trace import Function, Trace
+from autoscaler.tools.traces.trace import Service, Trace
 from decider.load.columns import Array
 
 Chance = np.random.Generator
@@ -85,4 +85,4 @@ def generate(name: str, seed: int) -> Trace:
     counts = chance.poisson(shape.rates(seconds, chance))
     times = np.sort(np.repeat(seconds, counts) + chance.random(counts.sum()))
     durations = shape.service_s * chance.lognormal(-(shape.spread**2) / 2, shape.spread, len(times))
-    return Trace((Function(name, times, durations),), 0, float(times[-1]))
+    return Trace((Service(name, times, durations),), 0, float(times[-1]))

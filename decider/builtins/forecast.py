@@ -11,7 +11,7 @@ from podtide import MOST_PODS, Allowed, Fleet, Load, Recommendation, reads, reco
 FEWEST_ACTIVE_SLOTS = 4
 LOOKAHEAD_SLOTS = 30
 # A pod's assumed start time, until one has been measured.
-USUAL_START_S = 5.0
+ASSUMED_START_S = 5.0
 # A decision can come a tick late.
 MARGIN_S = 2.0
 # Past this chance, what would follow a slot with no request is not worth working out.
@@ -41,13 +41,13 @@ def forecast(
         history.note_request(int(now), load.target)
 
     slot_ends_s = (history.slot + 1) * slot_s - now
-    if (seen := history.arrivals.active_slots) < FEWEST_ACTIVE_SLOTS:
-        reason = f"learning: {seen} of {FEWEST_ACTIVE_SLOTS} slots with requests seen"
+    if (active_slots := history.arrivals.active_slots) < FEWEST_ACTIVE_SLOTS:
+        reason = f"learning: {active_slots} of {FEWEST_ACTIVE_SLOTS} slots with requests seen"
         return Recommendation(0, reason, valid_for_s=slot_ends_s if history.active else 3600), history
     if not fleet.reachable:
         return Recommendation(0, "no route leads here", valid_for_s=3600), history
     lead_s = (
-        USUAL_START_S if load.start_time_s is None else min(load.start_time_s, LOOKAHEAD_SLOTS * slot_s)
+        ASSUMED_START_S if load.start_time_s is None else min(load.start_time_s, LOOKAHEAD_SLOTS * slot_s)
     ) + MARGIN_S
     pods, reason, valid_s, valid_under_load = _keep_warm(history, now, lead_s, cold_start_price)
     peak_pods, peak_reason, peak_valid_s = _peak(history, now, lead_s, load)

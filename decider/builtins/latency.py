@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Annotated, Literal
 
 from decider.builtins.peaks import Peaks, recent_peak
-from decider.objective.forecast import step_s
+from decider.objective.forecast import period_s
 from decider.objective.model import Model, Need, Objective, lead_s_of
 from podtide import MOST_PODS, Allowed, Fleet, Recommendation, reads, recommender, typed_state
 
@@ -66,7 +66,7 @@ def latency(
     why = _why(need, model, kept, lead_s, keep_s - idle_s if idle_s > load.window_s else None)
     reason = f"{name} {'has no data' if achieved is None else f'is {achieved:.2g}s'}, for {objective.under_s:g}s; {why}"
     futile = f"{name} is over {objective.under_s:g}s, and more pods do not help: the app, or what it calls, is slow"
-    valid_s = min(step_s(lead_s), LONGEST_VALID_S)
+    valid_s = min(period_s(lead_s), LONGEST_VALID_S)
     return Recommendation(
         kept, reason, valid_for_s=valid_s, valid_under_load_s=valid_s, unattainable=model.trials.futile and futile
     ), state

@@ -16,9 +16,9 @@ _HISTORY = (1 << (2 * DAY + 3)) - 1
 MEMORY, MANY_HITS, LONGEST_MEMORY = 200, 20, 4000
 PRIOR_TRIALS = 0.5
 LEARNING_RATE = 0.01
-SMALLEST_STEP = 1e-5
+SMALLEST_NUDGE = 1e-5
 EXACT_GAPS = 64
-_UNSEEN = (0, 0, 0.0)
+_NO_TRIALS = (0, 0, 0.0)
 # Where each table's keys begin.
 _GAP, _CLOCK, _REPEATS, _RECENT, _DAILY = 0, 100, 200, 300, 400
 # With a smaller share of active slots than this, the tables rest on few requests, and overstate a chance.
@@ -52,25 +52,25 @@ class Arrivals:
         chance = self._mix(keys)[0]
         if self.rate >= RARE:
             return chance
-        hits, trials, _ = self.counts.get(_daily_key(past, gap), _UNSEEN)
+        hits, trials, _ = self.counts.get(_daily_key(past, gap), _NO_TRIALS)
         return max(RARE_DISCOUNT * chance, (hits - 0.5) / (trials + 1))
 
     def close(self, slot: int, *, active: bool) -> None:
         if self.active_slots:
             keys = _context_keys(self.past, self.gap, self.last_gap, self.gap_before, slot)
             chance, (by_gap, by_clock, by_repeats, by_recent) = self._mix(keys)
-            if abs(step := LEARNING_RATE * (active - chance)) > SMALLEST_STEP:
+            if abs(nudge := LEARNING_RATE * (active - chance)) > SMALLEST_NUDGE:
                 weights = self.weights
-                weights[0] += step * by_gap
-                weights[1] += step * by_clock
-                weights[2] += step * by_repeats
-                weights[3] += step * by_recent
+                weights[0] += nudge * by_gap
+                weights[1] += nudge * by_clock
+                weights[2] += nudge * by_repeats
+                weights[3] += nudge * by_recent
             if self.rate < RARE and (daily := _daily_key(self.past, self.gap)) != _DAILY:
                 keys += (daily,)
-            counts, prior_hits = self.counts, PRIOR_TRIALS * self._usual_chance()
+            counts, prior_hits = self.counts, PRIOR_TRIALS * self._base_chance()
             prior_misses = PRIOR_TRIALS - prior_hits
             for key in keys:
-                hits, trials, _ = counts.get(key, _UNSEEN)
+                hits, trials, _ = counts.get(key, _NO_TRIALS)
                 hits, trials = hits + active, trials + 1
                 # Rare events need a long memory, so a count is scaled down only after many hits or very many trials.
                 if trials > MEMORY and (hits > MANY_HITS or trials > LONGEST_MEMORY):
@@ -85,7 +85,7 @@ class Arrivals:
         else:
             self.gap += 1
 
-    def _usual_chance(self) -> float:
+    def _base_chance(self) -> float:
         return 0.001 + 0.998 * self.rate
 
     def _mix(self, keys: tuple[int, ...]) -> tuple[float, tuple[float, ...]]:
@@ -95,8 +95,8 @@ class Arrivals:
         try:
             odds = counts[keys[0]][2], counts[keys[1]][2], counts[keys[2]][2], counts[keys[3]][2]
         except KeyError:
-            usual = log(self._usual_chance() / (1 - self._usual_chance()))
-            odds = tuple(counts[key][2] if key in counts else usual for key in keys)
+            base_odds = log(self._base_chance() / (1 - self._base_chance()))
+            odds = tuple(counts[key][2] if key in counts else base_odds for key in keys)
         total = weights[0] * odds[0] + weights[1] * odds[1] + weights[2] * odds[2] + weights[3] * odds[3]
         return 1 / (1 + exp(-total)) if total > -30 else 0.0, odds
 

@@ -50,16 +50,16 @@ class ArrivalHistory:
 
     def observe(self, now: int, history: Sequence[float], pod_target: float) -> None:
         """`history` has a load for each second up to `now`; earlier seconds that were not seen count as quiet."""
-        seen = len(history) - (now - self.seen_until)
-        unseen = history[seen:] if seen > 0 else history
-        follows = now - len(unseen)
-        for second in compress(range(follows, now), unseen):
+        observed_s = len(history) - (now - self.seen_until)
+        fresh = history[observed_s:] if observed_s > 0 else history
+        follows = now - len(fresh)
+        for second in compress(range(follows, now), fresh):
             self.busy = self.busy and second == follows
             self.note_request(second, pod_target)
             self.busy_s += 1
-            self.load_sum += unseen[second - now]
+            self.load_sum += fresh[second - now]
             follows = second + 1
-        if follows < now or (not unseen and now > self.seen_until):
+        if follows < now or (not fresh and now > self.seen_until):
             self.busy = False
         self._advance(now, pod_target)
         self.seen_until = now

@@ -16,7 +16,7 @@ SPANS = (0.5, 2, 8)
 SHORTEST_LEAD_S = 10
 # One for each mean, two that add a trend, and the constant.
 FORECASTS = len(SPANS) + 3
-STEPS_A_LEAD = 4
+PERIODS_A_LEAD = 4
 MEMORY_S = 3600
 # The first rise from nothing, which lasts this many start times, says nothing of how the series varies.
 SETTLING = 3
@@ -31,14 +31,14 @@ class Forecast:
     seconds: int = 0
     peak: float = 0.0
     means: list[float] = field(default_factory=lambda: [0.0] * len(SPANS))
-    # The roots of the forecasts at each step of the last start time, oldest first.
+    # The roots of the forecasts at each period of the last start time, oldest first.
     made: list[list[float]] = field(default_factory=list)
     errors: list[Errors] = field(default_factory=lambda: [Errors() for _ in range(FORECASTS)])
     # Fading sums. Requests within one start time share their luck, so each also counts by how many those were.
     requests: float = 0.0
     recent_requests: float = 0.0
     shared: float = 0.0
-    # Fading sums over steps: of 1, and of each forecast's root and its square.
+    # Fading sums over periods: of 1, and of each forecast's root and its square.
     steps: float = 0.0
     roots: list[float] = field(default_factory=lambda: [0.0] * FORECASTS)
     levels: list[float] = field(default_factory=lambda: [0.0] * FORECASTS)
@@ -61,8 +61,8 @@ class Forecast:
             root = math.sqrt(value)
             for errors, forecast in zip(self.errors, self.made[0], strict=True):
                 errors.add(root - forecast, requests)
-        if not self.made or self.seconds % step_s(lead_s) == 0:
-            self._end_step(lead_s, counts=settled_s > base_s)
+        if not self.made or self.seconds % period_s(lead_s) == 0:
+            self._end_period(lead_s, counts=settled_s > base_s)
 
     def skip(self, seconds: int, lead_s: float) -> None:
         """Take in seconds with no requests."""
@@ -74,7 +74,7 @@ class Forecast:
         """How many independent ones the errors are worth."""
         return self.requests**2 / self.shared if self.requests >= 1 else 0.0
 
-    def usual_rate(self) -> float:
+    def mean_rate(self) -> float:
         return self.requests / max(min(self.seconds, MEMORY_S), 1)
 
     def ahead(self, risk: float, lead_s: float) -> tuple[float, float]:
@@ -105,9 +105,9 @@ class Forecast:
         )
         return [math.sqrt(each) for each in (*means, *trends, 0)]
 
-    def _end_step(self, lead_s: float, *, counts: bool) -> None:
-        roots, kept = self._roots(lead_s), math.exp(-step_s(lead_s) / MEMORY_S)
-        self.made = [*self.made[-math.ceil(lead_s / step_s(lead_s)) :], roots]
+    def _end_period(self, lead_s: float, *, counts: bool) -> None:
+        roots, kept = self._roots(lead_s), math.exp(-period_s(lead_s) / MEMORY_S)
+        self.made = [*self.made[-math.ceil(lead_s / period_s(lead_s)) :], roots]
         if counts:
             self.requests, self.shared, self.steps = self.requests * kept, self.shared * kept**2, self.steps * kept + 1
             for place, root in enumerate(roots):
@@ -116,5 +116,5 @@ class Forecast:
                 self.levels[place] = self.levels[place] * kept + root * root
 
 
-def step_s(lead_s: float) -> int:
-    return max(int(lead_s / STEPS_A_LEAD), 2)
+def period_s(lead_s: float) -> int:
+    return max(int(lead_s / PERIODS_A_LEAD), 2)

@@ -12,7 +12,7 @@ from decider.objective.trials import MOST_RISE, Measurement, Trials
 from podtide import Fleet, Histogram, Latency
 
 # Assumed until they have been measured.
-USUAL_START_S, USUAL_SERVICE_S = 5.0, 1.0
+ASSUMED_START_S, ASSUMED_SERVICE_S = 5.0, 1.0
 # A decision can come a tick late.
 MARGIN_S = 2.0
 # The part of the objective that is left for waiting, however slow the pods are.
@@ -103,7 +103,7 @@ class Model:
                     self.rates.observe(self.rate, arrivals, lead_s)
         waits = latency.histogram("wait", known_s)
         if self.slots.samples() > FEW_SAMPLES and not (was_cold or self.trials.futile):
-            requests_a_lead = max(sum(latency.arrivals) / len(latency.arrivals), self.slots.usual_rate()) * lead_s
+            requests_a_lead = max(sum(latency.arrivals) / len(latency.arrivals), self.slots.mean_rate()) * lead_s
             self.error_budget.observe(waits.count, waits.above(wait_s), objective.allowed, requests_a_lead)
         self._review(fleet, objective)
 
@@ -128,7 +128,7 @@ class Model:
         return Need(expected / load.slots, (slots - expected) / load.slots, queue / load.slots, by_rate)
 
     def service_s(self, fleet: Fleet) -> float:
-        measured_s = self.busy_s / self.finished if self.finished else fleet.load.service_time_s or USUAL_SERVICE_S
+        measured_s = self.busy_s / self.finished if self.finished else fleet.load.service_time_s or ASSUMED_SERVICE_S
         # At first only the short requests have finished. Those that run count as half done.
         measured_s = max(measured_s, self.occupied_s / max(self.finished + fleet.load.running / 2, 1), 1e-4)
         # Until a rise has been judged, slower requests may be its result, and must not call for the next.
@@ -209,7 +209,7 @@ class Model:
 
 def lead_s_of(fleet: Fleet) -> float:
     """From a decision until its pods are ready."""
-    measured_s = USUAL_START_S if fleet.load.start_time_s is None else fleet.load.start_time_s
+    measured_s = ASSUMED_START_S if fleet.load.start_time_s is None else fleet.load.start_time_s
     if fleet.load.start_time_s is None:
         measured_s = max([measured_s, *(pod.age_s for pod in fleet.pods if not pod.started)])
     return min(measured_s, LONGEST_PAUSE_S) + MARGIN_S

@@ -236,6 +236,6 @@ async def test_record_writes_the_same_file_from_the_releases_answer():
 def test_replay_reads_the_releases_recording():
     ((start, requests, duration_s),) = Sample("ask-load").json("ask-load")["minutes"]
     trace = read_trace(STORED / "record.csv", 0)
-    (function,) = trace.functions
-    assert (function.name, list(function.counts), list(function.durations)) == ("peaks", [requests], [duration_s])
-    assert trace.origin + function.times[0] == start
+    (service,) = trace.services
+    assert (service.name, list(service.counts), list(service.durations)) == ("peaks", [requests], [duration_s])
+    assert trace.origin + service.times[0] == start

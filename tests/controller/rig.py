@@ -343,7 +343,7 @@ async def open_rig(plugin_folder, monkeypatch, start=START):
     with monkeypatch.context() as patches:
         VirtualTime(patches, start)
         patches.setattr("autoscaler.controller.controller.Shards", AllShards)
-        patches.setattr("autoscaler.policy.plugins.loader.installed_sources", list)
+        patches.setattr("autoscaler.policy.plugins.loader.installed_modules", list)
         patches.setattr(gc, "freeze", lambda: None)
         rig = Rig(plugin_folder)
         try:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from autoscaler.controller.scraping.budget import ScrapeBudget
+from autoscaler.controller.scraping.allowance import ScrapeAllowance
 from autoscaler.controller.scraping.fetch import ScrapeError, Session, TooLargeError
 from autoscaler.controller.scraping.pod_metrics import Reading, read_metrics
 from autoscaler.kube.resources import Key
@@ -117,32 +117,34 @@ async def test_a_namespace_with_many_long_jobs_gets_no_more_turns_than_another(m
 
 
 @pytest.mark.parametrize("page", [MANY_LABELS, MANY_SERIES, LONG_LABELS], ids=["labels", "series", "long labels"])
-async def test_the_budget_counts_no_less_than_a_reading_takes(page, monkeypatch):
+async def test_the_allowance_counts_no_less_than_a_reading_takes(page, monkeypatch):
     monkeypatch.setattr("autoscaler.runtime.time_slices.REST_S", 0)
-    budget = ScrapeBudget(2**30, TimeSlices())
-    reading = await scrape(page, of=budget.of(Key("n", "app")))
+    allowance = ScrapeAllowance(2**30, TimeSlices())
+    reading = await scrape(page, of=allowance.of(Key("n", "app")))
     tracemalloc.start()
     try:
-        await scrape(page, of=budget.of(Key("n", "app")), reading=reading, now=1)
+        await scrape(page, of=allowance.of(Key("n", "app")), reading=reading, now=1)
         taken = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert taken <= budget.series_bytes
+    assert taken <= allowance.series_bytes
     del reading
-    assert budget.series_bytes == 0
+    assert allowance.series_bytes == 0
 
 
 async def test_a_revision_that_sends_too_much_is_refused_and_leaves_room_for_others():
-    budget = ScrapeBudget(80 * 2**20, TimeSlices())
-    noisy = [await scrape(MANY_SERIES, of=budget.of(Key("n", "noisy"))) for _ in range(3)]
+    allowance = ScrapeAllowance(80 * 2**20, TimeSlices())
+    noisy = [await scrape(MANY_SERIES, of=allowance.of(Key("n", "noisy"))) for _ in range(3)]
     assert noisy[0].failure is None
     assert "raise the controller's memory limit" in noisy[-1].failure
-    assert (await scrape(MANY_SERIES[: MANY_SERIES.index("\n", 9000)], of=budget.of(Key("n", "quiet")))).failure is None
+    assert (
+        await scrape(MANY_SERIES[: MANY_SERIES.index("\n", 9000)], of=allowance.of(Key("n", "quiet")))
+    ).failure is None
 
 
 async def test_a_revision_gives_back_memory_when_its_share_shrinks():
-    budget, page = ScrapeBudget(4 * 2**20, TimeSlices()), "".join(f'a{{n="{n}"}} 1\n' for n in range(100))
-    first, second = budget.of(Key("n", "first")), budget.of(Key("n", "second"))
+    allowance, page = ScrapeAllowance(4 * 2**20, TimeSlices()), "".join(f'a{{n="{n}"}} 1\n' for n in range(100))
+    first, second = allowance.of(Key("n", "first")), allowance.of(Key("n", "second"))
     readings = [await scrape(page, of=first) for _ in range(5)]
     others = [await scrape(page, of=second) for _ in range(3)]
     assert not any(each.failure for each in readings + others)
@@ -156,7 +158,7 @@ async def test_a_revision_gives_back_memory_when_its_share_shrinks():
     ("noisy", "fetched"), [(["a"] * 10, 2), (list("abcdefghij"), 4)], ids=["revision", "namespace"]
 )
 async def test_pods_that_hang_take_only_some_of_the_room_for_large_pages(noisy, fetched):
-    budget, fetching, release = ScrapeBudget(2**27, TimeSlices()), [], asyncio.Event()
+    allowance, fetching, release = ScrapeAllowance(2**27, TimeSlices()), [], asyncio.Event()
 
     async def fetch(*request):
         if request[-1] < 2**20:
@@ -167,7 +169,7 @@ async def test_pods_that_hang_take_only_some_of_the_room_for_large_pages(noisy, 
 
     session = SimpleNamespace(fetch=fetch)
     keys = [*(Key("noisy", name) for name in noisy), Key("quiet", "app")]
-    scrapes = asyncio.gather(*(scrape("", of=budget.of(key), session=session) for key in keys))
+    scrapes = asyncio.gather(*(scrape("", of=allowance.of(key), session=session) for key in keys))
     await until(lambda: fetching)
     assert len(fetching) == fetched + 1
     release.set()

@@ -15,7 +15,7 @@ from autoscaler.cli.main import app
 from autoscaler.controller.cluster import parse_deployment
 from autoscaler.controller.conditions import resumed_lifecycle
 from autoscaler.controller.revisions import saved
-from autoscaler.controller.scraping.budget import Claim
+from autoscaler.controller.scraping.allowance import Claim
 from autoscaler.controller.scraping.fetch import ScrapeError
 from autoscaler.controller.scraping.prometheus import parse_page
 from autoscaler.controller.status.answers import has_open_question

@@ -8,12 +8,12 @@ import pytest
 from aiohttp import web
 
 from autoscaler.tools.importing import prometheus
+from autoscaler.tools.importing.intervals import Intervals
 from autoscaler.tools.importing.prometheus import ImportFailure, connected
-from autoscaler.tools.importing.steps import Steps
 from tests.cli.run import podtide
 from tests.signals.servers import certificates, free_port
 
-STEPS = Steps(0, 60, 10)
+INTERVALS = Intervals(0, 60, 10)
 NO_NAMES = {"status": "success", "data": []}
 
 
@@ -66,7 +66,7 @@ async def test_a_redirect_is_not_followed(serve):
     url, _ = await serve({"data": {}, "status": 302, "headers": {"Location": elsewhere}})
     with pytest.raises(ImportFailure, match="redirects"):
         async with connected(url, {"token": "s3cret"}) as server:
-            await server.metric_names(STEPS)
+            await server.metric_names(INTERVALS)
     assert not leaked
 
 
@@ -77,10 +77,10 @@ async def test_a_private_ca_and_a_client_certificate(serve, tmp_path):
     tls.verify_mode = ssl.CERT_REQUIRED
     url, _ = await serve({"data": NO_NAMES}, tls=tls)
     async with connected(url, secret) as server:
-        assert await server.metric_names(STEPS) == set()
+        assert await server.metric_names(INTERVALS) == set()
     with pytest.raises(ImportFailure, match="--ca-file"):
         async with connected(url, {}) as server:
-            await server.metric_names(STEPS)
+            await server.metric_names(INTERVALS)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ async def test_a_server_in_trouble(serve, monkeypatch, replies, message):
     url, _ = await serve(*replies)
     async with connected(url, {}) as server:
         if message is None:
-            assert await server.metric_names(STEPS) == set()
+            assert await server.metric_names(INTERVALS) == set()
         else:
             with pytest.raises(ImportFailure, match=message):
-                await server.metric_names(STEPS)
+                await server.metric_names(INTERVALS)

@@ -30,11 +30,11 @@ def imported(url, tmp_path_factory):
     assert done.returncode == 0, done.stderr
     trace = read_trace(path, 9)
     assert (trace.origin, trace.span_s) == (START, END - START)
-    return path, {each.name: each for each in trace.functions}, done.stderr
+    return path, {each.name: each for each in trace.services}, done.stderr
 
 
-def by_minute(function):
-    return np.bincount((function.times // 60).astype(int), function.counts, MINUTES)
+def by_minute(service):
+    return np.bincount((service.times // 60).astype(int), service.counts, MINUTES)
 
 
 def expected(*rates):
@@ -48,7 +48,7 @@ def expected(*rates):
 def run(url, tmp_path, *words):
     done = podtide("import", url, "--until", END, "-o", tmp_path / "trace.csv", *words)
     assert done.returncode == 0, done.stderr
-    return {each.name: each for each in read_trace(tmp_path / "trace.csv", 9).functions}, done.stderr
+    return {each.name: each for each in read_trace(tmp_path / "trace.csv", 9).services}, done.stderr
 
 
 def test_each_request_counts_once_across_revisions_pages_and_an_upgrade(imported):
@@ -81,10 +81,10 @@ def test_an_activator_stands_in_only_where_no_pod_was_scraped(imported):
 
 
 def test_gaps_are_reported_and_copies_count_once(imported):
-    _, functions, said = imported
+    _, services, said = imported
     truth = expected((0, UNSCRAPED.start, 2), (UNSCRAPED.stop + 1, MINUTES, 2))
-    assert by_minute(functions["shop/api"]).tolist() == truth.tolist()
-    assert functions["other/web"].gaps == ((60 * OUTAGE.start, 60 * OUTAGE.stop),)
+    assert by_minute(services["shop/api"]).tolist() == truth.tolist()
+    assert services["other/web"].gaps == ((60 * OUTAGE.start, 60 * OUTAGE.stop),)
     assert "Gap of 2h from 2025-02-13T11:20:00Z: Prometheus has no samples." in said
     assert "Gap of 31m from 2025-02-14T20:40:00Z: shop/api was not scraped." in said
 
@@ -97,16 +97,16 @@ def test_a_gap_costs_no_cold_start_and_no_pod_time_in_replay(imported):
 
 
 def test_one_namespace_a_longer_step_and_a_range_that_begins_before_the_data(url, tmp_path):
-    functions, said = run(url, tmp_path, "-n", "other", "--for=10d", "--step=5m")
-    assert [(each.name, each.requests, each.step_s) for each in functions.values()] == [("other/web", 560, 300)]
+    services, said = run(url, tmp_path, "-n", "other", "--for=10d", "--step=5m")
+    assert [(each.name, each.requests, each.interval_s) for each in services.values()] == [("other/web", 560, 300)]
     assert "no data for the first 24h10m" in said
     assert "No pod has request metrics in the last" in said
 
 
 def test_the_users_own_queries(url, tmp_path):
     query = "sum by (app) (rate(http_requests_total[2m]))"
-    functions, _ = run(f"{url}/graph", tmp_path, "--for=1d", "--query", query, "--duration-query", "vector(0.25)")
-    ((name, own),) = functions.items()
+    services, _ = run(f"{url}/graph", tmp_path, "--for=1d", "--query", query, "--duration-query", "vector(0.25)")
+    ((name, own),) = services.items()
     assert (name, own.requests, set(own.durations)) == ("'=own", 120 * 1440, {0.25})
 
 
@@ -132,8 +132,8 @@ def test_with_no_up_series_silence_is_a_gap_unless_the_user_knows_better(tmp_pat
     lives = [range(first, first + 10) for first in (MINUTES - 100, MINUTES - 10)]
     series = [fleet.counter("revision_request_count", fleet.old_labels("a", str(each)), each, 3) for each in lives]
     with prometheus_with(tmp_path, series) as url:
-        functions, said = run(url, tmp_path, "--for=100m")
-        assert (functions["shop/a"].requests, functions["shop/a"].gaps) == (60, ((600, 5400),))
+        services, said = run(url, tmp_path, "--for=100m")
+        assert (services["shop/a"].requests, services["shop/a"].gaps) == (60, ((600, 5400),))
         assert "--up-query 'vector(1)'" in said
         (tmp_path / "trace.csv").unlink()
         assert run(url, tmp_path, "--for=100m", "--up-query=vector(1)")[0]["shop/a"].gaps == ()

@@ -16,7 +16,7 @@ async def run(sandbox, name, policy):
 
 
 def failed_steps(scenario):
-    return [plain_line(step) for step in scenario.steps if step.state == "failed"]
+    return [plain_line(scene) for scene in scenario.scenes if scene.state == "failed"]
 
 
 async def test_the_whole_scenario_from_zero_to_zero(sandbox):
@@ -28,7 +28,7 @@ async def test_the_whole_scenario_from_zero_to_zero(sandbox):
     assert len(scenario.app.replies) == MOST_PODS
     assert sandbox.get("deployment", "scenario")["spec"]["replicas"] == 0
 
-    writes = [write for write in sandbox.writes() if write.name == "scenario" or write.name in scenario.app.seen_pods]
+    writes = [write for write in sandbox.writes() if write.name == "scenario" or write.name in scenario.app.pod_records]
     assert {write.account for write in writes} == {"controller"}
     assert [write for write in writes if write.status == 403] == []
     assert {"deployments/scale", "pods", "podautoscalers/status"} <= {write.resource for write in writes}

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from autoscaler.controller.scraping.budget import ScrapeBudget
+from autoscaler.controller.scraping.allowance import ScrapeAllowance
 from autoscaler.kube.resources import Key
 from autoscaler.policy.settings.keys import POLICY_KEY
 from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
@@ -13,7 +13,7 @@ from decider.plugins.answers import ask
 
 
 def share(memory_limit=2**30):
-    return ScrapeBudget(memory_limit, TimeSlices()).of(Key("default", "app"))
+    return ScrapeAllowance(memory_limit, TimeSlices()).of(Key("default", "app"))
 
 
 def settings_of(policy, catalog):

@@ -11,7 +11,7 @@ import pytest_asyncio
 
 from autoscaler.policy.plugins.catalog import PluginError
 from autoscaler.policy.plugins.loader import PluginLoader
-from autoscaler.policy.plugins.sources import Source, load
+from autoscaler.policy.plugins.modules import PluginModule, load
 from autoscaler.policy.settings.schema import policy_schema
 from podtide import Fleet
 from podtide.testing import fleet, pod
@@ -135,7 +135,7 @@ async def test_a_shortcut_is_taken_only_by_a_bare_entry(catalog):
 async def test_a_mistaken_declaration_stops_the_file_loading(decorator, parameters, fault):
     code = f"from typing import Annotated\nfrom podtide import *\n@guard\n{decorator}\ndef g(fleet, {parameters}): ..."
     with pytest.raises(TypeError, match=fault):
-        load(Source("mistaken.py", code.encode()))
+        load(PluginModule("mistaken.py", code.encode()))
 
 
 async def test_the_manuals_example_does_what_the_manual_says(tmp_path):

@@ -129,7 +129,7 @@ async def test_a_source_that_cannot_be_used_is_named(tmp_path, code, fault):
     async with PluginLoader(tmp_path) as loader:
         assert fault in loader.faults["new.py"]
         assert "other" in loader.catalog
-        assert loader.catalog["window"].source == "built-in"
+        assert loader.catalog["window"].origin == "built-in"
 
 
 def run(command, folder, **env):

@@ -5,17 +5,17 @@ from autoscaler.tools.replay.policies import Recipe
 from autoscaler.tools.replay.policy_option import read_recipe
 from autoscaler.tools.replay.rounds import Run, simulate
 from autoscaler.tools.replay.scenario import Scenario
-from autoscaler.tools.traces.trace import Function, Trace
+from autoscaler.tools.traces.trace import Service, Trace
 
 
 def requests(times, duration_s=0.5):
     times = np.sort(np.array(times, float))
-    return Trace((Function("f", times, np.full(len(times), duration_s)),), 0, times[-1])
+    return Trace((Service("f", times, np.full(len(times), duration_s)),), 0, times[-1])
 
 
 def minutes(counts, duration_s):
     times = np.arange(len(counts)) * 60.0
-    return Trace((Function("f", times, np.full(len(times), duration_s), np.array(counts)),), 0, times[-1] + 60)
+    return Trace((Service("f", times, np.full(len(times), duration_s), np.array(counts)),), 0, times[-1] + 60)
 
 
 def run(trace, policy="default", settings=None, concurrency=0, **scenario):

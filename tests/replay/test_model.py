@@ -34,7 +34,7 @@ def test_plugins_decide_here_too():
 
 def test_a_busy_victim_is_counted_and_drains_and_least_busy_avoids_it():
     trace = requests([0, 0, 0, 0.1], 10)
-    trace.functions[0].durations[3] = 200
+    trace.services[0].durations[3] = 200
     settings = {"window": "6s", "target-utilization-percentage": "100"}
     blind = run(trace, "scorers: [newest]", settings, concurrency=1)
     careful = run(trace, "default", settings, concurrency=1)

@@ -151,4 +151,4 @@ async def test_an_operators_older_plugins_keep_the_names_signal_and_redis(tmp_pa
         assert not loader.faults
         for catalog in (loader.catalog, load_catalog(tmp_path)):
             policy = policy_of("recommenders: [signal, redis]\nsignals: {a: {source: s, list: q}}", catalog)
-            assert [entry.plugin.source for entry in policy.recommenders] == ["old.py"] * 2
+            assert [entry.plugin.origin for entry in policy.recommenders] == ["old.py"] * 2

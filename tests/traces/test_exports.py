@@ -21,22 +21,22 @@ def read(tmp_path):
     return read
 
 
-def rows(cells, step_s=60, count=120):
-    return [f"{(START + step_s * number) * 1000},{cells}" for number in range(count)]
+def rows(cells, interval_s=60, count=120):
+    return [f"{(START + interval_s * number) * 1000},{cells}" for number in range(count)]
 
 
 def requests(trace):
-    return {each.name: each.requests for each in trace.functions}
+    return {each.name: each.requests for each in trace.services}
 
 
 def said(trace):
     return "\n".join(trace.reading)
 
 
-@pytest.mark.parametrize("step_s", [1, 15, 60, 90, 300, 3600])
-def test_a_grafana_rate_holds_until_the_next_row(read, step_s):
-    trace = read('"Time","sum(rate(http_requests_total[1m]))"', *rows("1", step_s))
-    assert (trace.functions[0].requests, trace.functions[0].step_s) == (120 * step_s, step_s)
+@pytest.mark.parametrize("interval_s", [1, 15, 60, 90, 300, 3600])
+def test_a_grafana_rate_holds_until_the_next_row(read, interval_s):
+    trace = read('"Time","sum(rate(http_requests_total[1m]))"', *rows("1", interval_s))
+    assert (trace.services[0].requests, trace.services[0].interval_s) == (120 * interval_s, interval_s)
     assert "a rate per 1s" in said(trace)
 
 
@@ -66,16 +66,16 @@ def test_each_rate_column_is_a_function_and_a_mean_is_their_duration(read):
     mean = "rate(took_seconds_sum[1m]) / rate(took_seconds_count[1m])"
     trace = read(f"Time,rate(a_total[1m]),rate(b_total[1m]),{mean}", *rows("1,,0.25"))
     assert requests(trace) == {"rate(a_total[1m])": 7200, "rate(b_total[1m])": 0}
-    assert set(trace.functions[0].durations) == {0.25}
+    assert set(trace.services[0].durations) == {0.25}
     assert "Rates with no value, read as no requests: 120" in said(trace)
 
 
 def test_flags_say_what_titles_do_not(read):
     lines = ("When,Shop,Cart,Took,Zone", *rows("2,4,30,east"))
-    hints = {"time_column": "when", "duration_column": "Took", "duration_unit": "ms", "function_columns": ["zone"]}
+    hints = {"time_column": "when", "duration_column": "Took", "duration_unit": "ms", "service_columns": ["zone"]}
     trace = read(*lines, rate_columns=["shop", "cart"], rate_per_s=60, **hints)
     assert requests(trace) == {"east/Cart": 480, "east/Shop": 240}
-    assert trace.functions[0].durations[0] == 0.03
+    assert trace.services[0].durations[0] == 0.03
     assert requests(read(*lines, ignored_columns=["shop", "cart"], **hints)) == {"east": 120}
     with pytest.raises(TraceError, match=r"--count-column is 'Shp'.*did you mean 'Shop'"):
         read(*lines, count_columns=["Shp"], **hints)
@@ -83,15 +83,15 @@ def test_flags_say_what_titles_do_not(read):
 
 def test_counts_five_minutes_apart_stay_a_timer_and_the_flag_is_named(read):
     trace = read("time,count", *rows("30", 300))
-    assert trace.functions[0].step_s == 60
+    assert trace.services[0].interval_s == 60
     assert "pass --step 5m" in said(trace)
-    stepped = read("time,count", *rows("30", 300), step_s=300)
-    assert (stepped.functions[0].step_s, stepped.span_s) == (300, 120 * 300)
+    stepped = read("time,count", *rows("30", 300), interval_s=300)
+    assert (stepped.services[0].interval_s, stepped.span_s) == (300, 120 * 300)
     assert "--step" not in said(stepped)
     with pytest.raises(TraceError, match="rows 5m apart, which is less than its step"):
-        read("time,count", *rows("30", 300), step_s=3600)
+        read("time,count", *rows("30", 300), interval_s=3600)
     with pytest.raises(TraceError, match="--step is for rows that sum requests"):
-        read("time,hits", *rows("30", 300), step_s=300)
+        read("time,hits", *rows("30", 300), interval_s=300)
 
 
 def test_numbers_that_are_not_used_are_named(read):
@@ -105,7 +105,7 @@ def test_services_of_one_name_in_two_namespaces_stay_apart(read):
 
 def test_the_azure_2021_layout_gives_ends_and_names_within_an_app(read):
     trace = read("app,func,end_timestamp,duration", "a,f,10.5,0.5", "b,f,12,2", "a,f,11,4")
-    assert {each.name: each.times.tolist() for each in trace.functions} == {"a/f": [7, 10], "b/f": [10]}
+    assert {each.name: each.times.tolist() for each in trace.services} == {"a/f": [7, 10], "b/f": [10]}
 
 
 def knative_line(agent="curl/8", address="10.0.0.7", url="/"):
@@ -122,7 +122,7 @@ def test_knatives_request_log_as_kubectl_saves_it(read):
         prefix.format(3) + knative_line(url="/it's").replace("'", "\\'"),
         prefix.format(4) + "http: proxy error",
     )
-    (shop,) = trace.functions
+    (shop,) = trace.services
     assert (shop.name, shop.times.tolist(), shop.durations.tolist()) == ("shop", [1, 3], [0.25, 0.25])
     assert all(f"left out as {cause}: 1" in said(trace) for cause in ("no request", "probes", "not JSON"))
 
@@ -148,5 +148,5 @@ def test_a_knative_log_that_cannot_be_trusted_is_refused(read):
 )
 def test_access_logs(read, record):
     trace = read(json.dumps(record))
-    (only,) = trace.functions
+    (only,) = trace.services
     assert (only.name, trace.origin + only.times[0], only.durations[0]) == ("(unnamed)", START + 1, 0.5)

@@ -17,7 +17,7 @@ def read(tmp_path):
         trace = read_trace(path, 0.1)
         return trace.origin, [
             (each.name, each.times.tolist(), each.durations.tolist(), each.counts is not None and each.counts.tolist())
-            for each in trace.functions
+            for each in trace.services
         ]
 
     return read

@@ -85,10 +85,10 @@ def test_a_policy_of_the_users_own_is_never_replaced():
 
 
 def test_functions_do_not_sway_each_other_and_progress_only_rises(monkeypatch):
-    monkeypatch.setattr("autoscaler.tools.tuning.search.FUNCTIONS_AT_ONCE", 2)
+    monkeypatch.setattr("autoscaler.tools.tuning.search.SERVICES_AT_ONCE", 2)
     timer, shares = requests(TIMER), []
-    other = replace(at_random(100, timer.span_s).functions[0], name="other")
-    trace = replace(timer, functions=(other, timer.functions[0], replace(other, name="third")))
+    other = replace(at_random(100, timer.span_s).services[0], name="other")
+    trace = replace(timer, services=(other, timer.services[0], replace(other, name="third")))
     advice = tune(trace, [Current(stock(Recipe("")))] * 3, PRICED, Scenario(), shares.append)
     assert advice[1].as_json() == advise(timer).as_json()
     assert shares == sorted(shares)

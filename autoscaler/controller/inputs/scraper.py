@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Coroutine
 
 from autoscaler.controller.inputs.latency import LatencyRecorder
 from autoscaler.controller.inputs.pods import PodTracker, TrackedPod
-from autoscaler.controller.scraping.budget import ScrapeBudget
+from autoscaler.controller.scraping.allowance import ScrapeAllowance
 from autoscaler.controller.scraping.fetch import Session
 from autoscaler.controller.scraping.pod_metrics import read_metrics
 from autoscaler.controller.scraping.queue_proxy import read_stat, sample_size
@@ -24,8 +24,8 @@ READING_GAP_S = 4.0
 
 
 class Scraper:
-    def __init__(self, session: Session, budget: ScrapeBudget, on_news: Callable[[Key], None]) -> None:
-        self._session, self._budget, self._on_news = session, budget, on_news
+    def __init__(self, session: Session, allowance: ScrapeAllowance, on_news: Callable[[Key], None]) -> None:
+        self._session, self._allowance, self._on_news = session, allowance, on_news
         self._tasks: set[asyncio.Task[None]] = set()
 
     def read_metrics(
@@ -81,7 +81,7 @@ class Scraper:
                 policy.metrics_to_keep,
                 reading,
                 now,
-                self._budget.of(key),
+                self._allowance.of(key),
                 required=policy.required_metrics,
             )
         finally:

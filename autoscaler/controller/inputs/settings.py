@@ -50,5 +50,5 @@ def _resolved(
     good = {key: text for key, text in setting_annotations(subject.annotations).items() if key not in bad}
     good |= {key: text for key, text in earlier_good.items() if key in bad}
     # A policy that cannot be read while a plugin is missing may well name a guard, so it must not act as `default`.
-    faults = () if settings.good_policy else defaults.broken_sources
+    faults = () if settings.good_policy else defaults.broken_modules
     return ResolvedSettings(subject, defaults, settings, engine_config(settings, settings.policy.entries, faults), good)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from types import EllipsisType
 
-from autoscaler.controller.scraping.budget import MOST_PAGE_BYTES, SMALL_PAGE_BYTES, Claim, NoRoomError, Share
+from autoscaler.controller.scraping.allowance import MOST_PAGE_BYTES, SMALL_PAGE_BYTES, Claim, NoRoomError, Share
 from autoscaler.controller.scraping.fetch import ScrapeError, Session, TooLargeError
 from autoscaler.controller.scraping.prometheus import Names, parse_page
 from autoscaler.controller.scraping.rates import Rates

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from autoscaler.controller.scraping.budget import Claim
+from autoscaler.controller.scraping.allowance import Claim
 from autoscaler.controller.scraping.fetch import ScrapeError
 from autoscaler.runtime.time_slices import Job
 

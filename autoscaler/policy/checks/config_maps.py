@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from autoscaler.policy.checks.annotations import Reading, located, written_badly
 from autoscaler.policy.checks.files import Problem
-from autoscaler.policy.plugins.sources import PLUGINS_CONFIG_MAP, is_loaded
+from autoscaler.policy.plugins.modules import PLUGINS_CONFIG_MAP, is_loaded
 from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP, read_budgets
 from autoscaler.policy.settings.keys import CONFIG_MAPS, read_config_map
 from autoscaler.policy.settings.profiles import PROFILES_CONFIG_MAP, read_profiles

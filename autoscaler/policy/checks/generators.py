@@ -60,12 +60,12 @@ def _kserve_warning(
     return None
 
 
-def is_function(document: Place) -> bool:
+def is_func_yaml(document: Place) -> bool:
     """Whether it is the func.yaml of a Knative function."""
     return bool(document("runtime").node and (document("specVersion").node or document("name").node))
 
 
-def function_problems(document: Place, defaults: Defaults, reading: Reading) -> Iterator[Problem]:
+def func_yaml_problems(document: Place, defaults: Defaults, reading: Reading) -> Iterator[Problem]:
     """Releases of `func` differ in where they keep these."""
     if (document("deployer").text or document("deploy", "deployer").text) in ("raw", "keda"):
         return

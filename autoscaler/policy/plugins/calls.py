@@ -65,7 +65,7 @@ def call(entry: Entry, fleet: Fleet, state: Any) -> tuple[Answer, Any]:
     """Return the plugin's answer and its next state."""
     plugin = entry.plugin
     assert plugin.function
-    if plugin.source == BUILT_IN or not fleet.pods:
+    if plugin.origin == BUILT_IN or not fleet.pods:
         return ask(plugin.function, plugin.kind, fleet, entry.options, state, stateful=plugin.stateful)
     watched = {pod.name: _WatchedMetrics.watching(pod.metrics) for pod in fleet.pods}
     fleet = replace(fleet, pods=tuple(replace(pod, metrics=watched[pod.name]) for pod in fleet.pods))

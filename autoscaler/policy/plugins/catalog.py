@@ -59,7 +59,7 @@ class Plugin:
     name: str
     kind: Kind
     summary: str
-    source: str
+    origin: str
     stateful: bool
     # By the dashed name that a policy uses.
     options: Mapping[str, Option]
@@ -91,7 +91,7 @@ def built_in_plugins() -> Catalog:
 
 
 @cache
-def _built_in_sources() -> Catalog:
+def _built_in_source_kinds() -> Catalog:
     modules = (
         import_module(f"autoscaler.policy.source_kinds.{name}")
         for name in ("http", "redis", "prometheus", "external_metrics")
@@ -101,33 +101,33 @@ def _built_in_sources() -> Catalog:
 
 def source_kinds(catalog: Catalog) -> Catalog:
     """By name. An operator's own replaces a built-in one."""
-    return {**_built_in_sources(), **{each.name: each for each in catalog.values() if each.kind is Kind.SOURCE}}
+    return {**_built_in_source_kinds(), **{each.name: each for each in catalog.values() if each.kind is Kind.SOURCE}}
 
 
 def is_taken(catalog: Catalog, plugin: Plugin) -> bool:
-    return plugin.key in catalog and not (plugin.key in REPLACEABLE and catalog[plugin.key].source == BUILT_IN)
+    return plugin.key in catalog and not (plugin.key in REPLACEABLE and catalog[plugin.key].origin == BUILT_IN)
 
 
-def plugins_in(module: ModuleType, source: str) -> Iterator[Plugin]:
+def plugins_in(module: ModuleType, origin: str) -> Iterator[Plugin]:
     """The plugins that a module or its own package defines. Those imported from other packages are left out."""
     home = module.__name__.partition(".")[0]
     marked = {id(value): value for value in vars(module).values() if kind_of(value)}
-    return (describe(value, source) for value in marked.values() if value.__module__.partition(".")[0] == home)
+    return (describe(value, origin) for value in marked.values() if value.__module__.partition(".")[0] == home)
 
 
-def describe(function: Callable[..., Any], source: str) -> Plugin:
+def describe(function: Callable[..., Any], origin: str) -> Plugin:
     """Raises ShapeError."""
     kind = kind_of(function)
     if kind is None:
         raise ShapeError(f"{function!r} is not a plugin; decorate it with @recommender, @guard, @scorer or @source")
     try:
-        return _described(function, kind, source)
+        return _described(function, kind, origin)
     # NameError is for a type annotation that names nothing.
     except (TypeError, NameError, ValueError) as error:
-        raise ShapeError(f"{defined_at(function) or source}: {error}") from None
+        raise ShapeError(f"{defined_at(function) or origin}: {error}") from None
 
 
-def _described(function: Callable[..., Any], kind: Kind, source: str) -> Plugin:
+def _described(function: Callable[..., Any], kind: Kind, origin: str) -> Plugin:
     if inspect.isasyncgenfunction(inspect.unwrap(function)):
         raise TypeError(f"{function.__name__} is async and uses yield; return its answer instead")
     parameters = inspect.signature(function).parameters
@@ -146,7 +146,7 @@ def _described(function: Callable[..., Any], kind: Kind, source: str) -> Plugin:
         name=function.__name__.replace("_", "-"),
         kind=kind,
         summary=one_line((inspect.getdoc(function) or "").partition("\n")[0]),
-        source=source,
+        origin=origin,
         stateful=stateful,
         options=options,
         reads=declared.needs,

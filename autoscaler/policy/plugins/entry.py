@@ -31,7 +31,7 @@ class Entry:
     def signals(self) -> frozenset[str] | None:
         """None if it may read any."""
         if self.plugin.signals is None:
-            return frozenset() if self.plugin.source == BUILT_IN else None
+            return frozenset() if self.plugin.origin == BUILT_IN else None
         return self.plugin.signals.given(self.options)
 
     @property

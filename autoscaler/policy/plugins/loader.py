@@ -13,8 +13,8 @@ from typing import Any, Self
 from autoscaler.policy.plugins.calls import SourceCall
 from autoscaler.policy.plugins.catalog import Catalog, Plugin, PluginError, built_in_plugins, is_taken
 from autoscaler.policy.plugins.memory import WorkerMemory
+from autoscaler.policy.plugins.modules import PluginModule, folder_modules, installed_modules
 from autoscaler.policy.plugins.pool import Pool
-from autoscaler.policy.plugins.sources import Source, file_sources, installed_sources
 from autoscaler.runtime.time_slices import TimeSlices
 
 log = logging.getLogger(__name__)
@@ -29,11 +29,11 @@ class PluginLoader:
     def __init__(self, folder: Path | None, memory_limit: float = math.inf, slices: TimeSlices | None = None) -> None:
         self._memory, self._slices = WorkerMemory(memory_limit), slices or TimeSlices()
         self.catalog: Catalog = built_in_plugins()
-        # By source name: why it did not load, or why one of its plugins is left out.
+        # By module name: why it did not load, or why one of its plugins is left out.
         self.faults: dict[str, str] = {}
         self._folder = folder
-        self._installed = installed_sources()
-        self._tried: dict[str, Source] = {}
+        self._installed = installed_modules()
+        self._tried: dict[str, PluginModule] = {}
         self._loaded: dict[str, tuple[Pool, list[Plugin]]] = {}
         self._load_faults: dict[str, str] = {}
 
@@ -52,45 +52,45 @@ class PluginLoader:
                 await self._refresh()
                 if before != (self.catalog, self.faults):
                     on_change()
-            # A source may have failed only because the machine was busy.
+            # A module may have failed only because the machine was busy.
             for name in self._load_faults:
-                self._tried[name] = Source("")
+                self._tried[name] = PluginModule("")
 
     async def _refresh(self) -> None:
         try:
-            sources = {
-                each.name: each for each in (*self._installed, *(file_sources(self._folder) if self._folder else ()))
+            modules = {
+                each.name: each for each in (*self._installed, *(folder_modules(self._folder) if self._folder else ()))
             }
         except OSError as error:
             self.faults = {**self.faults, str(self._folder): f"cannot be read: {error.strerror}"}
             return
-        for name in self._tried.keys() - sources.keys():
+        for name in self._tried.keys() - modules.keys():
             await self._unload(name)
-        await asyncio.gather(*(self._load(each) for name, each in sources.items() if self._tried.get(name) != each))
-        self._tried = sources
+        await asyncio.gather(*(self._load(each) for name, each in modules.items() if self._tried.get(name) != each))
+        self._tried = modules
         catalog, faults = dict(built_in_plugins()), dict(self._load_faults)
-        for name in filter(self._loaded.__contains__, sources):
+        for name in filter(self._loaded.__contains__, modules):
             for plugin in self._loaded[name][1]:
                 if is_taken(catalog, plugin):
-                    first = catalog[plugin.key].source
+                    first = catalog[plugin.key].origin
                     faults[name] = f"has the plugin {plugin.name!r}, and so has {first}; rename the function"
                 else:
                     catalog[plugin.key] = plugin
         self.catalog, self.faults = catalog, faults
 
-    async def _load(self, source: Source) -> None:
-        pool = Pool(source, self._memory)
+    async def _load(self, module: PluginModule) -> None:
+        pool = Pool(module, self._memory)
         try:
             plugins = await pool.open()
         except PluginError as error:
-            self._load_faults[source.name] = f"did not load: {error}"
+            self._load_faults[module.name] = f"did not load: {error}"
             return
-        old = self._loaded.get(source.name)
-        remote = partial(self._call, source.name)
-        self._loaded[source.name] = pool, [replace(plugin, remote=remote) for plugin in plugins]
-        self._load_faults.pop(source.name, None)
+        old = self._loaded.get(module.name)
+        remote = partial(self._call, module.name)
+        self._loaded[module.name] = pool, [replace(plugin, remote=remote) for plugin in plugins]
+        self._load_faults.pop(module.name, None)
         if plugins:
-            log.info("loaded %s from %s", ", ".join(plugin.name for plugin in plugins), source.name)
+            log.info("loaded %s from %s", ", ".join(plugin.name for plugin in plugins), module.name)
         else:
             # A helper runs in the workers of the files that import it.
             await pool.close()
@@ -102,12 +102,12 @@ class PluginLoader:
         if old := self._loaded.pop(name, None):
             await old[0].close()
 
-    async def _call(self, source: str, request: Any, suspect: bool) -> Any:
+    async def _call(self, module: str, request: Any, suspect: bool) -> Any:
         is_read = isinstance(request, SourceCall)
         request = request if is_read else await self._with_pickled_pods(request)
-        if source not in self._loaded:
+        if module not in self._loaded:
             raise PluginError("is no longer installed")
-        return await self._loaded[source][0].call(
+        return await self._loaded[module][0].call(
             request, suspect=suspect, deadline_s=request.timeout_s if is_read else 0
         )
 

@@ -29,17 +29,17 @@ class WorkerMemory:
     def __init__(self, memory_limit: float = math.inf) -> None:
         self._limit = memory_limit
         self.most_for_one = int(min(MOST_WORKER_BYTES, memory_limit / 2))
-        # Each worker, and the source of its plugins.
-        self._sources: dict[Process, str] = {}
+        # Each worker, and the module of its plugins.
+        self._modules: dict[Process, str] = {}
         self._busy: set[Process] = set()
         self._stopped: WeakSet[Process] = WeakSet()
         self._timer: asyncio.TimerHandle | None = None
 
     @contextmanager
-    def running(self, worker: Process, source: str) -> Iterator[None]:
+    def running(self, worker: Process, module: str) -> Iterator[None]:
         """For the length of a call. A worker's threads may grow at other times too, and are checked less often."""
         if self._limit < math.inf:
-            self._sources[worker] = source
+            self._modules[worker] = module
             self._busy.add(worker)
             self._check_within(BUSY_CHECK_S)
         try:
@@ -66,20 +66,20 @@ class WorkerMemory:
 
     def _check(self) -> None:
         self._timer = None
-        self._sources = {worker: source for worker, source in self._sources.items() if worker.returncode is None}
-        sizes = {worker: _private_bytes(worker.pid) for worker in self._sources}
+        self._modules = {worker: module for worker, module in self._modules.items() if worker.returncode is None}
+        sizes = {worker: _private_bytes(worker.pid) for worker in self._modules}
         room = max(self._limit * SHARE_OF_LIMIT - _private_bytes(os.getpid()), self._limit * LEAST_SHARE_OF_LIMIT)
         while sum(sizes.values()) > room:
-            # A worker that is idle, and not its source's last, goes without anyone noticing.
+            # A worker that is idle, and not its module's last, goes without anyone noticing.
             worker = max(sizes, key=lambda each: (self._is_spare(each), sizes[each]))
-            del sizes[worker], self._sources[worker]
+            del sizes[worker], self._modules[worker]
             self._stopped.add(worker)
             kill(worker)
-        if self._sources:
+        if self._modules:
             self._check_within(BUSY_CHECK_S if self._busy else IDLE_CHECK_S)
 
     def _is_spare(self, worker: Process) -> bool:
-        return worker not in self._busy and list(self._sources.values()).count(self._sources[worker]) > 1
+        return worker not in self._busy and list(self._modules.values()).count(self._modules[worker]) > 1
 
 
 def kill(worker: Process) -> None:

@@ -1,4 +1,4 @@
-"""The worker processes of one source. Whatever a plugin does there, the caller gets an answer or a PluginError."""
+"""The worker processes of one module. Whatever a plugin does there, the caller gets an answer or a PluginError."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from typing import Any
 
 from autoscaler.policy.plugins.catalog import Plugin, PluginError
 from autoscaler.policy.plugins.memory import WorkerMemory, kill
-from autoscaler.policy.plugins.sources import Source
+from autoscaler.policy.plugins.modules import PluginModule
 from autoscaler.policy.plugins.worker import LENGTH, LOAD_DEADLINE_S, frame
 from decider.engine.freshness import CALL_DEADLINE_S
 
@@ -17,12 +17,12 @@ MOST_WORKERS = 4
 
 
 class Pool:
-    def __init__(self, source: Source, memory: WorkerMemory) -> None:
-        self.source, self._memory = source, memory
+    def __init__(self, module: PluginModule, memory: WorkerMemory) -> None:
+        self.module, self._memory = module, memory
         self._idle: list[asyncio.subprocess.Process] = []
-        self._slots = asyncio.Semaphore(MOST_WORKERS)
+        self._free_workers = asyncio.Semaphore(MOST_WORKERS)
         # Suspect calls, which hung or crashed a worker last time, run one at a time, so others still find a worker.
-        self._suspect_slot = asyncio.Lock()
+        self._suspect_turn = asyncio.Lock()
         self._closed = False
 
     async def open(self) -> list[Plugin]:
@@ -33,8 +33,8 @@ class Pool:
     async def call(self, request: object, *, suspect: bool, deadline_s: float = 0) -> Any:
         async with AsyncExitStack() as turn:
             if suspect:
-                await turn.enter_async_context(self._suspect_slot)
-            await turn.enter_async_context(self._slots)
+                await turn.enter_async_context(self._suspect_turn)
+            await turn.enter_async_context(self._free_workers)
             self._idle = [each for each in self._idle if each.returncode is None and not self._memory.has_stopped(each)]
             worker = self._idle.pop() if self._idle else (await self._start())[0]
             reply = await self._exchange(worker, request, deadline_s or CALL_DEADLINE_S)
@@ -60,7 +60,7 @@ class Pool:
             )
         except OSError as error:
             raise PluginError(f"could not be started: {error.strerror}", fatal=True) from None
-        reply = await self._exchange(worker, self.source, LOAD_DEADLINE_S)
+        reply = await self._exchange(worker, self.module, LOAD_DEADLINE_S)
         if isinstance(reply, str):
             await _kill(worker)
             raise PluginError(reply, fatal=True)
@@ -70,7 +70,7 @@ class Pool:
         assert worker.stdin
         assert worker.stdout
         try:
-            with self._memory.running(worker, self.source.name):
+            with self._memory.running(worker, self.module.name):
                 async with asyncio.timeout(deadline_s):
                     worker.stdin.write(frame(request))
                     (length,) = LENGTH.unpack(await worker.stdout.readexactly(LENGTH.size))

@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from autoscaler.policy.plugins.catalog import built_in_plugins, source_kinds
-from autoscaler.policy.plugins.sources import is_loaded
+from autoscaler.policy.plugins.modules import is_loaded
 from decider.plugins.kinds import Kind
 
 TEMPLATES = Path(__file__).with_name("templates")

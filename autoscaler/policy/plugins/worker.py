@@ -1,6 +1,6 @@
-"""The process that runs one source's plugins: it reads the source, then one call after another, from standard input.
+"""The process that runs one module's plugins. Standard input has the module, then one call after another.
 
-Its one argument is the most memory that it may take, in bytes.
+The one argument is the most memory that the process may take, in bytes.
 """
 
 import json
@@ -19,7 +19,7 @@ from autoscaler.policy.plugins import coroutines
 from autoscaler.policy.plugins.calls import SourceCall, call, call_failure
 from autoscaler.policy.plugins.catalog import Plugin
 from autoscaler.policy.plugins.entry import Entry
-from autoscaler.policy.plugins.sources import load, load_failure
+from autoscaler.policy.plugins.modules import load, load_failure
 from decider.plugins.answers import NonsenseError, one_line
 from decider.plugins.sources import Source, close_clients, read
 

@@ -13,6 +13,7 @@ from autoscaler.policy.settings.resolve import Defaults, Settings, Subject
 class Origin(NamedTuple):
     name: str
     value: str
+    # Where the value came from. `podtide explain` prints this field under its name.
     source: str
 
 
@@ -23,12 +24,12 @@ def origins(subject: Subject, defaults: Defaults, settings: Settings) -> list[Or
     def knative(name: str, value: object, config_key: str | None = None, otherwise: str = "default") -> Origin:
         key, config_key = KNATIVE + name, config_key or name
         if key in values and not (name == "metric" and not subject.annotations.get(key)):
-            source = "last good annotation" if key in bad else "annotation"
+            origin = "last good annotation" if key in bad else "annotation"
         elif otherwise == "default" and defaults.config.get(config_key) != CONFIG_DEFAULTS.get(config_key):
-            source = "config-autoscaler"
+            origin = "config-autoscaler"
         else:
-            source = otherwise
-        return Origin(name, f"{value:g}" if isinstance(value, float) else str(value), source)
+            origin = otherwise
+        return Origin(name, f"{value:g}" if isinstance(value, float) else str(value), origin)
 
     default_target = "requests-per-second-target-default" if rps else "container-concurrency-target-default"
     found = [
@@ -78,8 +79,8 @@ def origins(subject: Subject, defaults: Defaults, settings: Settings) -> list[Or
     for part, text in texts.items():
         own = "last good policy" if POLICY_KEY in bad else "policy" if POLICY_KEY in values else "annotation"
         inherited = "default" if profile == "default" else f"profile {profile}"
-        source = inherited if getattr(settings.policy, part) == getattr(base, part) else own
-        found.append(Origin(part.replace("max_hold_s", "max-hold"), text, source))
+        origin = inherited if getattr(settings.policy, part) == getattr(base, part) else own
+        found.append(Origin(part.replace("max_hold_s", "max-hold"), text, origin))
     return found
 
 

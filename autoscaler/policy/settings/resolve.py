@@ -44,9 +44,8 @@ class Defaults:
     config: Values = field(default_factory=CONFIG_DEFAULTS.copy)
     profiles: Mapping[str, Policy] = field(default_factory=built_in_profiles)
     catalog: Catalog = field(default_factory=built_in_plugins)
-    # What is wrong with the sources of plugins that did not load.
-    broken_sources: tuple[str, ...] = ()
-    # The sources of signals.
+    # What is wrong with the plugin modules that did not load.
+    broken_modules: tuple[str, ...] = ()
     sources: Mapping[str, SourceEntry] = field(default_factory=dict)
     budgets: Mapping[str, Budget] = field(default_factory=dict)
 

@@ -137,7 +137,7 @@ def _options(where: str, part: Place, kind: Plugin) -> _Trial:
         else:
             fields = reader.fields(where, part, kind.options)
             options = reader.options(where, part, fields, kind)
-    check = _OPTION_PROBLEMS.get(kind.name) if kind.source == BUILT_IN else None
+    check = _OPTION_PROBLEMS.get(kind.name) if kind.origin == BUILT_IN else None
     if check and not reader.faults and (problem := check(**options)):
         reader.fault(part, f"{where} cannot be read; {problem}")
     problems = [(fault.line or part.line, fault.problem) for fault in reader.faults]

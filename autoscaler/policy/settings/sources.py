@@ -69,7 +69,7 @@ def _entry(reader: FieldReader, name: str, document: Place, kinds: Catalog) -> S
         )
         return None
 
-    built_in = kind.name if kind.source == BUILT_IN else ""
+    built_in = kind.name if kind.origin == BUILT_IN else ""
     # A URL with a comma, and no quotes around it, falls apart into a value and a key.
     if stray := next((part for key, part in document.fields() if not re.fullmatch(r"[\w -]+", key)), None):
         reader.fault(stray, "has a key that is no name; put the url in quotes")

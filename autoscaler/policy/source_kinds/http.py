@@ -21,11 +21,11 @@ async def http(source: Source, *, field: str) -> float | None:
     if "page" not in source.clients or not source.clients["page"].is_new:
         source.clients["page"] = _Page(source)
     value = await source.clients["page"].wait()
-    for step in re.findall(r"(?:\\.|[^.\\])+", field):
-        if isinstance(value, list) and step.isdecimal():
-            value = value[int(step)] if int(step) < len(value) else None
+    for key in re.findall(r"(?:\\.|[^.\\])+", field):
+        if isinstance(value, list) and key.isdecimal():
+            value = value[int(key)] if int(key) < len(value) else None
         else:
-            value = value.get(re.sub(r"\\(.)", r"\1", step)) if isinstance(value, dict) else None
+            value = value.get(re.sub(r"\\(.)", r"\1", key)) if isinstance(value, dict) else None
     try:
         return None if value is None else float(value)
     except (TypeError, ValueError, OverflowError):

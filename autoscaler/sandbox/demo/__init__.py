@@ -1,1 +1,1 @@
-"""`podtide demo`: scales an app from zero and back in a sandbox, and checks each step."""
+"""`podtide demo`: scales an app from zero and back in a sandbox, and checks each scene."""

@@ -42,7 +42,7 @@ class DemoApp:
         self._wanted_clients = 0
         self.tasks = tasks
         # The last record of every pod that the app has had, oldest first.
-        self.seen_pods: dict[str, PodRecord] = {}
+        self.pod_records: dict[str, PodRecord] = {}
         self.activity: dict[str, float] = {}
         self.replies: Counter[str] = Counter()
         self.failures: list[str] = []
@@ -56,7 +56,7 @@ class DemoApp:
     def pods(self) -> list[str]:
         """The names of the pods that exist and are not being deleted, oldest first."""
         active = {pod.key.name for pod in self._pods.group(self.key) if pod.active}
-        return [name for name in self.seen_pods if name in active]
+        return [name for name in self.pod_records if name in active]
 
     @property
     def is_empty(self) -> bool:
@@ -131,7 +131,7 @@ class DemoApp:
         del self._clients[number]
 
     async def _read_activity(self, pod: str) -> None:
-        if self.seen_pods[pod].ready:
+        if self.pod_records[pod].ready:
             # The pod may be removed during the request.
             with suppress(aiohttp.ClientError, TimeoutError):
                 (gauge,) = text_string_to_metric_families(await self.get(pod, "/metrics"))
@@ -139,12 +139,12 @@ class DemoApp:
 
     def _url(self, pod: str) -> str:
         if pod not in self._ports:
-            self._ports[pod] = self.sandbox.forward(str(self.seen_pods[pod].ip), self.seen_pods[pod].app_port)
+            self._ports[pod] = self.sandbox.forward(str(self.pod_records[pod].ip), self.pod_records[pod].app_port)
         return f"http://127.0.0.1:{self._ports[pod]}"
 
     def _on_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
         if new and new.deployment == self.key:
-            self.seen_pods[new.key.name] = new
+            self.pod_records[new.key.name] = new
 
 
 @asynccontextmanager

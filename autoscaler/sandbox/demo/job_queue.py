@@ -40,7 +40,7 @@ class JobQueue:
 
     @property
     def address(self) -> str | None:
-        pods = (self.server.seen_pods[name] for name in self.server.pods)
+        pods = (self.server.pod_records[name] for name in self.server.pods)
         return next((f"{pod.ip}:{pod.app_port}" for pod in pods if pod.ready), None)
 
     async def deploy_workers(self, window_s: int) -> None:

@@ -18,7 +18,7 @@ FRAME_S = 0.2
 def run_demo() -> bool:
     """Return whether every check passed."""
     console = Console(markup=False, highlight=False)
-    with Sandbox(progress=lambda step: console.print(f"{step}...", style="dim")) as sandbox:
+    with Sandbox(progress=lambda doing: console.print(f"{doing}...", style="dim")) as sandbox:
         sandbox.apply(autoscaler_config(CONFIG))
         if passed := asyncio.run(show(sandbox, Key("default", "demo"), console)):
             console.print("Every check passed. To try it yourself: podtide sandbox up", style="bold green")
@@ -33,7 +33,7 @@ async def show(sandbox: Sandbox, key: Key, console: Console) -> bool:
     async with open_app(sandbox, key) as app:
         scenario = Scenario(app)
         if not console.is_interactive or not console.encoding.startswith("utf"):
-            return await scenario.run(lambda step: console.out(plain_line(step)))
+            return await scenario.run(lambda scene: console.out(plain_line(scene)))
         running = app.tasks.create_task(scenario.run())
         with Live(console=console, auto_refresh=False) as live:
             while not running.done():

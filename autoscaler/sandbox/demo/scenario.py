@@ -1,4 +1,4 @@
-"""What the demo does, and what it checks at each step."""
+"""What the demo does, and what it checks at each scene."""
 
 import asyncio
 import time
@@ -36,7 +36,7 @@ class CheckFailed(Exception):
 
 
 @dataclass
-class Step:
+class Scene:
     title: str
     # Returns a description of the result, or raises CheckFailed.
     act: Callable[[], Awaitable[str]]
@@ -49,30 +49,30 @@ class Scenario:
         self.app = app
         self.worker: str | None = None
         self._policy = policy
-        self.steps = [
-            Step("Zero pods", self._start_at_zero),
-            Step("A held request wakes one", self._wake),
-            Step("A burst scales out", self._burst),
-            Step("The lowest activity goes first", self._fall),
-            Step("A working pod stays", self._hold),
-            Step("Back to zero", self._release),
-            Step("No request failed", self._count),
-            Step("A queue wakes its worker", self._queue),
+        self.scenes = [
+            Scene("Zero pods", self._start_at_zero),
+            Scene("A held request wakes one", self._wake),
+            Scene("A burst scales out", self._burst),
+            Scene("The lowest activity goes first", self._fall),
+            Scene("A working pod stays", self._hold),
+            Scene("Back to zero", self._release),
+            Scene("No request failed", self._count),
+            Scene("A queue wakes its worker", self._queue),
         ]
-        self._step = self.steps[0]
+        self._scene = self.scenes[0]
 
-    async def run(self, finished: Callable[[Step], object] = lambda step: None) -> bool:
-        """Run the steps until one fails. Return whether all passed."""
-        for step in self.steps:
-            self._step, step.state = step, "running"
+    async def run(self, finished: Callable[[Scene], object] = lambda scene: None) -> bool:
+        """Run the scenes until one fails. Return whether all passed."""
+        for scene in self.scenes:
+            self._scene, scene.state = scene, "running"
             try:
-                step.detail, step.state = await step.act(), "passed"
+                scene.detail, scene.state = await scene.act(), "passed"
             except CheckFailed as failure:
-                step.detail, step.state = str(failure), "failed"
+                scene.detail, scene.state = str(failure), "failed"
             except (aiohttp.ClientError, TimeoutError) as error:
-                step.detail, step.state = f"a pod did not answer: {error!r}", "failed"
-            finished(step)
-            if step.state == "failed":
+                scene.detail, scene.state = f"a pod did not answer: {error!r}", "failed"
+            finished(scene)
+            if scene.state == "failed":
                 return False
         return True
 
@@ -94,17 +94,17 @@ class Scenario:
         await asyncio.to_thread(app.sandbox.apply, *objects)
         await self._until(lambda: app.is_inactive and app.is_routed, "the Service to be routed")
         await asyncio.sleep(STAY_AT_ZERO_S)
-        _check(not app.seen_pods, "a pod started before any request")
+        _check(not app.pod_records, "a pod started before any request")
         return "the Service is routed, and nothing runs"
 
     async def _wake(self) -> str:
-        self._step.detail = "one request waits in the activator"
+        self._scene.detail = "one request waits in the activator"
         sent_at = time.monotonic()
         pod = await self.app.request()
         waited_s = time.monotonic() - sent_at
         _check(pod is not None, f"the request failed: {self.app.failures}")
         await self._until(lambda: pod in self.app.pods, "the pod that answered to be listed")
-        _check(len(self.app.seen_pods) == 1, f"one request started {len(self.app.seen_pods)} pods")
+        _check(len(self.app.pod_records) == 1, f"one request started {len(self.app.pod_records)} pods")
         return f"held {waited_s:.1f} s; the app takes {START_DELAY_S} s to start"
 
     async def _burst(self) -> str:
@@ -113,7 +113,7 @@ class Scenario:
         app.set_load(clients)
 
         def serving() -> int:
-            return sum(app.seen_pods[pod].ready and pod in app.replies for pod in app.pods)
+            return sum(app.pod_records[pod].ready and pod in app.replies for pod in app.pods)
 
         await self._until(lambda: serving() == MOST_PODS, f"{MOST_PODS} pods to serve {clients} clients")
         return f"{clients} clients, {MOST_PODS} pods serving after {time.monotonic() - began:.1f} s"
@@ -149,7 +149,7 @@ class Scenario:
             _check(len(app.pods) == 1, "another pod started with no requests")
             if idle_s >= HOLD_S:
                 return f"no requests for {HOLD_S} s; the window is {WINDOW_S} s"
-            self._step.detail = f"no requests for {idle_s:.0f} s, and still working"
+            self._scene.detail = f"no requests for {idle_s:.0f} s, and still working"
             await asyncio.sleep(POLL_S)
 
     async def _release(self) -> str:
@@ -179,21 +179,21 @@ class Scenario:
         await self._until(lambda: queue.address is not None, "the queue to start")
         await queue.deploy_workers(WINDOW_S)
         await self._until(lambda: workers.is_inactive, "the worker to be at zero")
-        _check(not workers.seen_pods, "a worker started before any job")
+        _check(not workers.pod_records, "a worker started before any job")
         await queue.ask(f"/add?jobs={JOBS}")
         added_at = time.monotonic()
-        await self._until(lambda: bool(workers.seen_pods), f"{JOBS} jobs to wake a worker")
+        await self._until(lambda: bool(workers.pod_records), f"{JOBS} jobs to wake a worker")
         woke_s = time.monotonic() - added_at
         await self._until(lambda: workers.is_empty, f"the workers to finish {JOBS} jobs and go")
         done = (await queue.ask("/stats"))["done"]
         _check(done == JOBS, f"{done} of {JOBS} jobs were done")
-        return f"{len(workers.seen_pods)} pods in {woke_s:.1f} s, {JOBS} jobs done, back to zero"
+        return f"{len(workers.pod_records)} pods in {woke_s:.1f} s, {JOBS} jobs done, back to zero"
 
     async def _until_at_most(self, pods: int) -> None:
         await self._until(lambda: len(self.app.pods) <= pods, f"the count to fall to {pods}")
 
     async def _until(self, happened: Callable[[], bool], what: str) -> None:
-        self._step.detail = f"waiting for {what}"
+        self._scene.detail = f"waiting for {what}"
         deadline = time.monotonic() + TIMEOUT_S
         while not happened():
             _check(time.monotonic() < deadline, f"waited {TIMEOUT_S} s for {what}; pods: {len(self.app.pods)}")

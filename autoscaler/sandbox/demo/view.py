@@ -8,15 +8,15 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from autoscaler.sandbox.demo.app import DemoApp
-from autoscaler.sandbox.demo.scenario import MOST_PODS, REQUESTS_PER_POD, Scenario, Step
+from autoscaler.sandbox.demo.scenario import MOST_PODS, REQUESTS_PER_POD, Scenario, Scene
 
 MARKS = {"waiting": ("·", "dim"), "running": ("▶", "yellow"), "passed": ("✔", "green"), "failed": ("✘", "bold red")}
 BARS = " ▁▂▃▄▅▆▇█"
 CHART_LABEL_WIDTH = 14
 
 
-def plain_line(step: Step) -> str:
-    return f"{'ok' if step.state == 'passed' else 'FAILED':<7}{step.title}: {step.detail}"
+def plain_line(scene: Scene) -> str:
+    return f"{'ok' if scene.state == 'passed' else 'FAILED':<7}{scene.title}: {scene.detail}"
 
 
 def render(scenario: Scenario, width: int) -> Group:
@@ -24,7 +24,7 @@ def render(scenario: Scenario, width: int) -> Group:
     samples = list(app.history)[-max(1, width - CHART_LABEL_WIDTH) :]
     return Group(
         Text(),
-        _steps(scenario.steps),
+        _scenes(scenario.scenes),
         Text(),
         _chart("requests", app.in_flight, [load for load, _ in samples], MOST_PODS * REQUESTS_PER_POD, "cyan"),
         _chart("pods", len(app.pods), [pods for _, pods in samples], MOST_PODS, "magenta"),
@@ -33,11 +33,13 @@ def render(scenario: Scenario, width: int) -> Group:
     )
 
 
-def _steps(steps: Sequence[Step]) -> Table:
+def _scenes(scenes: Sequence[Scene]) -> Table:
     table = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
-    for step in steps:
-        mark, style = MARKS[step.state]
-        table.add_row(Text(f"{mark} {step.title}", style), Text(step.detail, style if step.state == "failed" else ""))
+    for scene in scenes:
+        mark, style = MARKS[scene.state]
+        table.add_row(
+            Text(f"{mark} {scene.title}", style), Text(scene.detail, style if scene.state == "failed" else "")
+        )
     return table
 
 
@@ -50,7 +52,7 @@ def _pods(scenario: Scenario) -> Table:
     app, active = scenario.app, scenario.app.pods
     numbers = (Column(name, justify="right") for name in ("Activity", "Replies"))
     table = Table(Column("Pod", min_width=22), "Node", *numbers, Column("State", min_width=16), box=box.SIMPLE_HEAD)
-    for name, pod in app.seen_pods.items():
+    for name, pod in app.pod_records.items():
         if name not in active:
             state, style = "removed", "dim"
         elif name == scenario.worker and app.activity.get(name):

@@ -118,11 +118,11 @@ class Container:
         writable = {volume["name"] for volume in self._pod["spec"].get("volumes", ()) if "emptyDir" in volume}
         mounts = []
         for mount in spec.get("volumeMounts", ()):
-            source = volumes.path(mount["name"]) / mount.get("subPath", "")
-            if not source.exists():
-                source.mkdir(parents=True)
+            host_path = volumes.path(mount["name"]) / mount.get("subPath", "")
+            if not host_path.exists():
+                host_path.mkdir(parents=True)
             read_only = mount.get("readOnly", False) or mount["name"] not in writable
-            mounts.append(Mount(os.path.join("/", mount["mountPath"]), str(source), read_only))
+            mounts.append(Mount(os.path.join("/", mount["mountPath"]), str(host_path), read_only))
         enter = partial(
             enter_container, folder.memory / "root", network.descriptor, key.name, mounts, spec.get("workingDir", "/")
         )

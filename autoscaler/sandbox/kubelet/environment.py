@@ -31,23 +31,23 @@ IMAGE_ENVIRONMENT = {
 
 def environment_of(machine: Machine, pod: Json, container: Json, ip: str) -> dict[str, str]:
     env = {**IMAGE_ENVIRONMENT, "HOSTNAME": pod["metadata"]["name"]}
-    for source in container.get("envFrom", ()):
-        for name, value in stored_files(machine, pod, source.get("configMapRef"), source.get("secretRef")).items():
-            env[source.get("prefix", "") + name] = os.fsdecode(value)
+    for entry in container.get("envFrom", ()):
+        for name, value in stored_files(machine, pod, entry.get("configMapRef"), entry.get("secretRef")).items():
+            env[entry.get("prefix", "") + name] = os.fsdecode(value)
     for variable in container.get("env", ()):
-        name, source = variable["name"], variable.get("valueFrom", {})
-        if not source:
+        name, value_from = variable["name"], variable.get("valueFrom", {})
+        if not value_from:
             env[name] = _expand(variable.get("value", ""), env)
-        elif "fieldRef" in source or "resourceFieldRef" in source:
-            env[name] = field_of(pod, source, ip, container["name"])
-        elif reference := source.get("configMapKeyRef") or source.get("secretKeyRef"):
-            files = stored_files(machine, pod, source.get("configMapKeyRef"), source.get("secretKeyRef"))
+        elif "fieldRef" in value_from or "resourceFieldRef" in value_from:
+            env[name] = field_of(pod, value_from, ip, container["name"])
+        elif reference := value_from.get("configMapKeyRef") or value_from.get("secretKeyRef"):
+            files = stored_files(machine, pod, value_from.get("configMapKeyRef"), value_from.get("secretKeyRef"))
             if reference["key"] in files:
                 env[name] = os.fsdecode(files[reference["key"]])
             elif not reference.get("optional"):
                 raise CannotStart(f"env {name}: {reference['name']} has no key {reference['key']!r}")
         else:
-            raise CannotStart(f"env {name}: the sandbox does not support {', '.join(source)}; give a plain value")
+            raise CannotStart(f"env {name}: the sandbox does not support {', '.join(value_from)}; give a plain value")
     return env
 
 
@@ -72,11 +72,11 @@ def stored_files(machine: Machine, pod: Json, config_map: Json | None, secret: J
     return files or {}
 
 
-def field_of(pod: Json, source: Json, ip: str, container: str = "") -> str:
+def field_of(pod: Json, value_from: Json, ip: str, container: str = "") -> str:
     """A value of the downward API. `container` is the one that asks, if a container does."""
-    if reference := source.get("resourceFieldRef"):
+    if reference := value_from.get("resourceFieldRef"):
         return _resource_of(pod, reference.get("containerName") or container, reference)
-    section, _, field = source["fieldRef"]["fieldPath"].partition(".")
+    section, _, field = value_from["fieldRef"]["fieldPath"].partition(".")
     if section == "status":
         return ip if field.startswith("podIP") else NODE_IP
     field, _, key = field.removesuffix("']").partition("['")

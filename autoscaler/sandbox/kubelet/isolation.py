@@ -22,7 +22,7 @@ LONGEST_HOSTNAME = 63
 
 class Mount(NamedTuple):
     target: str
-    source: str
+    host_path: str
     read_only: bool
 
 
@@ -37,8 +37,8 @@ def enter_container(root: Path, network: int, hostname: str, mounts: Sequence[Mo
     missing = [Path(mount.target) for mount in mounts if not os.path.exists(mount.target)]
     _mirror("/", str(root), {str(parent) for target in missing for parent in target.parents})
     hidden = [path for path in INSTALLATION if any(path.startswith(f"{mount.target}/") for mount in mounts)]
-    for target, source, _ in sorted([*mounts, *(Mount(path, path, False) for path in hidden)]):
-        _bind(source, f"{root}{target}")
+    for target, host_path, _ in sorted([*mounts, *(Mount(path, path, False) for path in hidden)]):
+        _bind(host_path, f"{root}{target}")
     for mount in mounts:
         if mount.read_only:
             linux.mount("", f"{root}{mount.target}", flags=linux.REMOUNT | linux.BIND | linux.READ_ONLY)
@@ -60,10 +60,10 @@ def _mirror(folder: str, root: str, rebuilt: set[str]) -> None:
                     _bind(entry.path, root + entry.path)
 
 
-def _bind(source: str, target: str) -> None:
-    if os.path.isdir(source):
+def _bind(host_path: str, target: str) -> None:
+    if os.path.isdir(host_path):
         os.makedirs(target, exist_ok=True)
     elif not os.path.exists(target):
         os.makedirs(os.path.dirname(target), exist_ok=True)
         os.mknod(target)
-    linux.mount(source, target, flags=linux.BIND | linux.RECURSIVE)
+    linux.mount(host_path, target, flags=linux.BIND | linux.RECURSIVE)

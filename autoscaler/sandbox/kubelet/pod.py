@@ -129,7 +129,7 @@ class Pod:
                 tasks.create_task(container.run(network, self.volumes))
             while True:
                 await self.volumes.until_outdated()
-                # A source that goes missing later leaves its files as they were.
+                # A ConfigMap or Secret that goes missing later leaves its files as they were.
                 await self._prepare()
 
     async def _prepare(self) -> CannotStart | None:

@@ -55,14 +55,14 @@ class Volumes:
             raise CannotStart(f"volume {volume['name']}: the sandbox has no {kind} volumes; use an emptyDir")
         files: Files = {}
         mode = volume[kind].get("defaultMode", 0o644)
-        for source in volume[kind].get("sources", ()) if kind == "projected" else [volume]:
-            if token := source.get("serviceAccountToken"):
+        for projection in volume[kind].get("sources", ()) if kind == "projected" else [volume]:
+            if token := projection.get("serviceAccountToken"):
                 files[token["path"]] = await self._token(pod, volume["name"], token), mode
-            elif "downwardAPI" in source:
-                for item in source["downwardAPI"].get("items", ()):
+            elif "downwardAPI" in projection:
+                for item in projection["downwardAPI"].get("items", ()):
                     files[item["path"]] = field_of(pod, item, "").encode(), item.get("mode", mode)
-            elif reference := source.get("configMap") or source.get("secret"):
-                stored = stored_files(self._machine, pod, source.get("configMap"), source.get("secret"))
+            elif reference := projection.get("configMap") or projection.get("secret"):
+                stored = stored_files(self._machine, pod, projection.get("configMap"), projection.get("secret"))
                 for item in reference.get("items") or [{"key": key, "path": key} for key in stored]:
                     if item["key"] in stored:
                         files[item["path"]] = stored[item["key"]], item.get("mode", mode)

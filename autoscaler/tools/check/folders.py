@@ -22,14 +22,14 @@ def files_in(folder: Path) -> Iterator[Path]:
         yield from filter(Path.is_file, paths)
 
 
-def read_text(source: Path | int, *, named: bool) -> str:
+def read_text(path: Path | int, *, named: bool) -> str:
     """Raises UnreadableError. One character more than is allowed shows that a file is too long."""
     try:
-        with open(source, encoding="utf-8-sig") as file:
+        with open(path, encoding="utf-8-sig") as file:
             return file.read(MOST_CHARACTERS + 1)
     except UnicodeDecodeError as error:
         # Without its zero bytes, UTF-16 shows its words too.
-        if named or may_be_ours(str(source), error.object.replace(b"\0", b"").decode("ascii", "ignore")):
+        if named or may_be_ours(str(path), error.object.replace(b"\0", b"").decode("ascii", "ignore")):
             raise UnreadableError("is not UTF-8 text; save it as UTF-8") from None
         return ""
     except OSError as error:

@@ -125,8 +125,8 @@ def _is_policy(file: str, place: Place, reading: Reading, *, named: bool) -> boo
 def _problems(checker: KindChecker, file: str, place: Place, reading: Reading, target: Identity) -> Iterator[Problem]:
     if place("kind").node is None and _is_annotations(place):
         return annotation_problems(place.fields(), checker.defaults, reading)
-    if generators.is_function(place) and (place("specVersion").node or PurePath(file).stem == "func"):
-        return generators.function_problems(place, checker.defaults, reading)
+    if generators.is_func_yaml(place) and (place("specVersion").node or PurePath(file).stem == "func"):
+        return generators.func_yaml_problems(place, checker.defaults, reading)
     return Search(checker).problems(place, reading, target)
 
 

@@ -1,4 +1,4 @@
-"""How much counters rose in each step.
+"""How much counters rose in each interval.
 
 PromQL's increase() is not used. It misses what a new pod counted before its first scrape, and for a Service that
 scales to zero that is most of its requests.
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoscaler.tools.importing.steps import Steps
+from autoscaler.tools.importing.intervals import Intervals
 from decider.load.columns import Array
 
 # A counter that turns up after a gap is believed if it is no higher than this, or than twice its next rise.
@@ -28,7 +28,7 @@ class Origin(NamedTuple):
 class First(NamedTuple):
     """A new counter's first value."""
 
-    step: int
+    interval: int
     value: float
     is_plausible: bool
 
@@ -36,54 +36,54 @@ class First(NamedTuple):
 class Rises:
     """Of one metric, over all the pods of one Service."""
 
-    def __init__(self, steps: Steps) -> None:
-        self.amounts, self.sampled = np.zeros(steps.length), np.zeros(steps.length, bool)
+    def __init__(self, intervals: Intervals) -> None:
+        self.amounts, self.sampled = np.zeros(intervals.length), np.zeros(intervals.length, bool)
         self.firsts: list[First] = []
-        # Where a pod went on counting unseen: the first step, the step after the last, and the rise.
+        # Where a pod went on counting unseen: the first interval, the interval after the last, and the rise.
         self.holes: list[tuple[int, int, float]] = []
 
 
 class Counters:
     """Takes pages in order of time."""
 
-    def __init__(self, steps: Steps) -> None:
-        self._steps = steps
+    def __init__(self, intervals: Intervals) -> None:
+        self._intervals = intervals
         self._last: dict[Origin, tuple[int, float]] = {}
-        self.by_service: defaultdict[str, Rises] = defaultdict(lambda: Rises(steps))
+        self.by_service: defaultdict[str, Rises] = defaultdict(lambda: Rises(intervals))
 
     def add_page(self, series: Iterable[tuple[Origin, Array, Array]]) -> None:
         copies = defaultdict(list)
-        for origin, steps, values in series:
-            copies[origin].append((steps, values))
+        for origin, intervals, values in series:
+            copies[origin].append((intervals, values))
         for origin, parts in copies.items():
-            steps, places = np.unique(np.concatenate([steps for steps, _ in parts]), return_inverse=True)
-            highest = np.zeros(len(steps))
+            intervals, places = np.unique(np.concatenate([intervals for intervals, _ in parts]), return_inverse=True)
+            highest = np.zeros(len(intervals))
             np.maximum.at(highest, places, np.concatenate([values for _, values in parts]))
-            self._add(origin, steps, highest, has_copies=len(parts) > 1)
+            self._add(origin, intervals, highest, has_copies=len(parts) > 1)
 
-    def _add(self, origin: Origin, steps: Array, values: Array, *, has_copies: bool) -> None:
-        rises, lookback = self.by_service[origin.service], self._steps.lookback
-        last_step, last_value = self._last.get(origin, (steps[0] - lookback - 1, np.inf))
+    def _add(self, origin: Origin, intervals: Array, values: Array, *, has_copies: bool) -> None:
+        rises, lookback = self.by_service[origin.service], self._intervals.lookback
+        last_interval, last_value = self._last.get(origin, (intervals[0] - lookback - 1, np.inf))
         if has_copies:
             values = _without_lag(values, last_value)
-        self._last[origin] = (steps[-1], values[-1])
-        rises.sampled[steps[steps >= 0]] = True
-        apart, amounts = np.diff(steps, prepend=last_step), np.diff(values, prepend=last_value)
+        self._last[origin] = (intervals[-1], values[-1])
+        rises.sampled[intervals[intervals >= 0]] = True
+        apart, amounts = np.diff(intervals, prepend=last_interval), np.diff(values, prepend=last_value)
         # A sum of sums can fall by a rounding error.
         is_new = amounts < -1e-9 * values
         amounts = np.where(is_new, values, np.maximum(amounts, 0))
         is_plain = apart == 1
-        rises.amounts[steps[is_plain & (steps >= 0)]] += amounts[is_plain & (steps >= 0)]
-        for place in np.flatnonzero(~is_plain & (steps >= 0) & (amounts > 0)).tolist():
-            step, amount = int(steps[place]), float(amounts[place])
-            since = max(step - int(apart[place]) + 1, 0)
+        rises.amounts[intervals[is_plain & (intervals >= 0)]] += amounts[is_plain & (intervals >= 0)]
+        for place in np.flatnonzero(~is_plain & (intervals >= 0) & (amounts > 0)).tolist():
+            interval, amount = int(intervals[place]), float(amounts[place])
+            since = max(interval - int(apart[place]) + 1, 0)
             if is_new[place]:
                 following = amounts[place + 1 : place + 1 + lookback].max(initial=0)
-                rises.firsts.append(First(step, amount, amount <= max(FEW_REQUESTS, 2 * following)))
+                rises.firsts.append(First(interval, amount, amount <= max(FEW_REQUESTS, 2 * following)))
             elif apart[place] <= lookback:
-                rises.amounts[since : step + 1] += amount / apart[place]
+                rises.amounts[since : interval + 1] += amount / apart[place]
             else:
-                rises.holes.append((since, step + 1, amount))
+                rises.holes.append((since, interval + 1, amount))
 
 
 def _without_lag(values: Array, last_value: float) -> Array:

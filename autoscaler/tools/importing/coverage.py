@@ -5,8 +5,8 @@ from collections.abc import Container, Iterable
 import numpy as np
 
 from autoscaler.tools.importing import knative
+from autoscaler.tools.importing.intervals import Intervals
 from autoscaler.tools.importing.prometheus import Series
-from autoscaler.tools.importing.steps import Steps
 from decider.load.columns import Array
 
 NO_UP = (
@@ -15,20 +15,20 @@ NO_UP = (
 )
 
 
-def up_query(names: Container[str], step_s: int) -> str | None:
-    """Has a value at each step in which something was collected."""
+def up_query(names: Container[str], interval_s: int) -> str | None:
+    """Has a value at each interval in which something was collected."""
     # Where metrics are pushed, there is no `up`.
     pushed = ("target_info", *(each.name for group in (*knative.COUNTS, knative.ACTIVATOR_COUNTS) for each in group))
     found = ["up"] if "up" in names else [name for name in dict.fromkeys(pushed) if name in names]
-    return " or ".join(f"count(last_over_time({name}[{step_s}s]))" for name in found) or None
+    return " or ".join(f"count(last_over_time({name}[{interval_s}s]))" for name in found) or None
 
 
-def covered_steps(steps: Steps, up: Iterable[Series], sampled: Array) -> Array:
+def covered_intervals(intervals: Intervals, up: Iterable[Series], sampled: Array) -> Array:
     covered = sampled.copy()
     for series in up:
-        covered[series.steps[(series.values > 0) & (series.steps >= 0)]] = True
-    return steps.without_short_holes(covered)
+        covered[series.intervals[(series.values > 0) & (series.intervals >= 0)]] = True
+    return intervals.without_short_holes(covered)
 
 
-def first_step(sampled: Array) -> int:
+def first_interval(sampled: Array) -> int:
     return int(np.argmax(sampled))

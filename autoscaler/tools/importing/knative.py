@@ -55,11 +55,13 @@ _COMPONENT_LABELS = (*_POD_LABELS, "job", "service_name", "container", "containe
 _COLLECTOR_PREFIXES = ("", "knative_dev_internal_serving_")
 
 
-def queries(metric: Metric, names: Container[str], step_s: int, namespace: str | None, selector: str) -> Iterator[str]:
-    """For each pod, its counter at the end of each step. `names` are the metrics that Prometheus has."""
+def queries(
+    metric: Metric, names: Container[str], interval_s: int, namespace: str | None, selector: str
+) -> Iterator[str]:
+    """For each pod, its counter at the end of each interval. `names` are the metrics that Prometheus has."""
 
     def last(name: str, *matchers: str) -> str:
-        return f"last_over_time({name}{{{', '.join(filter(None, matchers))}}}[{step_s}s])"
+        return f"last_over_time({name}{{{', '.join(filter(None, matchers))}}}[{interval_s}s])"
 
     label = "k8s_namespace_name" if metric.is_new else "namespace_name"
     chosen = f'{label}="{namespace}"' if namespace else ""

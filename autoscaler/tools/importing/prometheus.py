@@ -13,7 +13,7 @@ import numpy as np
 
 from autoscaler.policy.source_kinds import web
 from autoscaler.policy.source_kinds.prometheus import is_partial
-from autoscaler.tools.importing.steps import Steps
+from autoscaler.tools.importing.intervals import Intervals
 from decider.load.columns import Array
 from podtide import SourceError
 
@@ -37,7 +37,7 @@ class _BusyError(ImportFailure):
 
 class Series(NamedTuple):
     labels: dict[str, str]
-    steps: Array
+    intervals: Array
     values: Array
 
 
@@ -84,27 +84,27 @@ class Prometheus:
     def __init__(self, url: str, session: aiohttp.ClientSession) -> None:
         self.url, self._session = url, session
 
-    async def metric_names(self, steps: Steps) -> set[str]:
-        during = {"start": steps.start, "end": steps.end_of(steps.length - 1)}
+    async def metric_names(self, intervals: Intervals) -> set[str]:
+        during = {"start": intervals.start, "end": intervals.end_of(intervals.length - 1)}
         return set(await self._get("label/__name__/values", during, list[str]))
 
-    async def series(self, query: str, steps: Steps, page: range) -> list[Series]:
-        """The values at the end of each step. A series may come in several parts, the earliest first."""
-        during = {"start": steps.end_of(page[0]), "end": steps.end_of(page[-1]), "step": steps.step_s}
+    async def series(self, query: str, intervals: Intervals, page: range) -> list[Series]:
+        """The values at the end of each interval. A series may come in several parts, the earliest first."""
+        during = {"start": intervals.end_of(page[0]), "end": intervals.end_of(page[-1]), "step": intervals.interval_s}
         try:
             matrix = await self._get("query_range", {"query": query, **during}, _Matrix)
         except _TooMuchError:
             if len(page) == 1:
                 raise
             half = len(page) // 2
-            return await self.series(query, steps, page[:half]) + await self.series(query, steps, page[half:])
+            return await self.series(query, intervals, page[:half]) + await self.series(query, intervals, page[half:])
         found = []
         for result in matrix.result:
             try:
                 times, values = np.array(result.values, float).reshape(-1, 2).T
             except ValueError:
                 raise self._not_prometheus() from None
-            numbers = np.round((times - steps.start) / steps.step_s).astype(np.int64) - 1
+            numbers = np.round((times - intervals.start) / intervals.interval_s).astype(np.int64) - 1
             if (kept := np.isfinite(values) & (numbers >= page[0]) & (numbers <= page[-1])).any():
                 found.append(Series(result.metric, numbers[kept], values[kept]))
         return found

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
+from autoscaler.tools.importing.intervals import Intervals
 from autoscaler.tools.importing.prometheus import ImportFailure
-from autoscaler.tools.importing.steps import Steps
-from autoscaler.tools.traces.trace import MOST_FUNCTIONS, MOST_ROWS
+from autoscaler.tools.traces.trace import MOST_ROWS, MOST_SERVICES
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    steps: Steps
+    intervals: Intervals
     namespace: str | None = None
     # PromQL label matchers.
     selector: str = ""
@@ -19,9 +19,10 @@ class Request:
     duration_query: str | None = None
 
 
-def check_size(services: int, steps: Steps) -> None:
-    if services > MOST_FUNCTIONS or services * steps.length > MOST_ROWS:
+def check_size(services: int, intervals: Intervals) -> None:
+    if services > MOST_SERVICES or services * intervals.length > MOST_ROWS:
         raise ImportFailure(
-            f"That is {services:,} Services or more, of {steps.length:,} steps each, and a trace takes {MOST_ROWS:,} "
-            f"rows and {MOST_FUNCTIONS:,} Services; import one namespace, a shorter time, or with a longer --step"
+            f"That is {services:,} Services or more, of {intervals.length:,} steps each, "
+            f"and a trace takes {MOST_ROWS:,} rows and {MOST_SERVICES:,} Services; "
+            "import one namespace, a shorter time, or with a longer --step"
         )

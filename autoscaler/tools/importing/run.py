@@ -13,11 +13,11 @@ async def import_usage(
     url: str, secret: Mapping[str, str], request: Request, progress: Callable[[float], None] = lambda share: None
 ) -> Usage:
     """Raises ImportFailure."""
-    check_size(1, request.steps)
+    check_size(1, request.intervals)
     async with connected(url, secret) as prometheus:
-        names = await prometheus.metric_names(request.steps)
+        names = await prometheus.metric_names(request.intervals)
         can_tell_gaps = request.up_query or "up" in names
-        request = replace(request, up_query=request.up_query or coverage.up_query(names, request.steps.step_s))
+        request = replace(request, up_query=request.up_query or coverage.up_query(names, request.intervals.interval_s))
         if request.query:
             usage = await custom.read(prometheus, request.query, request, progress)
         else:

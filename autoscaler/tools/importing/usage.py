@@ -9,7 +9,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from autoscaler.kube.durations import format_duration
-from autoscaler.tools.importing.steps import Steps, stretches
+from autoscaler.tools.importing.intervals import Intervals, stretches
 from autoscaler.tools.traces.csv_file import import_title
 from autoscaler.tools.traces.rates import whole_requests
 from decider.load.columns import Array
@@ -19,7 +19,7 @@ MOST_GAPS_SHOWN = 10
 
 
 class Service(NamedTuple):
-    """For each step. A duration is NaN where there is none."""
+    """For each interval. A duration is NaN where there is none."""
 
     requests: Array
     durations_s: Array
@@ -28,16 +28,16 @@ class Service(NamedTuple):
 
 @dataclass(slots=True)
 class Usage:
-    steps: Steps
-    # The first step with any data. Earlier ones are not in the trace.
+    intervals: Intervals
+    # The first interval with any data. Earlier ones are not in the trace.
     first: int
-    # The steps in which Prometheus was collecting.
+    # The intervals in which Prometheus was collecting.
     covered: Array
     services: dict[str, Service] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def write(self, file: TextIO) -> None:
-        file.write(import_title(self.steps.step_s) + "\n")
+        file.write(import_title(self.intervals.interval_s) + "\n")
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(("time", "function", "count", "mean_duration_s", "gap_s"))
         for name, service in sorted(self.services.items()):
@@ -45,22 +45,22 @@ class Usage:
             text = "'" * name.startswith(("=", "+", "-", "@")) + one_line(name)
             counts, gaps = whole_requests(service.requests), dict(self._gaps(service.unknown))
             # The first and the last row say how long the trace is, however quiet.
-            edges = {step for step in (self.first, self.steps.length - 1) if not service.unknown[step]}
-            for step in sorted({*np.flatnonzero(counts).tolist(), *gaps, *edges}):
-                time, duration_s = self.time_of(step), service.durations_s[step]
-                if step in gaps:
-                    writer.writerow((time, text, "", "", (gaps[step] - step) * self.steps.step_s))
+            edges = {interval for interval in (self.first, self.intervals.length - 1) if not service.unknown[interval]}
+            for interval in sorted({*np.flatnonzero(counts).tolist(), *gaps, *edges}):
+                time, duration_s = self.time_of(interval), service.durations_s[interval]
+                if interval in gaps:
+                    writer.writerow((time, text, "", "", (gaps[interval] - interval) * self.intervals.interval_s))
                 else:
-                    writer.writerow((time, text, counts[step], f"{duration_s:.4g}" * bool(duration_s >= 0), ""))
+                    writer.writerow((time, text, counts[interval], f"{duration_s:.4g}" * bool(duration_s >= 0), ""))
 
     def lines(self) -> Iterator[str]:
-        steps, count = self.steps, len(self.services)
+        intervals, count = self.intervals, len(self.services)
         requests = sum(round(each.requests.sum()) for each in self.services.values())
         yield (
             f"Imported {requests:,} requests to {count:,} Service{'s' * (count != 1)}, "
-            f"from {self.time_of(self.first)} to {self.time_of(steps.length)}."
+            f"from {self.time_of(self.first)} to {self.time_of(intervals.length)}."
         )
-        if self.first > steps.lookback:
+        if self.first > intervals.lookback:
             yield f"There is no data for the first {self._length(0, self.first)} of the range, so it is left out."
         gaps = [(first, end, "Prometheus has no samples") for first, end in self._gaps(~self.covered)]
         for name, service in sorted(self.services.items()):
@@ -76,11 +76,11 @@ class Usage:
             yield f"Services with no durations: {untimed:,}. Replay and tune use --duration for them."
         yield from self.notes
 
-    def time_of(self, step: int) -> str:
-        return f"{datetime.fromtimestamp(self.steps.end_of(step - 1), UTC):%Y-%m-%dT%H:%M:%SZ}"
+    def time_of(self, interval: int) -> str:
+        return f"{datetime.fromtimestamp(self.intervals.end_of(interval - 1), UTC):%Y-%m-%dT%H:%M:%SZ}"
 
     def _gaps(self, unknown: Array) -> list[tuple[int, int]]:
         return [(first + self.first, end + self.first) for first, end in stretches(unknown[self.first :])]
 
     def _length(self, first: int, end: int) -> str:
-        return format_duration((end - first) * self.steps.step_s)
+        return format_duration((end - first) * self.intervals.interval_s)

@@ -10,51 +10,51 @@ from autoscaler.tools.replay.flow import Demand, Flow
 from autoscaler.tools.replay.requests import SHORTEST_S, Requests
 from autoscaler.tools.replay.scenario import Scenario, Spread
 from autoscaler.tools.replay.traffic import Traffic
-from autoscaler.tools.traces.trace import Function
+from autoscaler.tools.traces.trace import Service
 
 # Requests in the average minute that has any.
 HEAVY = 120
 
 
-def is_heavy(function: Function) -> bool:
-    return function.counts is not None and function.requests > HEAVY * max(function.active_minutes, 100)
+def is_heavy(service: Service) -> bool:
+    return service.counts is not None and service.requests > HEAVY * max(service.active_minutes, 100)
 
 
-def weight(function: Function) -> float:
+def weight(service: Service) -> float:
     """Roughly the bytes that replaying it takes, over 50."""
-    return float(function.times[-1]) if is_heavy(function) else function.requests
+    return float(service.times[-1]) if is_heavy(service) else service.requests
 
 
-def traffic_maker(function: Function, scenario: Scenario) -> Callable[..., Traffic]:
+def traffic_maker(service: Service, scenario: Scenario) -> Callable[..., Traffic]:
     """Takes a revision's spec, its concurrency limit, and `counts_requests`."""
-    times, durations, counts = function.times, function.durations, function.counts
-    chance = np.random.default_rng([scenario.seed, zlib.crc32(function.name.encode())])
+    times, durations, counts = service.times, service.durations, service.counts
+    chance = np.random.default_rng([scenario.seed, zlib.crc32(service.name.encode())])
     if counts is None:
         return partial(Requests, times, durations)
-    if is_heavy(function):
-        return partial(Flow, _by_second(function, counts, scenario.spread, chance))
+    if is_heavy(service):
+        return partial(Flow, _by_second(service, counts, scenario.spread, chance))
     if scenario.spread == "random":
         offsets = chance.random(int(counts.sum()))
     else:
         place = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
         offsets = place / np.repeat(counts, counts) * (scenario.spread == "even")
-    arrivals = np.repeat(times, counts) + function.step_s * offsets
+    arrivals = np.repeat(times, counts) + service.interval_s * offsets
     order = np.argsort(arrivals, kind="stable")
     return partial(Requests, arrivals[order], np.repeat(durations, counts)[order])
 
 
-def _by_second(function: Function, counts: np.ndarray, spread: Spread, chance: np.random.Generator) -> Demand:
-    step_s = function.step_s
+def _by_second(service: Service, counts: np.ndarray, spread: Spread, chance: np.random.Generator) -> Demand:
+    interval_s = service.interval_s
     # Rows of one time become one, so that memory follows the trace's length and not its rows.
-    times, places = np.unique(function.times.astype(np.int64), return_inverse=True)
-    row_work = np.bincount(places, counts * np.maximum(function.durations, SHORTEST_S))
+    times, places = np.unique(service.times.astype(np.int64), return_inverse=True)
+    row_work = np.bincount(places, counts * np.maximum(service.durations, SHORTEST_S))
     counts = np.bincount(places, counts).astype(np.int64)
     if spread == "random":
-        parts = chance.multinomial(counts, np.full(step_s, 1 / step_s))
+        parts = chance.multinomial(counts, np.full(interval_s, 1 / interval_s))
     else:
-        shares = np.arange(1, step_s + 1) / step_s if spread == "even" else np.ones(step_s)
+        shares = np.arange(1, interval_s + 1) / interval_s if spread == "even" else np.ones(interval_s)
         parts = np.diff(np.ceil(counts[:, None] * shares), prepend=0)
-    seconds = (times[:, None] + np.arange(step_s)).ravel()
+    seconds = (times[:, None] + np.arange(interval_s)).ravel()
     arrivals = np.bincount(seconds, parts.ravel())
     work = np.bincount(seconds, (parts * (row_work / np.maximum(counts, 1))[:, None]).ravel())
     # A second with no arrival takes the duration of the last that had one.

@@ -3,16 +3,16 @@
 import numpy as np
 
 from autoscaler.tools.replay.scenario import Scenario
-from autoscaler.tools.traces.trace import Function
+from autoscaler.tools.traces.trace import Service
 from decider.load.columns import Array
 
 
 class Counted:
-    def __init__(self, function: Function, scenario: Scenario) -> None:
+    def __init__(self, service: Service, scenario: Scenario) -> None:
         self.from_s = scenario.warm_up_s
-        gaps = np.array(function.gaps, float).reshape(-1, 2)
+        gaps = np.array(service.gaps, float).reshape(-1, 2)
         # Replay has no pod after a gap, when the real revision may have had one, so its first start is left out too.
-        ends = np.minimum(gaps[:, 1] + function.step_s + scenario.start_s, np.append(gaps[1:, 0], np.inf))
+        ends = np.minimum(gaps[:, 1] + service.interval_s + scenario.start_s, np.append(gaps[1:, 0], np.inf))
         self._edges = np.column_stack((gaps[:, 0], ends)).ravel()
 
     def has(self, times: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from autoscaler.tools.replay.counted import Counted
 from autoscaler.tools.replay.latency import measure_flow
 from autoscaler.tools.replay.scenario import Tally, chart
-from autoscaler.tools.replay.traffic import Pods, Steps, Watch, next_tick
+from autoscaler.tools.replay.traffic import LoadChanges, Pods, Watch, next_tick
 from decider.counting.averages import TICK_S
 from decider.counting.spec import Spec
 from decider.load.columns import Array
@@ -86,7 +86,7 @@ class Flow:
             self.loaded_until = self.now - int(np.argmax(self._loads[::-1] > 0))
             self.service_time_s = float(durations[seconds - 1]) or self.service_time_s
 
-    def report(self, place: int, steps: Steps, loads: Array) -> None:
+    def report(self, place: int, changes: LoadChanges, loads: Array) -> None:
         loads[place, -len(self._loads) :] = self._loads
 
     def measure(self, log: LatencyLog) -> None:

@@ -23,11 +23,11 @@ TEMPLATED = ("Service", "Configuration")
 
 
 class Manifests:
-    """`usual` has what the flags give. Raises ReplayError for a named file that cannot be read."""
+    """`base` has what the flags give. Raises ReplayError for a named file that cannot be read."""
 
-    def __init__(self, paths: Iterable[Path], usual: Recipe) -> None:
+    def __init__(self, paths: Iterable[Path], base: Recipe) -> None:
         self.notes: list[str] = []
-        self.usual, self._class = usual, STOCK_CLASS
+        self.base, self._class = base, STOCK_CLASS
         # By name in lower case, each with its file.
         self.services: dict[str, list[tuple[str, Place]]] = {}
         # Revisions and PodAutoscalers.
@@ -44,11 +44,11 @@ class Manifests:
     def recipe(self, annotations: dict[str, str], limit: str) -> Recipe:
         if limit and not (limit.isdecimal() and len(limit) < 7):
             raise ReplayError(f"containerConcurrency is {quote(limit)}; set a whole number")
-        usual = replace(self.usual, concurrency=int(limit)) if limit else self.usual
+        base = replace(self.base, concurrency=int(limit)) if limit else self.base
         if (kind := annotations.get(CLASS_KEY, self._class)) == CLASS:
-            return replace(usual, name=policy_name(annotations), annotations=annotations)
+            return replace(base, name=policy_name(annotations), annotations=annotations)
         if kind == STOCK_CLASS:
-            return stock(usual, {key: value for key, value in annotations.items() if not key.startswith(PODTIDE)})
+            return stock(base, {key: value for key, value in annotations.items() if not key.startswith(PODTIDE)})
         raise ReplayError(f"its class is {quote(kind)}, which replay does not model")
 
     def _read(self, path: Path) -> None:
@@ -80,14 +80,14 @@ class Manifests:
     def _configure(self, file: str, name: str, data: Place) -> None:
         texts = {key: field.text for key, field in data.fields()}
         if name == PROFILES_CONFIG_MAP:
-            self.usual = replace(self.usual, profiles=texts)
+            self.base = replace(self.base, profiles=texts)
         elif name == "config-autoscaler":
             values, faults = read_config_map(name, texts, {})
             self.notes += (f"{file}: {fault}" for fault in faults)
-            self.usual = replace(self.usual, config={**self.usual.config, **values})
+            self.base = replace(self.base, config={**self.base.config, **values})
             self._class = texts.get("pod-autoscaler-class", self._class)
         elif name == "config-defaults" and re.fullmatch("[0-9]{1,6}", limit := texts.get("container-concurrency", "")):
-            self.usual = replace(self.usual, concurrency=int(limit))
+            self.base = replace(self.base, concurrency=int(limit))
 
 
 def revision_settings(manifest: Place) -> tuple[dict[str, str], str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from autoscaler.kube.podautoscalers import PAUSED_KEY
 from autoscaler.policy.plugins.catalog import Catalog, built_in_plugins, is_taken
 from autoscaler.policy.plugins.entry import Entry
-from autoscaler.policy.plugins.sources import file_sources, installed_sources, load, load_failure
+from autoscaler.policy.plugins.modules import folder_modules, installed_modules, load, load_failure
 from autoscaler.policy.settings.keys import CONFIG_DEFAULTS, KNATIVE, POLICY_KEY, PROFILE_KEY, Values
 from autoscaler.policy.settings.policy import LISTS
 from autoscaler.policy.settings.profiles import read_profiles
@@ -74,7 +74,7 @@ def stock(like: Recipe, annotations: Mapping[str, str] | None = None) -> Recipe:
 def load_catalog(folder: Path | None) -> Catalog:
     """Plugins run in this process: there is no other tenant to protect, and they are called millions of times."""
     plugins = dict(built_in_plugins())
-    for source in (*installed_sources(), *(file_sources(folder) if folder else ())):
+    for source in (*installed_modules(), *(folder_modules(folder) if folder else ())):
         try:
             plugins |= {plugin.key: plugin for plugin in load(source) if not is_taken(plugins, plugin)}
         except Exception as error:

@@ -22,9 +22,9 @@ _MANIFEST = re.compile(r"""(^|[{,-])\s*["']?apiVersion["']?\s*:""", re.MULTILINE
 
 def read_recipe(name: str, annotations: Mapping[str, str], concurrency: int = 0, plugins: Path | None = None) -> Recipe:
     """`annotations` win over a manifest's, and its containerConcurrency wins over `concurrency`."""
-    usual = Recipe(name, full_keys(annotations), concurrency, plugins)
+    base = Recipe(name, full_keys(annotations), concurrency, plugins)
     if name in built_in_profiles():
-        return replace(usual, annotations={**usual.annotations, PROFILE_KEY: name})
+        return replace(base, annotations={**base.annotations, PROFILE_KEY: name})
     try:
         text = read_text(Path(name), named=True)
     except UnreadableError as error:
@@ -33,8 +33,8 @@ def read_recipe(name: str, annotations: Mapping[str, str], concurrency: int = 0,
         remedy = suggestion(name, built_in_profiles())
         raise ReplayError(f"--policy is {name!r}, which is no profile and no readable file; {remedy}") from None
     if _MANIFEST.search(text):
-        return _from_manifest(text, usual)
-    return replace(usual, annotations={**usual.annotations, POLICY_KEY: text})
+        return _from_manifest(text, base)
+    return replace(base, annotations={**base.annotations, POLICY_KEY: text})
 
 
 def has_empty_policy(recipe: Recipe) -> bool:
@@ -42,20 +42,20 @@ def has_empty_policy(recipe: Recipe) -> bool:
     return POLICY_KEY in recipe.annotations and not recipe.annotations[POLICY_KEY].strip()
 
 
-def _from_manifest(text: str, usual: Recipe) -> Recipe:
-    manifests = Manifests((), usual)
-    manifests.add(usual.name, text)
+def _from_manifest(text: str, base: Recipe) -> Recipe:
+    manifests = Manifests((), base)
+    manifests.add(base.name, text)
     found = [place for named in manifests.services.values() for _, place in named] or manifests.revisions
     if len(found) != 1:
         names = ", ".join(place("metadata", "name").text for place in found[:5])
         has = f"{len(found)} revisions ({names})" if found else "no Knative Service, Revision or PodAutoscaler"
-        raise ReplayError(f"{usual.name} has {has}; give a file with one, or with a policy alone")
+        raise ReplayError(f"{base.name} has {has}; give a file with one, or with a policy alone")
     annotations, limit = revision_settings(found[0])
-    annotations |= usual.annotations
+    annotations |= base.annotations
     if names_a_policy(annotations):
         # podtide may be the default class of its cluster.
         annotations.setdefault(CLASS_KEY, CLASS)
     try:
-        return replace(manifests.recipe(annotations, limit), name=usual.name)
+        return replace(manifests.recipe(annotations, limit), name=base.name)
     except ReplayError as error:
-        raise ReplayError(f"{usual.name}:{found[0].line}: {error}") from None
+        raise ReplayError(f"{base.name}:{found[0].line}: {error}") from None

@@ -15,7 +15,7 @@ from matplotlib.ticker import StrMethodFormatter
 from autoscaler.kube.durations import format_duration
 from autoscaler.tools.replay.page import Cell, assumptions, document, items, table, text
 from autoscaler.tools.replay.scenario import CHART_POINTS, Scenario
-from autoscaler.tools.replay.summary import COLUMNS, TITLES, Outcome, function_rows
+from autoscaler.tools.replay.summary import COLUMNS, TITLES, Outcome, service_rows
 from autoscaler.tools.traces.trace import Trace
 from decider.plugins.answers import one_line
 
@@ -49,16 +49,16 @@ def page(
     }
     with matplotlib.rc_context(settings):
         costs, timeline = _svg(_costs(outcomes)), _svg(_timeline(trace, scenario, outcomes))
-    functions = ""
-    if len(trace.functions) > 1:
-        rows = [[text(function), *_cells(each)] for function, each in function_rows(outcomes)]
-        functions = f"<h2>Each function</h2>{table(('Function', 'Policy', *TITLES), rows)}"
+    services = ""
+    if len(trace.services) > 1:
+        rows = [[text(service), *_cells(each)] for service, each in service_rows(outcomes)]
+        services = f"<h2>Each function</h2>{table(('Function', 'Policy', *TITLES), rows)}"
     body = f"""<h1>Replay of {escape(name)}</h1>
 <p>The pods are modelled; the decisions are podtide's own. It assumes: {escape("; ".join(facts))}.</p>
 {table(("Policy", *TITLES), list(map(_cells, outcomes)), sorts=False)}
 <h2>Cost against cold starts</h2><p>Nearer the bottom left is better.</p>{costs}
 <h2>Over time</h2><p>Means, for all functions together. A shaded warm-up is left out of the figures.</p>{timeline}
-{functions}<h2>How the trace was read</h2>{items(trace.reading)}"""
+{services}<h2>How the trace was read</h2>{items(trace.reading)}"""
     return document(f"Replay of {name}", body)
 
 
@@ -94,20 +94,20 @@ def _timeline(trace: Trace, scenario: Scenario, outcomes: Sequence[Outcome]) -> 
     figure = Figure((9, 6.5), layout="constrained")
     load, pods, waits = figure.subplots(3, sharex=True)
     unit, unit_s = next((pair for pair in UNITS if trace.span_s >= 3 * pair[1]), ("Seconds", 1))
-    step_s = max(trace.span_s, 1) / CHART_POINTS
-    times = (np.arange(CHART_POINTS) + 0.5) * step_s / unit_s
-    load.fill_between(times, outcomes[0].total.load_chart / step_s, color="#888", linewidth=0)
+    point_s = max(trace.span_s, 1) / CHART_POINTS
+    times = (np.arange(CHART_POINTS) + 0.5) * point_s / unit_s
+    load.fill_between(times, outcomes[0].total.load_chart / point_s, color="#888", linewidth=0)
     for number, each in enumerate(outcomes):
         for axes, seconds in ((pods, each.total.pods_chart), (waits, each.total.wait_chart)):
             axes.plot(
                 times,
-                seconds / step_s,
+                seconds / point_s,
                 color=COLOURS[number % len(COLOURS)],
                 linestyle=DASHES[number % len(DASHES)],
                 linewidth=1.2,
             )
     for axes, label in ((load, "Load (requests at once)"), (pods, "Pods"), (waits, "Requests waiting")):
-        axes.set(ylabel=label, ylim=(0, None), xlim=(0, CHART_POINTS * step_s / unit_s))
+        axes.set(ylabel=label, ylim=(0, None), xlim=(0, CHART_POINTS * point_s / unit_s))
         axes.axvspan(0, scenario.warm_up_s / unit_s, color="#000", alpha=0.07, linewidth=0)
     since = f" since {datetime.fromtimestamp(trace.origin, UTC):%Y-%m-%d %H:%M} UTC" if trace.origin > 10**8 else ""
     waits.set_xlabel(unit + since)

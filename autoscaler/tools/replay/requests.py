@@ -10,7 +10,7 @@ import numpy as np
 from autoscaler.tools.replay.counted import Counted
 from autoscaler.tools.replay.latency import RequestMeter
 from autoscaler.tools.replay.scenario import Tally, chart
-from autoscaler.tools.replay.traffic import ModelPod, Pods, Steps, Watch, next_tick
+from autoscaler.tools.replay.traffic import LoadChanges, ModelPod, Pods, Watch, next_tick
 from decider.counting.averages import TICK_S
 from decider.counting.spec import Spec
 from decider.load.columns import Array
@@ -31,7 +31,7 @@ class Requests:
         self._arrived = self._started = 0
         self._ends: list[float] = []
         # Changes of load that have not been reported, and the load before them.
-        self._steps: list[tuple[float, int]] = []
+        self._changes: list[tuple[float, int]] = []
         self._reported_level = 0
         # [time, level] for the highest loads of the last window, falling from the oldest to the newest.
         self._peaks: deque[list[float]] = deque()
@@ -65,7 +65,7 @@ class Requests:
                 self._note_peak(now, level)
                 level -= 1
                 if not self._counts_requests:
-                    self._steps.append((now, -1))
+                    self._changes.append((now, -1))
                 if self._started < self._arrived:
                     self._dispatch(ready, now)
                 continue
@@ -76,7 +76,7 @@ class Requests:
             if arrival > stop:
                 break
             now, level = arrival, level + 1
-            self._steps += ((now // 1, 1), (now // 1 + 1, -1)) if self._counts_requests else ((now, 1),)
+            self._changes += ((now // 1, 1), (now // 1 + 1, -1)) if self._counts_requests else ((now, 1),)
             self._cold[self._arrived] = not (ready or pods.has_cordons)
             self._arrived += 1
             if ready:
@@ -91,20 +91,20 @@ class Requests:
             self._note_peak(stop, level)
         self.now, self.waiting, self.running = stop, self._arrived - self._started, len(ends)
 
-    def report(self, place: int, steps: Steps, loads: Array) -> None:
+    def report(self, place: int, changes: LoadChanges, loads: Array) -> None:
         second = self.now // 1
         if self._reported_level:
-            self._steps.append((0, self._reported_level))
+            self._changes.append((0, self._reported_level))
         later, self._reported_level = [], 0
-        for step in self._steps:
+        for step in self._changes:
             if step[0] < second:
-                steps.rows.append(place)
-                steps.times.append(step[0])
-                steps.changes.append(step[1])
+                changes.rows.append(place)
+                changes.times.append(step[0])
+                changes.amounts.append(step[1])
                 self._reported_level += step[1]
             else:
                 later.append(step)
-        self._steps = later
+        self._changes = later
 
     def measure(self, log: LatencyLog) -> None:
         since, self._measured_until = self._measured_until, int(self.now)

@@ -1,4 +1,4 @@
-"""Replay's driver of the engine: one function under one policy."""
+"""Replay's driver of the engine: one Service under one policy."""
 
 import math
 
@@ -8,8 +8,8 @@ from autoscaler.policy.settings.resolve import Settings
 from autoscaler.tools.replay.counted import Counted
 from autoscaler.tools.replay.pods import ModelDeployment
 from autoscaler.tools.replay.scenario import Scenario, Tally
-from autoscaler.tools.replay.traffic import Steps, Traffic, Watch, next_tick
-from autoscaler.tools.traces.trace import Function, Trace
+from autoscaler.tools.replay.traffic import LoadChanges, Traffic, Watch, next_tick
+from autoscaler.tools.traces.trace import Service, Trace
 from decider.counting.averages import TICK_S, Averages, tick_after
 from decider.counting.lifecycle import INACTIVE, Lifecycle
 from decider.engine.adoption import NO_TIMERS, adopt
@@ -34,7 +34,7 @@ class ReplayError(Exception):
 class Revision:
     def __init__(
         self,
-        function: Function,
+        service: Service,
         table: LoadTable,
         settings: Settings,
         traffic: Traffic,
@@ -46,8 +46,8 @@ class Revision:
         self._signals = dict.fromkeys(policy.signals)
         self._latency = LatencyLog(int(trace.origin)) if "latency" in policy.reads else None
         self.traffic = traffic
-        self._name, self._table, self._row = function.name, table, table.add(spec)
-        self._counted = Counted(function, scenario)
+        self._name, self._table, self._row = service.name, table, table.add(spec)
+        self._counted = Counted(service, scenario)
         self._scenario, self._origin, self._span_s = scenario, trace.origin, trace.span_s
         # The time that the policy's own timers need, after the last reply, to reach zero.
         self._tail_s = spec.stable_window_s + spec.scale_down_delay_s + spec.retention_s + spec.grace_s
@@ -63,11 +63,11 @@ class Revision:
         # Reports reach a controller only while there is a pod or a request.
         self._reported_until, self._reporting = 0, False
 
-    def report(self, place: int, steps: Steps, loads: Array) -> tuple[int, float, int, bool]:
+    def report(self, place: int, changes: LoadChanges, loads: Array) -> tuple[int, float, int, bool]:
         """Add the load since the last tick. Returns the row, the time, the seconds reported, and if it just woke."""
         traffic, since = self.traffic, self._reported_until
         self._reported_until = int(traffic.now)
-        traffic.report(place, steps, loads)
+        traffic.report(place, changes, loads)
         if self._reporting:
             return self._row, traffic.now, self._reported_until - since, False
         return self._row, traffic.now, 0, traffic.waiting > 0 and not self._state.window.pods

@@ -9,7 +9,7 @@ from autoscaler.tools.replay.arrivals import traffic_maker
 from autoscaler.tools.replay.policies import Recipe
 from autoscaler.tools.replay.revision import Revision
 from autoscaler.tools.replay.scenario import Scenario, Tally
-from autoscaler.tools.replay.traffic import Steps
+from autoscaler.tools.replay.traffic import LoadChanges
 from autoscaler.tools.traces.trace import Trace
 from decider.load.table import LoadTable
 
@@ -17,9 +17,9 @@ ROUNDS_BETWEEN_PROGRESS = 500
 
 
 class Run(NamedTuple):
-    """One function, by its place in the trace, under one policy."""
+    """One Service, by its place in the trace, under one policy."""
 
-    function: int
+    service: int
     recipe: Recipe
 
 
@@ -27,13 +27,13 @@ def simulate(
     trace: Trace, runs: Sequence[Run], scenario: Scenario, progress: Callable[[float], None] = lambda share: None
 ) -> list[Tally]:
     table, revisions = LoadTable(), []
-    makers = [traffic_maker(function, scenario) for function in trace.functions]
+    makers = [traffic_maker(service, scenario) for service in trace.services]
     recipes = {id(run.recipe): run.recipe for run in runs}
     resolved = {key: recipe.settings() for key, recipe in recipes.items()}
     for place, recipe in runs:
         settings = resolved[id(recipe)]
         traffic = makers[place](settings.spec, recipe.concurrency, counts_requests=settings.counts_requests)
-        revisions.append(Revision(trace.functions[place], table, settings, traffic, scenario, trace))
+        revisions.append(Revision(trace.services[place], table, settings, traffic, scenario, trace))
     live, rounds = revisions, 0
     while live:
         rows = _record(table, live)
@@ -46,16 +46,16 @@ def simulate(
 def _record(table: LoadTable, live: list[Revision]) -> np.ndarray:
     """Record the load that each revision has had since its last tick, and tick. Returns their rows."""
     width = table.windows.stable_s.max() + 1
-    steps, loads = Steps([], [], []), np.zeros((len(live), width))
-    reports = [revision.report(place, steps, loads) for place, revision in enumerate(live)]
+    changes, loads = LoadChanges([], [], []), np.zeros((len(live), width))
+    reports = [revision.report(place, changes, loads) for place, revision in enumerate(live)]
     rows, now, lengths, woken = map(np.array, zip(*reports, strict=True))
     second = now.astype(np.int64)
-    if steps.rows:
-        places, changes = np.array(steps.rows), np.array(steps.changes)
-        offsets = np.maximum(np.array(steps.times) - (second[places] - width), 0)
+    if changes.rows:
+        places, amounts = np.array(changes.rows), np.array(changes.amounts)
+        offsets = np.maximum(np.array(changes.times) - (second[places] - width), 0)
         # A change counts for the rest of its own second, and in full from the next.
         cells, late, size = places * (width + 1) + offsets.astype(np.intp), offsets % 1, len(live) * (width + 1)
-        slopes = np.bincount(cells, changes * (1 - late), size) + np.bincount(cells + 1, changes * late, size)
+        slopes = np.bincount(cells, amounts * (1 - late), size) + np.bincount(cells + 1, amounts * late, size)
         loads += slopes.reshape(-1, width + 1)[:, :width].cumsum(axis=1)
     if (some := lengths > 0).any():
         table.windows.record_stretch(rows[some], loads[some], second[some], lengths[some])

@@ -31,10 +31,10 @@ _shares: Any = None
 def replay(
     trace: Trace, recipes: Sequence[Recipe], scenario: Scenario, progress: Callable[[float], None] = lambda share: None
 ) -> list[dict[str, Tally]]:
-    """Return, for each policy, a tally for each function."""
-    places = range(len(trace.functions))
+    """Return, for each policy, a tally for each Service."""
+    places = range(len(trace.services))
     tallies = iter(replay_runs(trace, [Run(place, each) for each in recipes for place in places], scenario, progress))
-    return [{function.name: next(tallies) for function in trace.functions} for _ in recipes]
+    return [{service.name: next(tallies) for service in trace.services} for _ in recipes]
 
 
 def replay_runs(
@@ -42,15 +42,15 @@ def replay_runs(
 ) -> list[Tally]:
     if not runs:
         return []
-    weights = {place: weight(trace.functions[place]) for place in {run.function for run in runs}}
-    total = sum(weights[run.function] for run in runs)
+    weights = {place: weight(trace.services[place]) for place in {run.service for run in runs}}
+    total = sum(weights[run.service] for run in runs)
     cores = min(
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_PROCESSES
     )
     processes = min(cores, len(runs)) if total > LIGHT_WEIGHT else 1
     count = min(math.ceil(max(total / BATCH_WEIGHT, len(runs) / BATCH_ROWS) / processes) * processes, len(runs))
     # Dealt out by policy and then by weight, so that each batch gets its share of the slow ones.
-    order = sorted(range(len(runs)), key=lambda number: (runs[number].recipe.name, weights[runs[number].function]))
+    order = sorted(range(len(runs)), key=lambda number: (runs[number].recipe.name, weights[runs[number].service]))
     batches = [order[first::count] for first in range(count)]
     jobs = [(*_only_used(trace, [runs[number] for number in batch]), scenario) for batch in batches]
     outcomes = _in_turn(jobs, progress) if processes == 1 else _in_parallel(jobs, processes, progress)
@@ -60,9 +60,9 @@ def replay_runs(
 
 
 def _only_used(trace: Trace, runs: list[Run]) -> tuple[Trace, list[Run]]:
-    places = {place: new for new, place in enumerate({run.function for run in runs})}
-    functions = tuple(trace.functions[place] for place in places)
-    return replace(trace, functions=functions), [Run(places[place], recipe) for place, recipe in runs]
+    places = {place: new for new, place in enumerate({run.service for run in runs})}
+    services = tuple(trace.services[place] for place in places)
+    return replace(trace, services=services), [Run(places[place], recipe) for place, recipe in runs]
 
 
 def _in_turn(jobs: list[Job], progress: Callable[[float], None]) -> list[list[Tally]]:

@@ -53,8 +53,10 @@ class Tally:
 
     def note_waits(self, waits_s: Array, requests: Array) -> None:
         waited = (waits_s > 0) & (requests > 0)
-        step = 10.0 ** (np.floor(np.log10(waits_s[waited])) - 2)
-        values, places = np.unique(np.round(np.round(waits_s[waited] / step) * step, 6), return_inverse=True)
+        last_digit = 10.0 ** (np.floor(np.log10(waits_s[waited])) - 2)
+        values, places = np.unique(
+            np.round(np.round(waits_s[waited] / last_digit) * last_digit, 6), return_inverse=True
+        )
         self.waits.update(dict(zip(values.tolist(), map(int, np.bincount(places, requests[waited])), strict=True)))
 
 

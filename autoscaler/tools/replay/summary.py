@@ -27,11 +27,11 @@ TITLES = [title for title, _ in COLUMNS.values()]
 class Outcome(NamedTuple):
     policy: str
     total: Tally
-    by_function: Mapping[str, Tally] = MappingProxyType({})
+    by_service: Mapping[str, Tally] = MappingProxyType({})
 
     @classmethod
-    def of(cls, policy: str, by_function: Mapping[str, Tally]) -> Self:
-        return cls(policy, sum(by_function.values(), Tally()), by_function)
+    def of(cls, policy: str, by_service: Mapping[str, Tally]) -> Self:
+        return cls(policy, sum(by_service.values(), Tally()), by_service)
 
     def figures(self) -> dict[str, Any]:
         total = self.total
@@ -49,27 +49,27 @@ class Outcome(NamedTuple):
             "wait_max_s": max(total.waits, default=0.0),
         }
 
-    def function_figures(self) -> list[dict[str, Any]]:
-        return [{"function": name, **self.of_function(name).figures()} for name in self.by_function]
+    def service_figures(self) -> list[dict[str, Any]]:
+        return [{"function": name, **self.of_service(name).figures()} for name in self.by_service]
 
-    def of_function(self, name: str) -> "Outcome":
-        return Outcome(self.policy, self.by_function[name])
+    def of_service(self, name: str) -> "Outcome":
+        return Outcome(self.policy, self.by_service[name])
 
     def cells(self) -> list[str]:
         figures = self.figures()
         return [one_line(self.policy), *(format(figures[name], form) for name, (_, form) in COLUMNS.items())]
 
 
-def function_rows(outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Outcome]]:
-    return ((name, each.of_function(name)) for name in outcomes[0].by_function for each in outcomes)
+def service_rows(outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Outcome]]:
+    return ((name, each.of_service(name)) for name in outcomes[0].by_service for each in outcomes)
 
 
 def table(outcomes: Sequence[Outcome]) -> Table:
     return text_table(["Policy"], TITLES, (each.cells() for each in outcomes))
 
 
-def function_table(outcomes: Sequence[Outcome]) -> Table:
-    return text_table(["Function", "Policy"], TITLES, ([name, *each.cells()] for name, each in function_rows(outcomes)))
+def service_table(outcomes: Sequence[Outcome]) -> Table:
+    return text_table(["Function", "Policy"], TITLES, ([name, *each.cells()] for name, each in service_rows(outcomes)))
 
 
 def text_table(names: Iterable[str], figures: Iterable[str], rows: Iterable[Iterable[str]]) -> Table:

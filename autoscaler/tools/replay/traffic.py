@@ -47,12 +47,12 @@ class Watch(Value, frozen=True):
     backlog_room: float
 
 
-class Steps(NamedTuple):
+class LoadChanges(NamedTuple):
     """Changes of load, for all rows: where, when and by how much."""
 
     rows: list[int]
     times: list[float]
-    changes: list[float]
+    amounts: list[float]
 
 
 class Traffic(Protocol):
@@ -67,8 +67,8 @@ class Traffic(Protocol):
     def advance(self, pods: Pods, until: float, watch: Watch) -> None:
         """Go on to the next moment that needs a step, which is `until` at the latest."""
 
-    def report(self, place: int, steps: Steps, loads: Array) -> None:
-        """Give the load of the last whole seconds: as the end of `loads[place]`, or as changes in `steps`."""
+    def report(self, place: int, changes: LoadChanges, loads: Array) -> None:
+        """Give the load of the last whole seconds: as the end of `loads[place]`, or as changes in `changes`."""
 
     def measure(self, log: LatencyLog) -> None:
         """Add the whole seconds since the last call."""

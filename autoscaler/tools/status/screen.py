@@ -70,11 +70,11 @@ def screen(explanation: Json) -> Group:
         parts += [Text(), _table(("POD", "STATE", "REQUESTS", "METRICS", "SCORES", ""), map(_pod, pods))]
         if rest := len(explanation["pods"]) + explanation["pods_left_out"] - len(pods):
             parts.append(_text(f"and {rest} more, which go later", "dim"))
-    by_source: dict[str, list[str]] = {}
+    by_origin: dict[str, list[str]] = {}
     for each in sorted(explanation["settings"], key=lambda each: each["source"] == "default"):
-        by_source.setdefault(each["source"], []).append(f"{each['name']}={each['value']}")
+        by_origin.setdefault(each["source"], []).append(f"{each['name']}={each['value']}")
     return Group(
-        *parts, Text(), _table(("FROM", "SETTINGS"), ((source, "  ".join(each)) for source, each in by_source.items()))
+        *parts, Text(), _table(("FROM", "SETTINGS"), ((origin, "  ".join(each)) for origin, each in by_origin.items()))
     )
 
 

@@ -17,9 +17,9 @@ FORMAT = 1
 _OURS = re.compile(r'"?# podtide (record|import)\W{1,4}format ([0-9]{1,9})(?:\W{1,4}step ([1-9][0-9]{0,3})s)?', re.I)
 
 
-def import_title(step_s: int) -> str:
+def import_title(interval_s: int) -> str:
     """The first line of a file that `podtide import` writes."""
-    return f"# podtide import, format {FORMAT}, step {step_s}s"
+    return f"# podtide import, format {FORMAT}, step {interval_s}s"
 
 
 def read(path: Path, opening: list[str], rest: Iterator[str], time_title: str | None) -> Sheet:
@@ -46,15 +46,15 @@ def read(path: Path, opening: list[str], rest: Iterator[str], time_title: str | 
             f"{path} has no header with a time column; name one start_s, time or timestamp, or minute beside count, "
             "or pass --time-column"
         )
-    step_s = int(ours[3] or 60) if ours else None
+    interval_s = int(ours[3] or 60) if ours else None
     rows = _rows(path, chain(opening[-above:], rest), separator, -above, header)
-    return Sheet([Column.of(*each) for each in enumerate(header)], rows, [], separator, step_s)
+    return Sheet([Column.of(*each) for each in enumerate(header)], rows, [], separator, interval_s)
 
 
 def _known(header: list[str], times: tuple[str, ...]) -> int:
     """How many kinds of column it has; none without a time."""
     keys = set(map(titles.key_of, header))
-    kinds = (titles.COUNTS, titles.DURATIONS, titles.FUNCTIONS)
+    kinds = (titles.COUNTS, titles.DURATIONS, titles.SERVICES)
     return 1 + sum(not keys.isdisjoint(names) for names in kinds) if keys.intersection(times) else 0
 
 

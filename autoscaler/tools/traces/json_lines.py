@@ -142,7 +142,7 @@ def _paths(record: Record, above: tuple[str, ...] = ()) -> Iterator[tuple[str, .
 def _key(keys: tuple[str, ...]) -> str:
     """A nested `latency` is the request's, but a nested `name` or `count` could be anything's."""
     last = titles.key_of(keys[-1])
-    is_telling = last in titles.DURATIONS or last in titles.SERVICES or last in titles.NAMESPACES
+    is_telling = last in titles.DURATIONS or last in titles.COLLECTED_SERVICES or last in titles.NAMESPACES
     return last if is_telling else titles.key_of("".join(keys))
 
 

@@ -22,13 +22,13 @@ class Hints:
     count_columns: Sequence[str] = ()
     rate_columns: Sequence[str] = ()
     duration_column: str | None = None
-    function_columns: Sequence[str] = ()
+    service_columns: Sequence[str] = ()
     ignored_columns: Sequence[str] = ()
     time_unit: str | None = None
     time_is_end: bool | None = None
     duration_unit: str | None = None
     rate_per_s: float | None = None
-    step_s: int | None = None
+    interval_s: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +39,8 @@ class Layout:
     # Each with the seconds that it counts requests over, or None for those of its row. Empty if a row is a request.
     loads: dict[Column, float | None]
     duration: Column | None
-    # Together they name the function.
-    function: list[Column]
+    # Together they name the Service.
+    service: list[Column]
     gap: Column | None
     # Columns of numbers that nothing is read from.
     unused: list[Column]
@@ -54,7 +54,7 @@ def choose(path: Path, columns: list[Column], sample: list[list[str]], hints: Hi
     counts = spare.given("--count-column", hints.count_columns)
     rates = spare.given("--rate-column", hints.rate_columns)
     duration = spare.given("--duration-column", filter(None, [hints.duration_column]))
-    function = spare.given("--function-column", hints.function_columns)
+    service = spare.given("--function-column", hints.service_columns)
 
     # Beside a real timestamp, a `time` of plain numbers is something else, such as a duration.
     dated = {each.key for each in spare.columns if each.key != "date" and _is_calendar(sample[0][each.place])}
@@ -69,9 +69,9 @@ def choose(path: Path, columns: list[Column], sample: list[list[str]], hints: Hi
         keys = {each.key for each in numeric}
         duration = spare.named(name for name in titles.DURATIONS if name in keys or "duration" in name)
     duration = duration or spare.take([each for each in numeric if titles.mean_duration_unit(each.title)][:1])
-    if not function and (function := spare.named((*titles.FUNCTIONS, *titles.SERVICES))):
+    if not service and (service := spare.named((*titles.SERVICES, *titles.COLLECTED_SERVICES))):
         # A name is unique only within these.
-        function = spare.named(titles.NAMESPACES) + spare.named(["app"] * (function[0].key == "func")) + function
+        service = spare.named(titles.NAMESPACES) + spare.named(["app"] * (service[0].key == "func")) + service
     if time[0].key == "minute" and not (counts or rates):
         raise TraceError(
             f"{path} has the column 'minute' and no count; add a column called count, or pass --count-column"
@@ -82,7 +82,7 @@ def choose(path: Path, columns: list[Column], sample: list[list[str]], hints: Hi
         next(iter(day), None),
         dict.fromkeys(counts) | {each: hints.rate_per_s or titles.rate_per_s(each.title) or 1 for each in rates},
         next(iter(duration), None),
-        function,
+        service,
         next(iter(gap), None),
         [each for each in numeric if each in spare.columns],
     )

@@ -15,5 +15,5 @@ class Sheet(NamedTuple):
     # What the file's form shows. More notes may be added until the last row is read.
     notes: list[str]
     separator: str = ","
-    step_s: int | None = None
+    interval_s: int | None = None
     duration_unit: str | None = None

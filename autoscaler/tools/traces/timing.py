@@ -7,7 +7,7 @@ import numpy as np
 from autoscaler.kube.durations import format_duration
 from autoscaler.policy.settings.faults import quote
 from autoscaler.tools.traces.titles import UNITS_S, Column
-from autoscaler.tools.traces.trace import DAY_S, LONGEST_SPAN_S, LONGEST_STEP_S, TraceError
+from autoscaler.tools.traces.trace import DAY_S, LONGEST_INTERVAL_S, LONGEST_SPAN_S, TraceError
 from decider.load.columns import Array
 
 UNIT_WORDS = {
@@ -25,7 +25,7 @@ SERIAL_AT_UNIX_ZERO, LIKELY_SERIALS = 25_569, (36_526, 54_789)
 LONGEST_PLAIN_SERIAL_SPAN = 31
 # Unix times since 1973 in each unit. As seconds they would be after the year 5000.
 _SMALLEST_EPOCHS = {"ns": 1e17, "us": 1e14, "ms": 1e11}
-# Fewer rows may fit a coarser step by chance.
+# Fewer rows may fit a coarser interval by chance.
 FEWEST_ROWS_TO_SUGGEST = 3
 
 
@@ -58,27 +58,27 @@ def in_seconds(times: Array, unit: str) -> Array:
     return seconds
 
 
-def step_of(path: Path, times: Array, owners: Array, given_s: int | None, *, are_rates: bool) -> tuple[int, str]:
+def interval_of(path: Path, times: Array, owners: Array, given_s: int | None, *, are_rates: bool) -> tuple[int, str]:
     """The seconds that a row covers, and a note if that is in doubt. `times` are whole seconds."""
     order = np.lexsort((times, owners))
     apart = np.diff(times[order]).astype(np.int64)[np.diff(owners[order]) == 0]
     apart = apart[apart > 0]
     if given_s:
-        if len(apart) and (usual := float(np.median(apart))) < 0.9 * given_s:
-            raise TraceError(f"{path} has rows {_length(usual)} apart, which is less than its step; correct --step")
+        if len(apart) and (median := float(np.median(apart))) < 0.9 * given_s:
+            raise TraceError(f"{path} has rows {_length(median)} apart, which is less than its step; correct --step")
         return given_s, ""
     if not len(apart):
         return 60, ""
     fits = int(np.gcd.reduce(apart))
     # A count is of one minute even if its rows are further apart, as a timer's are. A rate holds until the next row.
     if fits % 60 == 0 and not are_rates:
-        if not (60 < fits <= LONGEST_STEP_S and len(apart) + 1 >= FEWEST_ROWS_TO_SUGGEST):
+        if not (60 < fits <= LONGEST_INTERVAL_S and len(apart) + 1 >= FEWEST_ROWS_TO_SUGGEST):
             return 60, ""
         return 60, (
             f"Every row fits a step of {_length(fits)}, and is read as one busy minute, as for a timer. "
             f"If a row sums all {_length(fits)}, pass --step {_length(fits)}."
         )
-    if fits > LONGEST_STEP_S:
+    if fits > LONGEST_INTERVAL_S:
         raise TraceError(f"{path} has rows {_length(fits)} apart; export it with a step of 1h or less")
     if fits < apart.min() or (2 * fits < np.median(apart) and np.mean(apart % 60 == 0) > 0.5):
         raise TraceError(

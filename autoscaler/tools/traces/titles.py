@@ -15,9 +15,9 @@ TIMES = (
     *("epoch", "epochms", "unixtime", "createdat", *ENDS),
 )
 COUNTS = ("count", "requests", "invocations", "requestcount")
-FUNCTIONS = ("function", "func", "revision", "service", "app", "name")
+SERVICES = ("function", "func", "revision", "service", "app", "name")
 # As log collectors spell them.
-SERVICES = ("servicename", "knservicename", "servingknativedevservice")
+COLLECTED_SERVICES = ("servicename", "knservicename", "servingknativedevservice")
 NAMESPACES = ("namespace", "namespacename", "k8snamespacename")
 GAP = "gaps"
 

@@ -8,9 +8,9 @@ from decider.load.columns import Array
 
 DAY_S = 86_400
 LONGEST_SPAN_S = 400 * DAY_S
-LONGEST_STEP_S = 3600
+LONGEST_INTERVAL_S = 3600
 MOST_ROWS = 20_000_000
-MOST_FUNCTIONS = 20_000
+MOST_SERVICES = 20_000
 UNNAMED = "(unnamed)"
 
 
@@ -19,18 +19,18 @@ class TraceError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Function:
-    """Sorted by time. `counts` is None when each row is one request; otherwise a row covers `step_s`."""
+class Service:
+    """Sorted by time. `counts` is None when each row is one request; otherwise a row covers `interval_s`."""
 
     name: str
     times: Array
     durations: Array
     counts: Array | None = None
-    step_s: int = 60
+    interval_s: int = 60
     # From and until when nothing is known of its traffic, in order and apart.
     gaps: tuple[tuple[float, float], ...] = ()
 
-    def before(self, end_s: float) -> "Function":
+    def before(self, end_s: float) -> "Service":
         rows = slice(np.searchsorted(self.times, end_s))
         return replace(
             self,
@@ -48,12 +48,12 @@ class Function:
     def active_minutes(self) -> float:
         if self.counts is None:
             return len(np.unique(self.times // 60))
-        return len(np.unique(self.times[self.counts > 0] // 60)) * max(self.step_s / 60, 1)
+        return len(np.unique(self.times[self.counts > 0] // 60)) * max(self.interval_s / 60, 1)
 
 
 @dataclass(frozen=True, slots=True)
 class Trace:
-    functions: tuple[Function, ...]
+    services: tuple[Service, ...]
     # Times are seconds since this Unix time, which is 0 for a trace with no calendar.
     origin: float
     span_s: float
@@ -61,4 +61,4 @@ class Trace:
     reading: tuple[str, ...] = ()
 
     def before(self, end_s: float) -> "Trace":
-        return replace(self, functions=tuple(each.before(end_s) for each in self.functions), span_s=end_s)
+        return replace(self, services=tuple(each.before(end_s) for each in self.services), span_s=end_s)

@@ -16,7 +16,7 @@ from autoscaler.tools.traces.cells import Dates, Numbers, is_date
 from autoscaler.tools.traces.layout import Layout
 from autoscaler.tools.traces.sheet import Sheet
 from autoscaler.tools.traces.titles import UNITS_S, Column, key_of
-from autoscaler.tools.traces.trace import DAY_S, MOST_FUNCTIONS, MOST_ROWS, TraceError
+from autoscaler.tools.traces.trace import DAY_S, MOST_ROWS, MOST_SERVICES, TraceError
 from decider.load.columns import Array
 from decider.plugins.answers import one_line
 
@@ -30,7 +30,7 @@ _NO_VALUE = ("", "-", "null", "nan", "undefined")
 class Values(NamedTuple):
     # NaN stands for an empty cell, where one is allowed.
     columns: dict[Column, Array]
-    # The functions' names, and for each row the place of its own.
+    # The Services' names, and for each row the place of its own.
     names: list[str]
     owners: Array
     # The columns whose cells gave their own unit, as a date does, and are now in seconds.
@@ -44,7 +44,7 @@ def read_values(path: Path, sheet: Sheet, layout: Layout, duration_unit_s: float
     # Most traces repeat a few values very often.
     owner_of = lru_cache(2**16)(lambda name: ids[unicodedata.normalize("NFKC", name).strip().lower()])
     cells = [(each, each.column.place, lru_cache(2**14)(each.read), each.values.append) for each in readers]
-    name_places, time, day = [each.place for each in layout.function], layout.time.place, layout.day
+    name_places, time, day = [each.place for each in layout.service], layout.time.place, layout.day
     line, reader, text = 0, readers[0], ""
     try:
         for line, row in sheet.rows:
@@ -55,9 +55,9 @@ def read_values(path: Path, sheet: Sheet, layout: Layout, duration_unit_s: float
                     undecided.append((line, reader, text, len(owners)))
                 append(value or 0)
             owners.append(owner_of("/".join([row[place].strip() for place in name_places])))
-            if len(owners) * max(len(layout.loads), 1) > MOST_ROWS or len(ids) > MOST_FUNCTIONS:
+            if len(owners) * max(len(layout.loads), 1) > MOST_ROWS or len(ids) > MOST_SERVICES:
                 raise TraceError(
-                    f"{path} has over {MOST_ROWS:,} rows or {MOST_FUNCTIONS:,} functions; split it, or sum it by minute"
+                    f"{path} has over {MOST_ROWS:,} rows or {MOST_SERVICES:,} functions; split it, or sum it by minute"
                 )
         for line, reader, text, index in undecided:  # noqa: B007 - an error names the line
             reader.values[index] = reader.read(text, last=True) or 0

@@ -1,4 +1,4 @@
-"""What `tune` concludes for one function, and for all together."""
+"""What `tune` concludes for one Service, and for all together."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ class Verdict(StrEnum):
 
 
 class Advice(NamedTuple):
-    function: str
+    service: str
     verdict: Verdict
     current: Current
     recipe: Recipe
@@ -72,7 +72,7 @@ class Advice(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         return {
-            "function": self.function,
+            "function": self.service,
             "annotations": dict(self.annotations),
             "before": Outcome(self.current.recipe.name, self.before).figures(),
             "after": Outcome(self.recipe.name, self.after).figures(),

@@ -10,14 +10,14 @@ from autoscaler.kube.durations import format_duration
 from autoscaler.policy.plugins.catalog import built_in_plugins
 from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY
 from autoscaler.tools.replay.scenario import Scenario, Tally
-from autoscaler.tools.traces.trace import Function
+from autoscaler.tools.traces.trace import Service
 from autoscaler.tools.tuning.aim import Aim
 from autoscaler.tools.tuning.current import Changes, Current
 
-USUAL_PRICE = float(built_in_plugins()["forecast"].options["cold-start-price"].default or 0)
+DEFAULT_PRICE = float(built_in_plugins()["forecast"].options["cold-start-price"].default or 0)
 RETENTION = "scale-to-zero-pod-retention-period"
 RETENTIONS_S = (0, 120, 300, 600, 900, 1800, 3600)
-USUAL_WINDOW_S, SHORT_WINDOW_S = 60, 15
+DEFAULT_WINDOW_S, SHORT_WINDOW_S = 60, 15
 UTILIZATIONS = (90, 80, 70, 60, 50, 40, 30)
 DELAYS_S = (0, 60, 300, 900)
 # With cold starts a smaller part of the cost than this, there is too little to gain from avoiding more.
@@ -26,7 +26,7 @@ TO_ZERO = {"min-scale": "0", RETENTION: "0s"}
 
 
 class Case(NamedTuple):
-    function: Function
+    service: Service
     span_s: float
     current: Current
     aim: Aim
@@ -43,7 +43,7 @@ def ways_to_zero(case: Case, best: Changes, tally: Tally) -> Iterator[Changes]:
         yield {**default, **TO_ZERO, RETENTION: format_duration(retention_s)}
     yield {**default, **TO_ZERO, "min-scale": "1"}
     if not case.current.has_own_policy:
-        yield {**TO_ZERO, **_forecast(case.aim.price if case.aim.under_s is None else USUAL_PRICE)}
+        yield {**TO_ZERO, **_forecast(case.aim.price if case.aim.under_s is None else DEFAULT_PRICE)}
         if case.aim.under_s:
             yield from ({**TO_ZERO, **_latency(case.aim), "min-scale": least} for least in ("0", "1"))
 
@@ -53,7 +53,7 @@ def finer_ways_to_zero(case: Case, best: Changes, tally: Tally) -> Iterator[Chan
         return
     if case.aim.under_s is not None and not case.current.has_own_policy:
         # An objective gives a cold start no price, so the price that just meets it is looked for.
-        yield from ({**TO_ZERO, **_forecast(USUAL_PRICE * factor)} for factor in (0.25, 4, 16))
+        yield from ({**TO_ZERO, **_forecast(DEFAULT_PRICE * factor)} for factor in (0.25, 4, 16))
     elif _has_forecast(best) and case.aim.cost(tally) > (1 + COLD_START_SHARE) * tally.pod_seconds:
         # Where requests come in clusters, the forecast's chances run low, and a higher price makes up for that.
         yield {**TO_ZERO, **_forecast(2 * case.aim.price)}
@@ -97,8 +97,8 @@ def _or_default(case: Case, best: Changes) -> Changes:
 
 def _uses_one_pod(case: Case, tally: Tally) -> bool:
     """Or none. The chart has the seconds of work in each part of the trace."""
-    slots = case.current.recipe.settings().spec.target
-    return bool(tally.load_chart.max() / (case.span_s / len(tally.load_chart)) < slots / 4)
+    target = case.current.recipe.settings().spec.target
+    return bool(tally.load_chart.max() / (case.span_s / len(tally.load_chart)) < target / 4)
 
 
 def _is_plenty(case: Case, tally: Tally) -> bool:
@@ -115,7 +115,7 @@ def _has_forecast(changes: Changes) -> bool:
 
 
 def _forecast(price: float) -> Changes:
-    if price == USUAL_PRICE:
+    if price == DEFAULT_PRICE:
         return {PROFILE_KEY: "predictive"}
     policy = f"recommenders: [window, backlog, {{use: forecast, cold-start-price: {price:.10g}}}]"
     return {PROFILE_KEY: "default", POLICY_KEY: policy}
@@ -128,17 +128,17 @@ def _latency(aim: Aim) -> Changes:
 
 def _likeliest_retentions(case: Case) -> list[int]:
     """Worked out from the pauses between requests, which is much quicker than replaying each."""
-    function, aim = case.function, case.aim
-    times = function.times if function.counts is None else function.times[function.counts > 0]
+    service, aim = case.service, case.aim
+    times = service.times if service.counts is None else service.times[service.counts > 0]
     pauses = np.diff(times)
-    if function.counts is not None:
-        # A row's requests are spread over its step.
-        each = function.counts[function.counts > 0]
-        pauses = pauses - function.step_s * (each[:-1] / (each[:-1] + 1) - 1 / (each[1:] + 1))
-    cold = {kept_s: int((pauses > kept_s + USUAL_WINDOW_S).sum()) for kept_s in RETENTIONS_S}
+    if service.counts is not None:
+        # A row's requests are spread over its interval.
+        each = service.counts[service.counts > 0]
+        pauses = pauses - service.interval_s * (each[:-1] / (each[:-1] + 1) - 1 / (each[1:] + 1))
+    cold = {kept_s: int((pauses > kept_s + DEFAULT_WINDOW_S).sum()) for kept_s in RETENTIONS_S}
     if aim.under_s is not None:
-        allowed = (1 - aim.percentile / 100) * function.requests
+        allowed = (1 - aim.percentile / 100) * service.requests
         return [kept_s for kept_s in RETENTIONS_S if cold[kept_s] <= allowed][:3]
     price = aim.price + case.scenario.start_s
-    costs = {kept_s: np.minimum(pauses, kept_s + USUAL_WINDOW_S).sum() + price * cold[kept_s] for kept_s in cold}
+    costs = {kept_s: np.minimum(pauses, kept_s + DEFAULT_WINDOW_S).sum() + price * cold[kept_s] for kept_s in cold}
     return sorted(sorted(costs, key=lambda kept_s: costs[kept_s])[:2])

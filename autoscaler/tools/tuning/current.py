@@ -1,4 +1,4 @@
-"""What a function runs with today, and the same with some settings changed."""
+"""What a Service runs with today, and the same with some settings changed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ Changes = Mapping[str, str]
 class Current:
     recipe: Recipe
     # Where its settings come from, if not from the defaults.
-    source: str = ""
+    location: str = ""
     # Why its real settings cannot be replayed. It is then not tuned.
     obstacle: str = ""
 

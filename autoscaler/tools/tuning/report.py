@@ -1,4 +1,4 @@
-"""`tune`'s result as one HTML page: the fleet's saving, then a row for each function."""
+"""`tune`'s result as one HTML page: the fleet's saving, then a row for each Service."""
 
 from collections.abc import Sequence
 from html import escape
@@ -10,11 +10,11 @@ from autoscaler.tools.replay.scenario import CHART_POINTS, Scenario, Tally
 from autoscaler.tools.traces.trace import Trace
 from autoscaler.tools.tuning import wording
 from autoscaler.tools.tuning.advice import Advice, totals
-from autoscaler.tools.tuning.search import unseen_from
+from autoscaler.tools.tuning.search import held_out_from
 from autoscaler.tools.tuning.wording import hours, waits
 from decider.load.columns import Array
 
-UNSEEN = slice(CHART_POINTS * 2 // 3, None)
+HELD_OUT = slice(CHART_POINTS * 2 // 3, None)
 CHART_HEIGHT = 100
 STYLE = """
 body { max-width: 80em } h1 { font-size: 1.9em; line-height: 1.2; margin: .2em 0 .7em }
@@ -34,8 +34,8 @@ pre { background: #f4f4f4; padding: .5em; margin: .4em 0; white-space: pre-wrap;
 
 
 def page(name: str, trace: Trace, scenario: Scenario, advice: Sequence[Advice], notes: Sequence[str]) -> str:
-    seen_s, aim, (before, after) = unseen_from(trace), advice[0].aim, totals(advice)
-    point_s, unseen = trace.span_s / CHART_POINTS, wording.length(trace.span_s - seen_s)
+    searched_s, aim, (before, after) = held_out_from(trace), advice[0].aim, totals(advice)
+    point_s, held_out = trace.span_s / CHART_POINTS, wording.length(trace.span_s - searched_s)
     figures = "".join(
         f"<div><dt>{title}</dt><dd>{was} \u2192 <b>{now}</b> <small>{change}</small></dd></div>"
         for title, was, now, change in wording.comparisons(advice)
@@ -51,13 +51,17 @@ def page(name: str, trace: Trace, scenario: Scenario, advice: Sequence[Advice], 
         "Advice",
     )
     rows = [_row(each, point_s) for each in sorted(advice, key=lambda each: -each.saved)]
-    about = [*wording.basis(advice, trace.span_s, seen_s), f"The pods are modelled: {assumptions(scenario)}.", *notes]
+    about = [
+        *wording.basis(advice, trace.span_s, searched_s),
+        f"The pods are modelled: {assumptions(scenario)}.",
+        *notes,
+    ]
     priced = f", plus {aim.price:g} pod-seconds for each cold start" * (aim.under_s is None)
     key = '<span class="key-before">before</span> <span class="key-after">after</span>'
-    body = f"""<small>podtide tune, on the last {unseen} of {escape(name)}</small>
+    body = f"""<small>podtide tune, on the last {held_out} of {escape(name)}</small>
 <h1>{escape(wording.headline(advice))}</h1>
 <dl class="figures">{figures}</dl>
-<p>Cost is pod time{priced}. The chart has all pods over those {unseen}: {key}</p>
+<p>Cost is pod time{priced}. The chart has all pods over those {held_out}: {key}</p>
 <div class="fleet">{_pods(before, after, point_s)}</div>
 <h2>Each function</h2>
 <p>Click a title to sort. Open the advice for annotations to paste into <code>{wording.WHERE}</code>.</p>
@@ -74,14 +78,14 @@ def _row(advice: Advice, point_s: float) -> list[Cell]:
         words = f"<details><summary>{words}</summary><pre>{escape(wording.as_yaml(advice.annotations))}</pre></details>"
     cost = advice.aim.cost(before)
     share = f"<small>{advice.saved / cost:.0%}</small>" if cost and advice.saved else ""
-    load = before.load_chart[UNSEEN]
+    load = before.load_chart[HELD_OUT]
     return [
-        text(advice.function),
+        text(advice.service),
         Cell(
             f"{_svg('Load over time', _area('load', load, load.max()))}<small>{before.requests:,}</small>",
             before.requests,
         ),
-        Cell(_pods(before, after, point_s), round(after.pods_chart[UNSEEN].max() / point_s, 3)),
+        Cell(_pods(before, after, point_s), round(after.pods_chart[HELD_OUT].max() / point_s, 3)),
         _pair(hours(before.pod_seconds), hours(after.pod_seconds), round(after.pod_seconds)),
         _pair(f"{before.cold_starts:,}", f"{after.cold_starts:,}", after.cold_starts),
         _pair(f"{waits(before, percentile)}s", f"{waits(after, percentile)}s", after.wait_quantile_s(percentile / 100)),
@@ -95,7 +99,7 @@ def _pair(before: str, after: str, value: float) -> Cell:
 
 
 def _pods(before: Tally, after: Tally, point_s: float) -> str:
-    was, now = before.pods_chart[UNSEEN] / point_s, after.pods_chart[UNSEEN] / point_s
+    was, now = before.pods_chart[HELD_OUT] / point_s, after.pods_chart[HELD_OUT] / point_s
     top = max(was.max(), now.max())
     shapes = _area("before", was, top) + f'<polyline class="after" points="{_points(now, top)}"/>'
     return f"{_svg('Mean pods over time, before and after', shapes)}<small>peak {top:,.{2 if top < 10 else 0}f}</small>"
@@ -113,5 +117,5 @@ def _points(values: Array, top: float) -> str:
 
 
 def _svg(label: str, shapes: str) -> str:
-    box = f"0 -4 {CHART_POINTS - UNSEEN.start - 1} {CHART_HEIGHT + 8}"
+    box = f"0 -4 {CHART_POINTS - HELD_OUT.start - 1} {CHART_HEIGHT + 8}"
     return f'<svg role="img" aria-label="{label}" viewBox="{box}" preserveAspectRatio="none">{shapes}</svg>'

@@ -24,12 +24,12 @@ LEAST_GAIN_TO_CHANGE, LEAST_GAIN_TO_PREFER = 0.05, 0.01
 # Where no setting is acceptable, a dearer one has to come this much closer.
 LEAST_GAIN_IN_EXCESS = 0.2
 # Each keeps the figures of all its candidates until its round ends.
-FUNCTIONS_AT_ONCE = 500
+SERVICES_AT_ONCE = 500
 # Of the time, roughly: each round, and then the measuring.
 _SHARES = (0.45, 0.13, 0.03, 0.02, 0.01, 0.01, 0.35)
 
 
-def unseen_from(trace: Trace) -> float:
+def held_out_from(trace: Trace) -> float:
     return round(trace.span_s * 2 / 3)
 
 
@@ -40,12 +40,12 @@ def tune(
     scenario: Scenario,
     progress: Callable[[float], None] = lambda share: None,
 ) -> list[Advice]:
-    """`currents` has one for each function."""
+    """`currents` has one for each Service."""
     advice: list[Advice] = []
-    for first in range(0, len(currents), FUNCTIONS_AT_ONCE):
-        part = slice(first, first + FUNCTIONS_AT_ONCE)
+    for first in range(0, len(currents), SERVICES_AT_ONCE):
+        part = slice(first, first + SERVICES_AT_ONCE)
         stages = _stages(progress, first / len(currents), len(currents[part]) / len(currents))
-        advice += _tune(replace(trace, functions=trace.functions[part]), currents[part], aim, scenario, stages)
+        advice += _tune(replace(trace, services=trace.services[part]), currents[part], aim, scenario, stages)
     return advice
 
 
@@ -59,15 +59,15 @@ def _stages(progress: Callable[[float], None], done: float, size: float) -> Iter
 def _tune(
     trace: Trace, currents: Sequence[Current], aim: Aim, scenario: Scenario, stages: Iterator[Callable[[float], None]]
 ) -> Iterator[Advice]:
-    seen = trace.before(unseen_from(trace))
-    scoring = replace(scenario, warm_up_s=seen.span_s * WARM_UP_SHARE)
+    searched = trace.before(held_out_from(trace))
+    scoring = replace(scenario, warm_up_s=searched.span_s * WARM_UP_SHARE)
     searches = [
-        _Search(Case(function, seen.span_s, current, aim, scoring))
-        for function, current in zip(seen.functions, currents, strict=True)
+        _Search(Case(service, searched.span_s, current, aim, scoring))
+        for service, current in zip(searched.services, currents, strict=True)
     ]
     for number in range(len(ROUNDS)):
         trials = [(place, *trial) for place, search in enumerate(searches) for trial in search.trials(number)]
-        tallies = replay_runs(seen, [Run(place, recipe) for place, _, recipe in trials], scoring, next(stages))
+        tallies = replay_runs(searched, [Run(place, recipe) for place, _, recipe in trials], scoring, next(stages))
         for (place, changes, _), tally in zip(trials, tallies, strict=True):
             searches[place].consider(changes, tally)
 
@@ -75,17 +75,17 @@ def _tune(
     chosen = [search.chosen() for search in searches]
     runs = [Run(place, current.recipe) for place, current in enumerate(currents)]
     runs += (Run(place, recipe) for place, recipe in enumerate(chosen) if recipe)
-    tallies = replay_runs(trace, runs, replace(scenario, warm_up_s=seen.span_s), next(stages))
+    tallies = replay_runs(trace, runs, replace(scenario, warm_up_s=searched.span_s), next(stages))
     afters = iter(tallies[len(currents) :])
     for search, recipe, before in zip(searches, chosen, tallies, strict=False):
         case, after = search.case, next(afters) if recipe else before
         verdict = Verdict.CHANGE if recipe else search.verdict_if_unchanged
-        yield Advice(case.function.name, verdict, case.current, recipe or case.current.recipe, before, after, aim)
+        yield Advice(case.service.name, verdict, case.current, recipe or case.current.recipe, before, after, aim)
 
 
 @dataclass
 class _Search:
-    """One function's."""
+    """One Service's."""
 
     case: Case
     before: Tally | None = None
@@ -94,8 +94,8 @@ class _Search:
     tried: set[tuple[object, ...]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        function = self.case.function
-        rows = function.active_minutes / max(function.step_s / 60, 1)
+        service = self.case.service
+        rows = service.active_minutes / max(service.interval_s / 60, 1)
         self.verdict_if_unchanged = Verdict.TOO_LITTLE_DATA if rows < FEWEST_ACTIVE_MINUTES else Verdict.KEEP
         if self.case.current.obstacle:
             self.verdict_if_unchanged = Verdict.NOT_TUNED
@@ -141,7 +141,7 @@ class _Search:
     def _is_unused(self) -> bool:
         """Pods are kept for it, and it has had hardly a request in a day or more."""
         case = self.case
-        known_s = case.span_s - sum(end - start for start, end in case.function.gaps)
+        known_s = case.span_s - sum(end - start for start, end in case.service.gaps)
         return not case.current.obstacle and known_s >= DAY_S and case.current.recipe.settings().spec.min_scale > 0
 
     def _is_better(self, one: Tally, other: Tally, gain: float) -> bool:

@@ -1,4 +1,4 @@
-"""`tune`'s result for a terminal: the saving, a row for each function, and annotations to paste."""
+"""`tune`'s result for a terminal: the saving, a row for each Service, and annotations to paste."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,22 +12,22 @@ from autoscaler.tools.tuning.wording import hours
 from decider.plugins.answers import one_line
 
 
-def parts(advice: Sequence[Advice], span_s: float, unseen_from_s: float) -> Iterator[str | Table]:
+def parts(advice: Sequence[Advice], span_s: float, held_out_from_s: float) -> Iterator[str | Table]:
     ranked, aim = sorted(advice, key=lambda each: -each.saved), advice[0].aim
     titles = ("Pod-hours", "after", "Cold starts", "after", f"p{aim.percentile:g} wait (s)", "after")
     yield text_table(("Function", "Advice"), titles, map(_row, ranked))
     by_annotations = defaultdict(list)
     for each in ranked:
-        by_annotations[wording.as_yaml(each.annotations)].append(each.function)
+        by_annotations[wording.as_yaml(each.annotations)].append(each.service)
     by_annotations.pop("", None)
     if by_annotations:
         yield f"\nPaste these into each Service's {wording.WHERE}:"
-    for text, functions in by_annotations.items():
-        yield "\n" + "".join(f"# {name}\n" for name in functions) + text
-    if notes := [f"{each.function}: {one_line(note)}" for each in ranked for note in each.notes()]:
+    for text, services in by_annotations.items():
+        yield "\n" + "".join(f"# {name}\n" for name in services) + text
+    if notes := [f"{each.service}: {one_line(note)}" for each in ranked for note in each.notes()]:
         yield "\n" + "\n".join(notes)
     # Last, where a terminal leaves it in view.
-    yield "\n" + "\n".join(wording.basis(advice, span_s, unseen_from_s)) + "\n"
+    yield "\n" + "\n".join(wording.basis(advice, span_s, held_out_from_s)) + "\n"
     yield text_table([""], ("Before", "After", "Change"), wording.comparisons(advice))
     yield "\n" + wording.headline(advice)
 
@@ -35,7 +35,7 @@ def parts(advice: Sequence[Advice], span_s: float, unseen_from_s: float) -> Iter
 def _row(advice: Advice) -> list[str]:
     both = (advice.before, advice.after)
     return [
-        advice.function,
+        advice.service,
         one_line(advice.summary()),
         *(hours(each.pod_seconds) for each in both),
         *(f"{each.cold_starts:,}" for each in both),

@@ -49,18 +49,18 @@ def comparisons(advice: Sequence[Advice]) -> Iterator[tuple[str, str, str, str]]
         yield title, shown(figure(before)), shown(figure(after)), change(figure(before), figure(after))
 
 
-def basis(advice: Sequence[Advice], span_s: float, unseen_from_s: float) -> Iterator[str]:
+def basis(advice: Sequence[Advice], span_s: float, held_out_from_s: float) -> Iterator[str]:
     """What the figures rest on."""
     counts, aim = Counter(each.verdict for each in advice), advice[0].aim
     yield (
-        f"Settings were chosen on the first {length(unseen_from_s)}. "
-        f"The figures are for the last {length(span_s - unseen_from_s)}, which the search did not see."
+        f"Settings were chosen on the first {length(held_out_from_s)}. "
+        f"The figures are for the last {length(span_s - held_out_from_s)}, which the search did not see."
     )
     yield f"The aim is {aim}.{' That sum is the cost.' * (aim.under_s is None)}"
     before, after = totals(advice)
     if aim.under_s is None and after.pod_seconds > before.pod_seconds:
         yield "If a cold start matters less to you than that, lower --cold-start-price for fewer pods."
-    known = sum(bool(each.current.source) and not each.current.obstacle for each in advice)
+    known = sum(bool(each.current.location) and not each.current.obstacle for each in advice)
     if known < len(advice):
         others = f", except for the {known:,} with a manifest" if known else "; --manifests gives your real settings"
         yield f"Before is Knative's autoscaler with its defaults{others}."

@@ -1,4 +1,4 @@
-"""The range that is imported, as numbered steps. Step 0 covers the first `step_s` seconds."""
+"""The range that is imported, as numbered intervals. Interval 0 covers the first `interval_s` seconds."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,27 +10,27 @@ from decider.load.columns import Array
 # Prometheus itself takes a sample to hold for this long, so a shorter hole is a slow scrape and no gap.
 LOOKBACK_S = 300
 # Prometheus refuses more than 11,000.
-STEPS_IN_A_PAGE = 1440
+INTERVALS_IN_A_PAGE = 1440
 
 
-class Steps(NamedTuple):
+class Intervals(NamedTuple):
     start: int
-    step_s: int
+    interval_s: int
     length: int
 
     @property
     def lookback(self) -> int:
-        return -(-LOOKBACK_S // self.step_s)
+        return -(-LOOKBACK_S // self.interval_s)
 
-    def end_of(self, step: int) -> int:
-        return self.start + (step + 1) * self.step_s
+    def end_of(self, interval: int) -> int:
+        return self.start + (interval + 1) * self.interval_s
 
     def pages(self, first: int = 0) -> Iterator[range]:
-        for begin in range(first, self.length, STEPS_IN_A_PAGE):
-            yield range(begin, min(begin + STEPS_IN_A_PAGE, self.length))
+        for begin in range(first, self.length, INTERVALS_IN_A_PAGE):
+            yield range(begin, min(begin + INTERVALS_IN_A_PAGE, self.length))
 
     def near(self, marked: Array) -> Array:
-        """The steps within the lookback of a marked one."""
+        """The intervals within the lookback of a marked one."""
         totals, places = np.append(0, np.cumsum(marked)), np.arange(self.length)
         later, earlier = np.minimum(places + self.lookback + 1, self.length), np.maximum(places - self.lookback, 0)
         near: Array = totals[later] > totals[earlier]
@@ -39,11 +39,11 @@ class Steps(NamedTuple):
     def without_short_holes(self, marked: Array) -> Array:
         filled = marked.copy()
         for first, end in stretches(~marked):
-            filled[first:end] = (end - first) * self.step_s < LOOKBACK_S
+            filled[first:end] = (end - first) * self.interval_s < LOOKBACK_S
         return filled
 
 
 def stretches(marked: Array) -> list[tuple[int, int]]:
-    """The first step of each run of marked ones, and the step after its last."""
+    """The first interval of each run of marked ones, and the interval after its last."""
     edges = np.flatnonzero(np.diff(marked.astype(np.int8), prepend=0, append=0)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))

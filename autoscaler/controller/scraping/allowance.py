@@ -22,7 +22,7 @@ class NoRoomError(ScrapeError):
     pass
 
 
-class ScrapeBudget:
+class ScrapeAllowance:
     def __init__(self, memory_limit: int, slices: TimeSlices) -> None:
         self.slices = slices
         self.series_limit, self.series_bytes = memory_limit * FOR_SERIES, 0
@@ -35,41 +35,42 @@ class ScrapeBudget:
         return self._shares.get(revision) or self._shares.setdefault(revision, Share(self, revision))
 
     def large_pages_of(self, namespace: str) -> asyncio.Semaphore:
-        """Half of them, so that one namespace's pods that hang keep no other's waiting."""
+        """Half of the large pages, so that one namespace's pods that hang keep no other's waiting."""
         return self._by_namespace.setdefault(namespace, asyncio.Semaphore(self.most_large_pages // 2))
 
 
 class Share:
-    def __init__(self, budget: ScrapeBudget, revision: Key) -> None:
-        self._budget, self._revision, self._series_bytes = budget, revision, 0
-        self._large_pages = asyncio.Semaphore(budget.most_large_pages // 4)
+    def __init__(self, allowance: ScrapeAllowance, revision: Key) -> None:
+        self._allowance, self._revision, self._series_bytes = allowance, revision, 0
+        self._large_pages = asyncio.Semaphore(allowance.most_large_pages // 4)
 
     def job(self) -> AbstractAsyncContextManager[Job]:
-        return self._budget.slices.job(self._revision)
+        return self._allowance.slices.job(self._revision)
 
     @asynccontextmanager
     async def large_page(self) -> AsyncIterator[None]:
-        budget = self._budget
-        async with self._large_pages, budget.large_pages_of(self._revision.namespace), budget.large_pages:
+        allowance = self._allowance
+        async with self._large_pages, allowance.large_pages_of(self._revision.namespace), allowance.large_pages:
             yield
 
     def take(self, size: int) -> None:
         """A revision may hold as much as is still free, so there is always room for a smaller one."""
-        budget = self._budget
-        if self._series_bytes + size > budget.series_limit - budget.series_bytes - size:
+        allowance = self._allowance
+        if self._series_bytes + size > allowance.series_limit - allowance.series_bytes - size:
             raise NoRoomError(
-                f"sent more series than fit this revision's share of the {format_memory(budget.series_limit)} that the "
-                "controller has for them (send fewer, or raise the controller's memory limit)"
+                "sent more series than fit this revision's share of the "
+                f"{format_memory(allowance.series_limit)} that the controller has for them "
+                "(send fewer, or raise the controller's memory limit)"
             )
         self.give_back(-size)
 
     def give_back(self, size: int) -> None:
         self._series_bytes -= size
-        self._budget.series_bytes -= size
+        self._allowance.series_bytes -= size
 
 
 class Claim:
-    """The memory of one page's series. It is given back when the page is dropped."""
+    """The memory of one page's series, which is given back when the page is dropped."""
 
     __slots__ = ("_share", "_size")
 

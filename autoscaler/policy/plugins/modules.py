@@ -14,7 +14,7 @@ GROUP = "podtide.plugins"
 PLUGINS_CONFIG_MAP = "podtide-plugins"
 
 
-class Source(NamedTuple):
+class PluginModule(NamedTuple):
     name: str
     # A file's content, so that every worker runs the same version of it; None for an entry point.
     code: bytes | None = None
@@ -24,43 +24,43 @@ class Source(NamedTuple):
     is_helper: bool = False
 
 
-def installed_sources() -> list[Source]:
-    return [Source(point.value) for point in sorted(entry_points(group=GROUP))]
+def installed_modules() -> list[PluginModule]:
+    return [PluginModule(point.value) for point in sorted(entry_points(group=GROUP))]
 
 
 def is_loaded(file_name: str) -> bool:
     return file_name.endswith(".py") and not file_name.startswith((".", "test_", "conftest"))
 
 
-def file_sources(folder: Path) -> list[Source]:
+def folder_modules(folder: Path) -> list[PluginModule]:
     codes = {path.stem: path.read_bytes() for path in sorted(folder.glob("*.py")) if is_loaded(path.name)}
-    imports = {module: helper_modules.imported_by(module, codes) for module in codes}
+    imports = {stem: helper_modules.imported_by(stem, codes) for stem in codes}
     helpers = set[str]().union(*imports.values())
     return [
-        Source(f"{module}.py", code, tuple((each, codes[each]) for each in sorted(imports[module])), module in helpers)
-        for module, code in codes.items()
+        PluginModule(f"{stem}.py", code, tuple((each, codes[each]) for each in sorted(imports[stem])), stem in helpers)
+        for stem, code in codes.items()
     ]
 
 
-def load(source: Source) -> list[Plugin]:
-    """Runs the source's code, so the controller calls this only in a worker."""
-    module = source.name.removesuffix(".py")
-    if source.code is None:
-        found = EntryPoint("", source.name, GROUP).load()
+def load(module: PluginModule) -> list[Plugin]:
+    """Runs the module's code, so the controller calls this only in a worker."""
+    stem = module.name.removesuffix(".py")
+    if module.code is None:
+        found = EntryPoint("", module.name, GROUP).load()
     else:
-        helper_modules.offer(dict(source.helpers))
-        found = sys.modules[f"podtide_plugin_{module}"] = ModuleType(f"podtide_plugin_{module}")
-        exec(compile(source.code, source.name, "exec"), vars(found))
-    plugins = list(plugins_in(found, source.name)) if isinstance(found, ModuleType) else [describe(found, source.name)]
-    if not (plugins or source.is_helper):
+        helper_modules.offer(dict(module.helpers))
+        found = sys.modules[f"podtide_plugin_{stem}"] = ModuleType(f"podtide_plugin_{stem}")
+        exec(compile(module.code, module.name, "exec"), vars(found))
+    plugins = list(plugins_in(found, module.name)) if isinstance(found, ModuleType) else [describe(found, module.name)]
+    if not (plugins or module.is_helper):
         raise ShapeError(
             "it has no plugin, and no file imports it; mark a function with @recommender, @guard, @scorer or @source"
         )
-    if not plugins and helper_modules.is_installed(module):
-        raise ShapeError(f"it has no plugin, and `import {module}` finds an installed module instead; rename the file")
+    if not plugins and helper_modules.is_installed(stem):
+        raise ShapeError(f"it has no plugin, and `import {stem}` finds an installed module instead; rename the file")
     return plugins
 
 
-def load_failure(source: Source, error: Exception) -> str:
-    package = source.name.partition(":")[0].partition(".")[0] if source.code is None else ""
+def load_failure(module: PluginModule, error: Exception) -> str:
+    package = module.name.partition(":")[0].partition(".")[0] if module.code is None else ""
     return str(error) if isinstance(error, ShapeError) else failure(error, package)
