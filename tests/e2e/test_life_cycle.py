@@ -21,11 +21,21 @@ async def test_a_pod_that_never_starts_times_out_and_is_removed(knative):
 
 @together
 async def test_it_becomes_ready_at_its_initial_scale_and_deletion_leaves_nothing(knative):
-    async with knative.service("initial", {"initial-scale": 2, "window": "1m"}) as service:
-        revision = service.first
-        assert is_ready(revision.find(resources.REVISIONS))
+    # The initial scale is a floor only until it is reached. With no delay the second pod would go at once, perhaps
+    # before Knative had copied the count to the Revision.
+    settings = {"initial-scale": 2, "scale-down-delay": "10m"}
+    async with knative.service("initial", settings, ready=False) as service:
+        revision, counts_when_ready = service.first, []
+
+        def note_count(*_):
+            if is_ready(manifest := revision.find(resources.REVISIONS)):
+                counts_when_ready.append(manifest["status"].get("actualReplicas"))
+
+        knative.caches[resources.REVISIONS].listen(note_count)
+        await service.settled()
+        await until(lambda: counts_when_ready and len(revision.pods) == 2)
+        assert set(counts_when_ready) == {2}
         assert condition_of(service.manifest, "RoutesReady")[0] == "True"
-        await until(lambda: revision.find(resources.REVISIONS)["status"].get("actualReplicas") == 2, 10)
         assert await service.call() in revision.pods
         assert revision.find(resources.SERVERLESS_SERVICES) is None
         assert revision.find(resources.METRICS) is None
