@@ -63,7 +63,9 @@ class Knative:
         await asyncio.gather(*self.tasks, return_exceptions=True)
 
     @asynccontextmanager
-    async def service(self, name, settings=None, *, concurrency=0, env=None, command=None, ready=True, h2c=False):
+    async def service(
+        self, name, settings=None, *, concurrency=0, env=None, command=None, ready=True, h2c=False, timeout_s=120
+    ):
         """A Knative Service of class podtide. On leaving, no request has failed and no Endpoints were ever empty."""
         container = {
             "image": self.image,
@@ -74,7 +76,7 @@ class Knative:
         given = annotations({"class": "podtide", **QUICK, **(settings or {})})
         template = {
             "metadata": {"annotations": {key: value for key, value in given.items() if value is not None}},
-            "spec": {"containerConcurrency": concurrency, "timeoutSeconds": 120, "containers": [container]},
+            "spec": {"containerConcurrency": concurrency, "timeoutSeconds": timeout_s, "containers": [container]},
         }
         manifest = {"apiVersion": KNATIVE_SERVICES.api_version, "kind": "Service", "metadata": {"name": name}}
         service = Service(self, name)
