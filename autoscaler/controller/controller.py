@@ -1,10 +1,9 @@
 """Wires the parts together: they are built, started and told of changes here."""
 
 import asyncio
-import gc
 import math
-import socket
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,11 +22,9 @@ from autoscaler.controller.inputs.settings import subject_of
 from autoscaler.controller.inputs.signals import SignalReader
 from autoscaler.controller.inputs.webhook_check import WebhookCheck, webhook_covers
 from autoscaler.controller.inputs.workload import WorkloadReader
-from autoscaler.controller.link.access import TokenAuthenticator
 from autoscaler.controller.link.activators import Activators
-from autoscaler.controller.link.certificate import LinkCertificate
 from autoscaler.controller.link.cordons import Cordons
-from autoscaler.controller.link.server import Link
+from autoscaler.controller.link.link import Link
 from autoscaler.controller.noted_pods import noted_key
 from autoscaler.controller.publisher import Publisher
 from autoscaler.controller.queue import WorkQueue
@@ -38,6 +35,8 @@ from autoscaler.controller.revisions.observer import Observer
 from autoscaler.controller.revisions.registry import Registry
 from autoscaler.controller.scraping.allowance import ScrapeAllowance
 from autoscaler.controller.scraping.fetch import Session
+from autoscaler.controller.sharding.held import HeldShards
+from autoscaler.controller.sharding.membership import Membership
 from autoscaler.controller.sharding.shards import Shards
 from autoscaler.controller.status.announcer import Announcer
 from autoscaler.controller.status.answers import Answerer
@@ -47,8 +46,6 @@ from autoscaler.controller.status.writer import StatusWriter
 from autoscaler.controller.takeover import Takeover
 from autoscaler.controller.tick import TickLoop
 from autoscaler.controller.webhook.admission import Admission
-from autoscaler.controller.webhook.server import WebhookServer
-from autoscaler.controller.webhook.slots import keep_slot
 from autoscaler.controller.webhook.warnings import SettingsWarnings
 from autoscaler.controller.work import Work
 from autoscaler.kube.client import Api
@@ -59,37 +56,41 @@ from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
 from autoscaler.policy.plugins.loader import PluginLoader
 from autoscaler.runtime.process import memory_limit
+from autoscaler.runtime.time_slices import TimeSlices
 
 # How long running activators get to link up at start, before their absence is acted on.
 LINK_UP_S = 2.0
 
 
-class Sockets(NamedTuple):
-    """A controller that runs outside a pod has neither, since activators and the API server call only pods."""
+class Clients(NamedTuple):
+    """The Leases and the webhook have clients of their own, so that neither waits behind other writes."""
 
-    link: socket.socket | None = None
-    webhook: socket.socket | None = None
+    revisions: Api
+    leases: Api
+    webhook: Api
 
 
 class Controller:
     def __init__(
         self,
-        api: Api,
-        lease_api: Api,
-        webhook_api: Api,
+        clients: Clients,
         session: Session,
-        cluster: Cluster,
         loader: PluginLoader,
-        work: Work,
+        slices: TimeSlices,
+        *,
+        namespace: str,
+        config_namespace: str,
+        pod_name: str,
     ) -> None:
-        """The Lease and the webhook have clients of their own, so that neither waits behind other writes."""
-        self._api, self._cluster, self._loader, self._work = api, cluster, loader, work
-        self._webhook_api = webhook_api
-        self._own_key = Key(cluster.namespace, work.shards.membership.pod_name)
-        events = self._events = Events(api)
+        work = self._work = Work(HeldShards(Membership(clients.leases, namespace, pod_name)), slices)
+        api = self._api = clients.revisions.writing_only_if(work.may_write)
+        cluster = self.cluster = Cluster(api, namespace, config_namespace)
+        self._loader = loader
+        # Events need no Lease: those about the settings are written before the first one.
+        events = self._events = Events(clients.revisions)
         announcer = Announcer(events)
 
-        activators = self._activators = Activators(cluster.namespace)
+        activators = self.activators = Activators(cluster.namespace)
         configuration = self._configuration = Configuration(cluster, events, loader, self._configuration_changed)
         nodes = self._nodes = NodeAndUsageCache(api, cluster, work.changed)
         load, scraper = LoadRecorder(), Scraper(session, ScrapeAllowance(memory_limit(), work.slices), work.changed)
@@ -101,13 +102,12 @@ class Controller:
         self._budget_writer = BudgetWriter(budgets, self._budget_records, due_budgets)
         observer = Observer(load.table, activators, nodes, workloads, work.shards.membership, budgets)
         self.registry = registry
-        self.admission = Admission(webhook_api, cluster, configuration, registry, events)
+        self.admission = Admission(clients.webhook, cluster, configuration, registry, events)
         self.settings_warnings = SettingsWarnings(cluster, configuration, work.slices)
-        self._webhook_check = WebhookCheck(webhook_api, self._all_changed)
+        self._webhook_check = WebhookCheck(clients.webhook, self._all_changed)
 
         self.reports = Reports(registry, activators, load, work)
-        authenticator = TokenAuthenticator(lease_api, cluster.namespace, activators.has_address)
-        link = self.link = Link(self.reports, authenticator.admit, lambda: work.shards.membership.valid)
+        link = self.link = Link(self.reports, lambda: work.shards.membership.valid)
         cordons = Cordons(link)
         self.ticks = TickLoop(registry, activators, load, scraper, work)
         drain_calls = self._drain_calls = DrainCalls(api, cluster, session, events, work)
@@ -141,7 +141,7 @@ class Controller:
         )
         self._answerer = Answerer(api, cluster, registry, observer)
         takeover = Takeover(cluster, registry, activators, link, cordons, status, budgets, work)
-        self._shards = Shards(lease_api, cluster.namespace, work.shards, takeover)
+        self._shards = Shards(clients.leases, cluster.namespace, work.shards, takeover)
         self._publisher = Publisher(api, cluster, configuration, registry, activators, status, events, work)
         self.gauges = Gauges(cluster, registry, load.table, activators, budgets, work.shards)
 
@@ -157,57 +157,39 @@ class Controller:
         """From the first Lease on. An API server that is away is no reason to cut the activators off."""
         return self._work.shards.membership.valid_since < math.inf
 
-    async def run(self, sockets: Sockets, stop: asyncio.Event) -> None:
+    async def run(self, listen: Callable[[], Coroutine[None, None, None]], stop: asyncio.Event) -> None:
+        """`listen` serves the link and the webhook until it is cancelled. It is called once the caches are full."""
         async with asyncio.TaskGroup() as group:
-            serving = group.create_task(self._serve(sockets))
+            serving = group.create_task(self._serve(listen))
             await stop.wait()
             await self._shards.leave()
             self._drain_calls.close()
             serving.cancel()
         await self._signals.close()
 
-    async def _serve(self, sockets: Sockets) -> None:
+    async def _serve(self, listen: Callable[[], Coroutine[None, None, None]]) -> None:
         async with asyncio.TaskGroup() as tasks:
-            caches = [*self._cluster.caches(), self._shards.leases, self._budget_records.cache]
+            caches = [*self.cluster.caches(), self._shards.leases, self._budget_records.cache]
             for cache in caches:
                 tasks.create_task(cache.run())
             for cache in caches:
                 await cache.synced.wait()
-            # Keeps what has been read out of later collections, which shortens their pauses.
-            gc.freeze()
             self._configuration.plugins_changed()
             tasks.create_task(self._loader.follow(self._configuration.plugins_changed))
-            if sockets.webhook:
-                tasks.create_task(self._serve_webhook(sockets.webhook))
+            tasks.create_task(listen())
             tasks.create_task(self._competitors.autoscalers.run())
             tasks.create_task(self._releases.run())
             tasks.create_task(self._webhook_check.run(self._protected_namespace))
-            async with AsyncExitStack() as links:
-                if sockets.link:
-                    certificate = LinkCertificate()
-                    await links.enter_async_context(await self.link.listen(sockets.link, certificate.context))
-                    tasks.create_task(certificate.keep_published(self._webhook_api, self._cluster.pods, self._own_key))
-                if self._activators.ready():
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(LINK_UP_S):
-                            await self.reports.all_heard.wait()
-                for worker in (self._events, self._nodes, self._shards, self._budget_writer):
-                    tasks.create_task(worker.run())
-                tasks.create_task(self._api.keep_warm())
-                tasks.create_task(self.link.keep_confirming())
-                tasks.create_task(
-                    self._work.run(self._driver.reconcile, self._publisher.publish, self._answerer.answer)
-                )
-                await self.ticks.run()
-
-    async def _serve_webhook(self, on: socket.socket) -> None:
-        api, namespace = self._webhook_api, self._cluster.namespace
-        server = WebhookServer(api, namespace, self.admission, self.settings_warnings)
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(server.run(on))
-            tasks.create_task(api.keep_warm())
-            await server.has_certificate.wait()
-            await keep_slot(api, self._cluster, self._own_key)
+            if self.activators.ready():
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(LINK_UP_S):
+                        await self.reports.all_heard.wait()
+            for worker in (self._events, self._nodes, self._shards, self._budget_writer):
+                tasks.create_task(worker.run())
+            tasks.create_task(self._api.keep_warm())
+            tasks.create_task(self.link.keep_confirming())
+            tasks.create_task(self._work.run(self._driver.reconcile, self._publisher.publish, self._answerer.answer))
+            await self.ticks.run()
 
     def _protected_namespace(self) -> str | None:
         namespaces = (each.key.namespace for each in self.registry.with_pods if each.settings.protects_pods)
@@ -228,7 +210,7 @@ class Controller:
             self._target_changed(deployment.key)
 
     def _pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
-        if self._activators.observe(old, new):
+        if self.activators.observe(old, new):
             self._all_changed()
         elif pod := new or old:
             self._target_changed(pod.deployment)
@@ -245,7 +227,7 @@ class Controller:
             self._work.changed(service)
 
     def _target_changed(self, deployment: Key) -> None:
-        for autoscaler in self._cluster.autoscalers.group(deployment):
+        for autoscaler in self.cluster.autoscalers.group(deployment):
             self._work.changed(autoscaler.key)
 
     def _configuration_changed(self) -> None:
@@ -253,7 +235,7 @@ class Controller:
         self._all_changed()
 
     def _all_changed(self) -> None:
-        for autoscaler in self._cluster.autoscalers.all():
+        for autoscaler in self.cluster.autoscalers.all():
             self._work.changed(autoscaler.key)
 
 

@@ -1,8 +1,9 @@
 """The controller as a process: its ports, its health and its end."""
 
 import asyncio
+import gc
 import os
-import secrets
+import random
 import signal
 import socket
 from pathlib import Path
@@ -11,16 +12,19 @@ import uvloop
 from aiohttp import web
 from prometheus_client import REGISTRY
 
-from autoscaler.controller.cluster import Cluster
-from autoscaler.controller.controller import Controller, Sockets
+from autoscaler.controller.controller import Clients, Controller
+from autoscaler.controller.link.access import TokenAuthenticator
+from autoscaler.controller.link.certificate import LinkCertificate
+from autoscaler.controller.link.server import serve_link
 from autoscaler.controller.scraping.fetch import Session
-from autoscaler.controller.sharding.held import HeldShards
-from autoscaler.controller.sharding.membership import Membership
-from autoscaler.controller.work import Work
+from autoscaler.controller.webhook.server import WebhookServer
+from autoscaler.controller.webhook.slots import keep_slot
 from autoscaler.kube.credentials import Credentials, load_credentials
+from autoscaler.kube.resources import Key
 from autoscaler.kube.transport import connect
 from autoscaler.policy.plugins.loader import PluginLoader
 from autoscaler.runtime.process import memory_limit, metrics_page, raise_file_limit, start_logging
+from autoscaler.runtime.time_slices import TimeSlices
 from autoscaler.wire.ports import ADMIN_PORT, LINK_PORT, WEBHOOK_PORT
 
 
@@ -35,22 +39,51 @@ async def _serve(namespace: str, config_namespace: str, plugin_folder: Path, cre
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     credentials = credentials or await load_credentials()
-    pod_name = os.environ.get("POD_NAME") or f"process-{secrets.token_hex(4)}"
-    async with connect(credentials) as lease_api, Session() as session:
-        work = Work(HeldShards(Membership(lease_api, namespace, pod_name)))
-        loader = PluginLoader(plugin_folder, memory_limit(), work.slices)
-        async with loader, connect(credentials, work.may_write) as api, connect(credentials) as webhook_api:
-            cluster = Cluster(api, namespace, config_namespace)
-            controller = Controller(api, lease_api, webhook_api, session, cluster, loader, work)
-            REGISTRY.register(controller.gauges)
-            admin = web.AppRunner(_admin(controller), access_log=None, shutdown_timeout=1)
-            await admin.setup()
-            await web.SockSite(admin, _bound(ADMIN_PORT)).start()
-            try:
-                in_pod = map(_bound, (LINK_PORT, WEBHOOK_PORT) if "POD_IP" in os.environ else ())
-                await controller.run(Sockets(*in_pod), stop)
-            finally:
-                await admin.cleanup()
+    pod_name = os.environ.get("POD_NAME") or f"process-{random.getrandbits(32):08x}"
+    slices = TimeSlices()
+    async with (
+        connect(credentials) as api,
+        connect(credentials) as lease_api,
+        connect(credentials) as webhook_api,
+        Session() as session,
+        PluginLoader(plugin_folder, memory_limit(), slices) as loader,
+    ):
+        clients = Clients(api, lease_api, webhook_api)
+        controller = Controller(
+            clients, session, loader, slices, namespace=namespace, config_namespace=config_namespace, pod_name=pod_name
+        )
+        REGISTRY.register(controller.gauges)
+        admin = web.AppRunner(_admin(controller), access_log=None, shutdown_timeout=1)
+        await admin.setup()
+        await web.SockSite(admin, _bound(ADMIN_PORT)).start()
+        # Activators and the API server call only pods. An early call waits in the socket until `listen`.
+        sockets = [_bound(LINK_PORT), _bound(WEBHOOK_PORT)] if "POD_IP" in os.environ else []
+
+        async def listen() -> None:
+            # Keeps what has been read out of later collections, which shortens their pauses.
+            gc.freeze()
+            if sockets:
+                await _listen(controller, clients, Key(namespace, pod_name), *sockets)
+
+        try:
+            await controller.run(listen, stop)
+        finally:
+            await admin.cleanup()
+
+
+async def _listen(
+    controller: Controller, clients: Clients, own_pod: Key, link_socket: socket.socket, webhook_socket: socket.socket
+) -> None:
+    api, cluster, certificate = clients.webhook, controller.cluster, LinkCertificate()
+    webhook = WebhookServer(api, cluster.namespace, controller.admission, controller.settings_warnings)
+    authenticator = TokenAuthenticator(clients.leases, cluster.namespace, controller.activators.has_address)
+    link_server = serve_link(controller.link, authenticator.admit, link_socket, certificate.context)
+    async with link_server, asyncio.TaskGroup() as tasks:
+        tasks.create_task(certificate.keep_published(api, cluster.pods, own_pod))
+        tasks.create_task(webhook.run(webhook_socket))
+        tasks.create_task(api.keep_warm())
+        await webhook.has_certificate.wait()
+        await keep_slot(api, cluster, own_pod)
 
 
 def _admin(controller: Controller) -> web.Application:

@@ -10,7 +10,7 @@ from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.deletion_costs import has_lowest_cost
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.link.cordons import Cordons
-from autoscaler.controller.link.server import Link
+from autoscaler.controller.link.link import Link
 from autoscaler.controller.revisions.registry import Registry
 from autoscaler.controller.status.writer import StatusWriter
 from autoscaler.controller.work import PUBLISHING_WORKERS, Work

@@ -20,8 +20,8 @@ _subject: ContextVar[Key | None] = ContextVar("subject", default=None)
 class Work:
     """The queues are separate so that a slow webhook or plugin never stands between a request and its pod."""
 
-    def __init__(self, shards: HeldShards) -> None:
-        self.shards, self.slices = shards, TimeSlices()
+    def __init__(self, shards: HeldShards, slices: TimeSlices) -> None:
+        self.shards, self.slices = shards, slices
         self._stepping, self._publishing, self._answering = WorkQueue(), WorkQueue(), WorkQueue()
         self._changed: set[Key] = set()
         self._delayed: set[Key] = set()

@@ -71,6 +71,10 @@ class Api:
     async def aclose(self) -> None:
         await self._transport.aclose()
 
+    def writing_only_if(self, may_write: Callable[[], bool]) -> "Api":
+        """The same connections, with a condition that is asked just before each write."""
+        return Api(self._transport, may_write)
+
     async def keep_warm(self) -> None:
         """Keep a connection open until cancelled, so that an urgent write does not begin with a TLS handshake."""
         while True:

@@ -1,32 +1,26 @@
-"""The real controller, on a `Store` and in virtual time, with one activator that is played by the test."""
+"""The real controller, on the in-memory API server and in virtual time. The test plays one activator."""
 
 import asyncio
-import gc
 import itertools
 import json
-import math
 from contextlib import AsyncExitStack, asynccontextmanager
-from types import SimpleNamespace
 
-from autoscaler.controller.cluster import Cluster
-from autoscaler.controller.controller import Controller, Sockets
+from autoscaler.controller.controller import Clients, Controller
 from autoscaler.controller.deletion_costs import COST_KEY, LOWEST_COST
 from autoscaler.controller.inputs.webhook_check import REPLICA_SET_ACCOUNT, REPLICA_SET_CONTROLLER
 from autoscaler.controller.scraping.fetch import ScrapeError
 from autoscaler.controller.scraping.queue_proxy import STATS_PORT
-from autoscaler.controller.sharding.held import HeldShards
-from autoscaler.controller.sharding.leases import parse_lease
-from autoscaler.controller.work import Work
-from autoscaler.kube.cache import Cache
-from autoscaler.kube.client import ApiError
-from autoscaler.kube.resources import LEASES, Key
+from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.resources import PODS, Key
 from autoscaler.policy.plugins.loader import PluginLoader
 from autoscaler.runtime import clock
+from autoscaler.runtime.time_slices import TimeSlices
 from autoscaler.sandbox.demo.manifests import workload
 from autoscaler.wire import link_pb2
-from autoscaler.wire.placement import SHARDS
-from tests.controller.store import Store, merged
-from tests.controller.virtual_time import VirtualTime, stamp
+from tests.controller.virtual_time import VirtualTime
+from tests.in_memory.api_server import ApiServer, Call
+from tests.in_memory.store import merged, stamp
+from tests.in_memory.transport import InMemoryTransport
 
 SYSTEM = "podtide-system"
 ACTIVATOR = "activator-0"
@@ -60,23 +54,10 @@ def annotations(given):
     }
 
 
-class AllShards:
-    """Stands in for the election: this controller gains every shard at once."""
-
-    def __init__(self, api, namespace, held, owner):
-        self.leases, self._held, self._owner = Cache(api, LEASES, parse_lease), held, owner
-
-    async def run(self):
-        self._held.epochs = dict.fromkeys(range(SHARDS), 1)
-        self._owner.shards_gained(self._held.epochs)
-
-    async def leave(self):
-        await self._owner.save(list(self._held.epochs))
-
-
 class Rig:
     def __init__(self, plugin_folder):
-        self.store, self.plugin_folder, self.apps = Store(), plugin_folder, []
+        self.store, self.plugin_folder, self.apps = ApiServer(clock.now), plugin_folder, []
+        self.api = Api(InMemoryTransport(self.store))
         self.store.put("serviceaccounts", {"metadata": REPLICA_SET_ACCOUNT._asdict()})
         self.controller = None
         # What each address serves as its metrics, and the cordons that the activator has been sent.
@@ -93,19 +74,25 @@ class Rig:
         """Returns once every PodAutoscaler's first step and its writes are done."""
         loader = await self._running.enter_async_context(PluginLoader(self.plugin_folder))
         assert not loader.faults
-        store, stop = self.store, asyncio.Event()
-        work = Work(HeldShards(SimpleNamespace(valid=True, valid_since=-math.inf, pod_name="controller")))
-        self.controller = Controller(store, store, store, self, Cluster(store, SYSTEM, SYSTEM), loader, work)
+        self.controller = Controller(
+            Clients(self.api, self.api, self.api),
+            self,
+            loader,
+            TimeSlices(),
+            namespace=SYSTEM,
+            config_namespace=SYSTEM,
+            pod_name="controller",
+        )
         self._follow_cordons(self.controller.link)
-        store.webhook = self.controller.admission.answer
-        running = asyncio.create_task(self.controller.run(Sockets(), stop))
+        self.store.webhook, stop = self.controller.admission.answer, asyncio.Event()
+        running = asyncio.create_task(self.controller.run(asyncio.Event().wait, stop))
         self._running.push_async_callback(lambda: running)
         self._running.callback(stop.set)
         await asyncio.sleep(POLL_S)
         if linked:
             self.controller.reports.activator_joined(ACTIVATOR)
             self._running.callback(asyncio.create_task(self._report_each_second()).cancel)
-        await until(lambda: work.shards.epochs)
+        await until(lambda: self.controller.ready)
         await asyncio.sleep(POLL_S)
 
     async def stop(self):
@@ -142,7 +129,7 @@ class Rig:
 
     def set_node_ready(self, ready):
         status = {"conditions": [{"type": "Ready", "status": str(ready)}]}
-        self.store.objects["nodes", None, "node"] = {"metadata": {"name": "node", "namespace": None}, "status": status}
+        self.store.put("nodes", {"metadata": {"name": "node"}, "status": status})
 
     def add_activator(self, name):
         labels = {"podtide.dev/component": "activator"}
@@ -207,7 +194,7 @@ class App:
         self._numbers = itertools.count()
 
     def manifest(self, plural, name=None):
-        return self.store.objects.get((plural, self.key.namespace, name or self.key.name), {})
+        return self.store.find(plural, self.key.namespace, name or self.key.name) or {}
 
     def edit(self, plural, change, name=None):
         self.store.edit(plural, self.key.namespace, name or self.key.name, change)
@@ -244,7 +231,7 @@ class App:
     async def evict(self, pod, **eviction):
         """One try. Returns why it was refused, or None."""
         try:
-            await self.store.evict(self.key.namespace, pod, eviction)
+            await self.rig.api.create(PODS.path(self.key.namespace, pod, "eviction"), eviction)
         except ApiError as error:
             if error.status != 429:
                 raise
@@ -254,10 +241,9 @@ class App:
     async def delete_as(self, pod, user=REPLICA_SET_CONTROLLER):
         """Returns the status of the answer."""
         try:
-            await self.store.admit(self.key.namespace, pod, user, oldObject=self.manifest("pods", pod))
+            await self.store.handle(Call.of("DELETE", PODS.path(self.key.namespace, pod), user=user))
         except ApiError as error:
             return error.status
-        self.store.remove("pods", self.key.namespace, pod)
         return 200
 
     def exists(self, pod):
@@ -292,9 +278,9 @@ class App:
     @property
     def pods(self):
         return sorted(
-            name
-            for (plural, _, name), each in self.store.objects.items()
-            if plural == "pods" and each["metadata"]["ownerReferences"][0]["name"].startswith(f"{self.key.name}-")
+            meta["name"]
+            for meta in (pod["metadata"] for pod in self.store.all("pods"))
+            if meta["ownerReferences"][0]["name"].startswith(f"{self.key.name}-")
         )
 
     @property
@@ -328,9 +314,8 @@ class App:
         """Their messages, oldest first, with each repetition."""
         return [
             each["message"]
-            for (plural, _, _), each in self.store.objects.items()
-            if plural == "events"
-            and (each["reason"], each["involvedObject"]["name"]) == (reason, about or self.key.name)
+            for each in self.store.all("events")
+            if (each["reason"], each["involvedObject"]["name"]) == (reason, about or self.key.name)
             for _ in range(each["count"])
         ]
 
@@ -342,9 +327,7 @@ class App:
 async def open_rig(plugin_folder, monkeypatch, start=START):
     with monkeypatch.context() as patches:
         VirtualTime(patches, start)
-        patches.setattr("autoscaler.controller.controller.Shards", AllShards)
         patches.setattr("autoscaler.policy.plugins.loader.installed_modules", list)
-        patches.setattr(gc, "freeze", lambda: None)
         rig = Rig(plugin_folder)
         try:
             yield rig

@@ -40,7 +40,7 @@ async def settles_at(rig, *expected, most=None):
 
 
 def lease(rig):
-    return rig.store.objects["leases", SYSTEM, "budget-gpus"]
+    return rig.store.find("leases", SYSTEM, "budget-gpus")
 
 
 async def test_a_higher_priority_takes_back_what_a_lower_one_borrowed_and_returns_it(rig):

@@ -7,8 +7,7 @@ from autoscaler.kube.podautoscalers import parse_pod_autoscaler
 from autoscaler.sandbox.demo.manifests import workload
 from decider.counting.lifecycle import ACTIVATING, ACTIVE, INACTIVE, Lifecycle
 from tests.controller.rig import ACTIVATOR, START, throughout, until
-from tests.controller.store import merged
-from tests.controller.virtual_time import stamp
+from tests.in_memory.store import merged, stamp
 
 GUARDED = "guards: [{use: metric-above, metric: jobs}]"
 NOW = int(START)

@@ -5,9 +5,8 @@ import asyncio
 import pytest
 
 from autoscaler.controller.inputs.webhook_check import REPLICA_SET_ACCOUNT
-from autoscaler.kube.client import ApiError
 from autoscaler.kube.disruption_budgets import DisruptionBudget
-from autoscaler.kube.resources import SERVICE_ACCOUNTS
+from autoscaler.kube.resources import PODS
 from autoscaler.runtime import clock
 from tests.controller.rig import throughout, until
 
@@ -80,7 +79,8 @@ async def test_other_pods_go_at_once(rig, why):
 
 async def test_a_dry_run_changes_nothing_and_warns(rig):
     app = await working(rig, 2)
-    warnings = await rig.store.evict("default", "app-0", {"deleteOptions": {"dryRun": ["All"]}})
+    dry_run = {"deleteOptions": {"dryRun": ["All"]}}
+    warnings = (await rig.api.create(PODS.path("default", "app-0", "eviction"), dry_run))["warnings"]
     assert warnings == ["podtide would keep app-0 until it has no work"]
     await throughout(lambda: not (app.cordoned or app.writes("pods")), 5)
 
@@ -231,9 +231,9 @@ async def test_a_removal_that_cannot_be_recorded_is_refused(rig):
     assert await app.delete_as("app-0") == 429
 
 
-async def test_a_slow_api_server_leads_to_a_refusal_before_the_webhook_would_fail_open(rig, monkeypatch):
+async def test_a_slow_api_server_leads_to_a_refusal_before_the_webhook_would_fail_open(rig):
     app = await working(rig, 2)
-    monkeypatch.setattr(rig.store, "find", lambda path: asyncio.sleep(60))
+    rig.store.intercept = lambda call: asyncio.sleep(60 if call.method == "GET" else 0)
     assert await asyncio.wait_for(app.delete_as("app-0"), 4) == 429
 
 
@@ -250,7 +250,7 @@ async def test_a_webhook_that_is_not_reached_is_reported_on_protected_revisions_
 
 
 async def test_a_replicaset_controller_with_no_account_of_its_own_is_reported(rig):
-    account = await rig.store.find(SERVICE_ACCOUNTS.path(*REPLICA_SET_ACCOUNT))
+    account = rig.store.find("serviceaccounts", *REPLICA_SET_ACCOUNT)
     rig.store.remove("serviceaccounts", *REPLICA_SET_ACCOUNT)
     app, other = await working(rig, 1), rig.app("other", {"min-scale": 1}, pods=1)
     await until(lambda: app.state("PodsProtected") == ("False", "RolloutsUnprotected"))
@@ -260,16 +260,15 @@ async def test_a_replicaset_controller_with_no_account_of_its_own_is_reported(ri
     await until(lambda: not app.condition("PodsProtected"), 60)
 
 
-async def test_an_account_that_cannot_be_read_is_not_reported_as_missing(rig, monkeypatch):
-    find, refused = rig.store.find, []
+async def test_an_account_that_cannot_be_read_is_not_reported_as_missing(rig):
+    refused = []
 
-    async def find_unless_account(path):
-        if path == SERVICE_ACCOUNTS.path(*REPLICA_SET_ACCOUNT):
-            refused.append(path)
-            raise ApiError(f"GET {path}: 403 forbidden", 403)
-        return await find(path)
+    async def refuse_accounts(call):
+        if call.plural == "serviceaccounts":
+            refused.append(call)
+            raise call.error(403, "forbidden")
 
-    monkeypatch.setattr(rig.store, "find", find_unless_account)
+    rig.store.intercept = refuse_accounts
     app = await working(rig, 1)
     await throughout(lambda: not app.condition("PodsProtected"), 40)
     assert refused

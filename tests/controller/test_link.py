@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from websockets.asyncio.client import connect
 
-from autoscaler.controller.link.server import Link
+from autoscaler.controller.link.link import Link
+from autoscaler.controller.link.server import serve_link
 from autoscaler.kube.resources import Key
 from autoscaler.wire import link_pb2
 from autoscaler.wire.placement import shard_of
@@ -32,9 +33,9 @@ async def served():
     async def admit(*_):
         return ""
 
-    link = Link(heard, admit, lambda: heard.has_lease)
+    link = Link(heard, lambda: heard.has_lease)
     link.claim(EPOCHS)
-    async with await link.listen(listener):
+    async with serve_link(link, admit, listener, None):
         yield link, heard, f"ws://127.0.0.1:{listener.getsockname()[1]}"
 
 
@@ -71,7 +72,7 @@ async def test_every_connection_gets_all_cordons_and_then_their_changes(served):
 
 
 async def test_cordons_are_confirmed_only_while_the_lease_is_valid(served, monkeypatch):
-    monkeypatch.setattr("autoscaler.controller.link.server.CONFIRM_S", 0.01)
+    monkeypatch.setattr("autoscaler.controller.link.link.CONFIRM_S", 0.01)
     link, heard, url = served
     heard.has_lease = False
     confirming = asyncio.create_task(link.keep_confirming())

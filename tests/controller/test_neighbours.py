@@ -32,7 +32,7 @@ async def unscaled(rig, pods):
 
 async def test_pods_are_kept_only_once_a_podautoscaler_names_their_deployment(rig):
     app, autoscaler = await unscaled(rig, 20)
-    pods = rig.controller._cluster.pods
+    pods = rig.controller.cluster.pods
     assert pods.group(app.key) == []
     rig.store.put("podautoscalers", autoscaler)
     await until(lambda: app.revision)
@@ -41,18 +41,18 @@ async def test_pods_are_kept_only_once_a_podautoscaler_names_their_deployment(ri
     ] * 20
 
 
-async def test_nothing_is_decided_or_evicted_while_a_pinned_pod_cannot_be_read_again(rig, monkeypatch):
+async def test_nothing_is_decided_or_evicted_while_a_pinned_pod_cannot_be_read_again(rig):
     app, autoscaler = await unscaled(rig, 2)
     app.pin("other-1")
     await asyncio.sleep(1)
-    get, is_slow = rig.store.get, True
+    is_slow = True
 
-    async def slow(path, params=None):
-        while is_slow and path.endswith("other-1"):
+    async def slow(call):
+        # The webhook reads the pod too, in a task of the test's own.
+        while is_slow and call.name == "other-1" and asyncio.current_task() is not test:
             await asyncio.sleep(1)
-        return await get(path, params)
 
-    monkeypatch.setattr(rig.store, "get", slow)
+    rig.store.intercept, test = slow, asyncio.current_task()
     rig.store.put("podautoscalers", autoscaler)
     await throughout(lambda: not app.revision, 10)
     assert "podtide holds other-1" in await app.evict("other-1")

@@ -14,7 +14,7 @@ from autoscaler.kube.endpoint_slices import (
 )
 from autoscaler.kube.owned import OWNED_LABEL
 from tests.controller.rig import ACTIVATOR, SYSTEM, throughout, until
-from tests.controller.store import merged
+from tests.in_memory.store import merged
 
 SLICE = "app-podtide-ipv4-0"
 ROUTING = ("endpointslices", "endpoints", "delete endpointslices")
@@ -97,8 +97,9 @@ async def test_the_slice_is_written_before_mirroring_is_turned_off_and_only_once
 )
 async def test_a_slice_that_is_edited_or_deleted_is_repaired(rig, edit):
     def current():
-        return merged(app.manifest("endpointslices", SLICE), {"metadata": {"resourceVersion": None}})
+        return merged(app.manifest("endpointslices", SLICE), {"metadata": set_by_the_server})
 
+    set_by_the_server = dict.fromkeys(("resourceVersion", "uid", "creationTimestamp"))
     app = await rig.running(1)
     await until(lambda: listed(app))
     before = current()
@@ -184,19 +185,18 @@ async def test_a_revision_that_leaves_podtide_is_given_back(rig, how):
     assert app.manifest("endpointslices", SLICE)["metadata"]["ownerReferences"][0]["kind"] == "Endpoints"
 
 
-async def test_a_wake_up_does_not_wait_for_slices(rig, monkeypatch):
+async def test_a_wake_up_does_not_wait_for_slices(rig):
     apps = [rig.app(f"app{number}", {"initial-scale": 0}) for number in range(40)]
     await rig.start()
     await until(lambda: all(app.routed for app in apps))
     stuck = []
 
-    async def patch(path, change, write=rig.store.patch, **options):
-        if "endpointslices" in path:
-            stuck.append(path)
+    async def hang(call):
+        if (call.method, call.plural) == ("PATCH", "endpointslices"):
+            stuck.append(call)
             await asyncio.Future()
-        return await write(path, change, **options)
 
-    monkeypatch.setattr(rig.store, "patch", patch)
+    rig.store.intercept = hang
     rig.add_activator("second")
     await until(lambda: stuck)
     assert apps[-1].replicas == 0

@@ -4,7 +4,7 @@ import pytest
 
 from autoscaler.runtime import clock
 from tests.controller.rig import throughout, until
-from tests.controller.virtual_time import stamp
+from tests.in_memory.store import stamp
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from tests.controller.virtual_time import stamp
         pytest.param(False, 400, 390, False, id="old and unready since its first 30 s"),
     ],
 )
-async def test_a_sample_from_a_pods_start_adds_no_pods(rig, monkeypatch, ready, started_s, changed_s, counts):
+async def test_a_sample_from_a_pods_start_adds_no_pods(rig, ready, started_s, changed_s, counts):
     app = rig.app(
         settings={"min-scale": 1},
         policy="recommenders: [window, {use: cpu, target: 50%}]",
@@ -35,11 +35,10 @@ async def test_a_sample_from_a_pods_start_adds_no_pods(rig, monkeypatch, ready, 
     containers = [{"name": "app", "usage": {"cpu": "700m"}}]
     sample = {"metadata": {"namespace": "default", "name": pod}, "timestamp": stamp(now), "window": "15.2s"}
 
-    async def get(path, params=None, others=rig.store.get):
-        is_metrics = "metrics.k8s.io" in path
-        return {"items": [sample | {"containers": containers}]} if is_metrics else await others(path, params)
+    async def metrics_api(call):
+        return {"items": [sample | {"containers": containers}]} if "metrics.k8s.io" in call.path else None
 
-    monkeypatch.setattr(rig.store, "get", get)
+    rig.store.intercept = metrics_api
     app.load = 1
     await rig.start()
     await (until(lambda: app.replicas == 14) if counts else throughout(lambda: app.replicas == 1, 10))

@@ -27,7 +27,9 @@ def app(rig):
 def writes_for(app):
     """For the Deployment and the pods as they are now."""
     pods = {pod.uid: pod for name in app.pods for pod in [parse_pod(app.manifest("pods", name))]}
-    return Writes(app.store, Cluster(app.store, SYSTEM, SYSTEM), parse_deployment(app.manifest("deployments")), pods)
+    return Writes(
+        app.rig.api, Cluster(app.rig.api, SYSTEM, SYSTEM), parse_deployment(app.manifest("deployments")), pods
+    )
 
 
 def actions(replicas=None, *, fence=False, victim=False, resize=False):

@@ -43,7 +43,3 @@ class VirtualTime:
                 self._busy -= 1
 
         return wrapped
-
-
-def stamp(at):
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))

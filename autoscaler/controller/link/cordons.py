@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Container, Mapping
 
 from autoscaler.controller.link.activators import cordon_token
-from autoscaler.controller.link.server import Link
+from autoscaler.controller.link.link import Link
 from autoscaler.kube.resources import Key
 
 # Every activator's own watch must have seen a pod go before its cordon is dropped, or the pod would get requests again.

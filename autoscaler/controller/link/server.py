@@ -1,133 +1,42 @@
-"""The controller's end of the link: reports come up, and cordons go down."""
+"""Serves the link over websockets, to activators that show their token."""
 
-import asyncio
 import socket
 import ssl
-from collections.abc import Awaitable, Callable, Collection, Mapping
-from contextlib import suppress
-from typing import Protocol
+from collections.abc import Awaitable, Callable
+from functools import partial
 
-from google.protobuf.message import DecodeError
-from websockets.asyncio.server import Server, ServerConnection, broadcast, serve
+from websockets.asyncio.server import ServerConnection, broadcast, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
+from autoscaler.controller.link.link import Connection, Link
 from autoscaler.controller.metrics import LINK_DROPPED
-from autoscaler.kube.resources import Key
-from autoscaler.wire import link_pb2
-from autoscaler.wire.placement import shard_of
 from autoscaler.wire.ports import LINK_AUDIENCE, MAX_FRAME_BYTES
 
-# An activator sends a frame each second.
-SILENCE_S = 5.0
-CONFIRM_S = 1.0
 
+def serve_link(
+    link: Link, admit: Callable[[str, str], Awaitable[str | None]], on: socket.socket, tls: ssl.SSLContext | None
+) -> serve:
+    """An async context manager. `admit` returns the pod for an Authorization header and an address, or None."""
 
-class Listener(Protocol):
-    def activator_joined(self, name: str) -> None: ...
-    def activator_left(self, name: str) -> None: ...
-    def reported(self, activator: str, frame: link_pb2.WireStatMessages) -> None: ...
-
-
-class Link:
-    def __init__(
-        self, listener: Listener, admit: Callable[[str, str], Awaitable[str | None]], has_lease: Callable[[], bool]
-    ) -> None:
-        self._listener, self._admit, self._has_lease = listener, admit, has_lease
-        self._epochs: dict[int, int] = {}
-        self._connections: set[ServerConnection] = set()
-        self._by_name: dict[str, ServerConnection] = {}
-        self._cordons: dict[Key, Mapping[str, int]] = {}
-
-    async def listen(self, on: socket.socket, tls: ssl.SSLContext | None = None) -> Server:
-        return await serve(
-            self._serve,
-            sock=on,
-            ssl=tls,
-            process_request=self._check,
-            compression=None,
-            max_size=MAX_FRAME_BYTES,
-            close_timeout=1,
-        )
-
-    async def keep_confirming(self) -> None:
-        """A controller with no valid Lease cannot lift a cordon, so it falls silent and lets its cordons lapse."""
-        while True:
-            await asyncio.sleep(CONFIRM_S)
-            if self._epochs and self._has_lease():
-                broadcast(self._connections, self._directives({}, self._epochs, complete=False))
-
-    def claim(self, epochs: Mapping[int, int]) -> None:
-        """Speak for these shards from now on, replacing whatever their last holder had cordoned."""
-        self._epochs |= epochs
-        broadcast(self._connections, self._whole_set(epochs))
-
-    def disclaim(self, shards: Collection[int]) -> None:
-        """The activators keep these shards' cordons until their next holder speaks."""
-        self._epochs = {shard: epoch for shard, epoch in self._epochs.items() if shard not in shards}
-        self._cordons = {key: pods for key, pods in self._cordons.items() if shard_of(key) not in shards}
-
-    def cordons_of(self, key: Key) -> Mapping[str, int]:
-        return self._cordons.get(key, {})
-
-    def cordon(self, key: Key, cordons: Mapping[str, int]) -> None:
-        """Set a revision's cordons, as pod UID to token."""
-        if cordons == self.cordons_of(key):
-            return
-        self._cordons[key] = cordons
-        if (shard := shard_of(key)) in self._epochs:
-            broadcast(self._connections, self._directives({key: cordons}, {shard: self._epochs[shard]}, complete=False))
-        if not cordons:
-            del self._cordons[key]
-
-    def _whole_set(self, epochs: Mapping[int, int]) -> bytes:
-        cordons = {key: pods for key, pods in self._cordons.items() if shard_of(key) in epochs}
-        return self._directives(cordons, epochs, complete=True)
-
-    def _directives(
-        self, cordons: Mapping[Key, Mapping[str, int]], epochs: Mapping[int, int], *, complete: bool
-    ) -> bytes:
-        revisions = [
-            link_pb2.Directive(namespace=key.namespace, name=key.name, cordons=pods) for key, pods in cordons.items()
-        ]
-        frame = link_pb2.Directives(revisions=revisions, complete=complete, epochs=epochs, confirmed=self._has_lease())
-        return frame.SerializeToString()
-
-    async def _check(self, connection: ServerConnection, request: Request) -> Response | None:
-        pod = await self._admit("".join(request.headers.get_all("Authorization")), connection.remote_address[0])
+    async def check(websocket: ServerConnection, request: Request) -> Response | None:
+        pod = await admit("".join(request.headers.get_all("Authorization")), websocket.remote_address[0])
         if pod is None:
             LINK_DROPPED.labels("connection").inc()
-            return connection.respond(401, f"show an activator's token for the audience {LINK_AUDIENCE}\n")
-        connection.username = pod
+            return websocket.respond(401, f"show an activator's token for the audience {LINK_AUDIENCE}\n")
+        websocket.username = pod
         return None
 
-    async def _serve(self, connection: ServerConnection) -> None:
-        self._connections.add(connection)
-        broadcast([connection], self._whole_set(self._epochs))
-        name = None
-        try:
-            with suppress(ConnectionClosed, TimeoutError):
-                while True:
-                    async with asyncio.timeout(SILENCE_S):
-                        frame = _decode(await connection.recv())
-                    if frame is None:
-                        continue
-                    if name is None and frame.activator:
-                        name = connection.username or frame.activator
-                        self._by_name[name] = connection
-                        self._listener.activator_joined(name)
-                    if name is None or self._by_name.get(name) is connection:
-                        self._listener.reported(name or "", frame)
-        finally:
-            self._connections.remove(connection)
-            if name and self._by_name.get(name) is connection:
-                del self._by_name[name]
-                self._listener.activator_left(name)
+    async def follow(websocket: ServerConnection) -> None:
+        await link.serve(Connection(websocket.username, partial(_receive, websocket), partial(broadcast, [websocket])))
+
+    return serve(
+        follow, sock=on, ssl=tls, process_request=check, compression=None, max_size=MAX_FRAME_BYTES, close_timeout=1
+    )
 
 
-def _decode(data: bytes | str) -> link_pb2.WireStatMessages | None:
-    with suppress(DecodeError):
-        if isinstance(data, bytes):
-            return link_pb2.WireStatMessages.FromString(data)
-    LINK_DROPPED.labels("frame").inc()
-    return None
+async def _receive(websocket: ServerConnection) -> bytes | str | None:
+    try:
+        return await websocket.recv()
+    except ConnectionClosed:
+        return None
