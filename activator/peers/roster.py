@@ -13,6 +13,7 @@ import msgspec
 
 from activator.peers.slot_channel import SlotChannel
 from activator.pods.probing import Address
+from autoscaler.kube.pod_http import dial
 from autoscaler.kube.pods import PodRecord, host_port
 from autoscaler.kube.resources import Key
 from autoscaler.wire.ports import ADMIN_PORT
@@ -181,11 +182,8 @@ class Peers:
 async def _answers(address: Address) -> bool:
     with suppress(OSError):
         async with asyncio.timeout(CONNECT_TIMEOUT_S):
-            reader, writer = await asyncio.open_connection(*address)
-        try:
-            writer.write(f"GET /healthz HTTP/1.1\r\nHost: {host_port(*address)}\r\nConnection: close\r\n\r\n".encode())
-            async with asyncio.timeout(LONGEST_SILENCE_S):
-                return bool(await reader.read(1))
-        finally:
-            writer.close()
+            connection = await dial(*address)
+        async with asyncio.timeout(LONGEST_SILENCE_S):
+            await connection.send_once("GET", "/healthz", {}, good_statuses=())
+        return connection.received > 0
     return False

@@ -1,15 +1,13 @@
 """Probes that find out when a pod can take requests, so that no real request is risked."""
 
 import asyncio
-import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-
-import httptools
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
 
 from activator.framer import ConnectionClosed, Framer, ResponseReceived, StreamClosed
 from activator.limits import Limits
+from autoscaler.kube.pod_http import dial
 from autoscaler.kube.pods import PodRecord, host_port
 
 Address = tuple[str, int]
@@ -17,21 +15,15 @@ Pause = Callable[[], Awaitable[None]]
 
 # A queue-proxy keeps a probe waiting for up to ten seconds while its app starts.
 ANSWER_TIMEOUT_S = 12.0
-LONGEST_ANSWER = 4096
+READ_BYTES = 4096
 FIRST_APP_TIMEOUT_S = 1.0
 # After this long, an app behind a mesh is taken at the kubelet's word, since it may itself answer a probe with a 503.
 LONGEST_APP_START_S = 300.0
 # With any other User-Agent the queue-proxy would pass the probe to the app, and count it as load.
 USER_AGENT = "Knative-Activator-Probe"
-# Istio answers HTTP/1.0 with a 426.
-_HEAD = f"HTTP/1.1\r\nHost: {{}}\r\nUser-Agent: {USER_AGENT}\r\nConnection: close\r\n"
-_QUEUE_PROXY_PROBE = f"GET /healthz {_HEAD}K-Network-Probe: queue\r\n\r\n"
-# A GET could make the app do its work.
-_APP_PROBE = f"OPTIONS / {_HEAD}\r\n"
-_STATUS_LINE = re.compile(rb"HTTP/1\.[01] ([0-9]{3})")
+_QUEUE_PROXY_HEADERS = {"User-Agent": USER_AGENT, "K-Network-Probe": "queue"}
 # No answer, or a proxy's own when it cannot reach the app.
 _NOT_FROM_THE_APP = (None, 502, 503, 504)
-_FAILURES = (OSError, ValueError, httptools.HttpParserError, httptools.HttpParserUpgrade)
 
 
 async def until_listening(address: Address, timeout_s: float, pause: Pause) -> None:
@@ -98,51 +90,34 @@ async def _accepts(address: Address, timeout_s: float) -> bool:
     return False
 
 
-class _Answer:
-    """Takes llhttp's callbacks."""
-
-    def __init__(self) -> None:
-        self.body, self.complete = b"", False
-
-    def on_body(self, body: bytes) -> None:
-        self.body += body
-
-    def on_message_complete(self) -> None:
-        self.complete = True
-
-
 async def _says_ready(address: Address) -> bool:
-    with suppress(*_FAILURES):
-        async with asyncio.timeout(ANSWER_TIMEOUT_S), _connection(address) as (reader, writer):
-            writer.write(_QUEUE_PROXY_PROBE.format(host_port(*address)).encode())
-            answer, size = _Answer(), 0
-            parser = httptools.HttpResponseParser(answer)
-            while not answer.complete and size < LONGEST_ANSWER and (more := await reader.read(LONGEST_ANSWER)):
-                parser.feed_data(more)
-                size += len(more)
-            return (parser.get_status_code(), answer.body) == (200, b"queue")
+    with suppress(OSError):
+        async with asyncio.timeout(ANSWER_TIMEOUT_S):
+            connection = await dial(*address)
+            return await connection.send_once("GET", "/healthz", _QUEUE_PROXY_HEADERS) == b"queue"
     return False
 
 
 async def _http1_status(address: Address) -> int | None:
-    with suppress(*_FAILURES):
-        async with _connection(address) as (reader, writer):
-            writer.write(_APP_PROBE.format(host_port(*address)).encode())
-            if match := _STATUS_LINE.match(await reader.readline()):
-                return int(match[1])
+    with suppress(OSError):
+        connection = await dial(*address)
+        # A GET could make the app do its work. With no good status, the body is not waited for.
+        await connection.send_once("OPTIONS", "/", {"User-Agent": USER_AGENT}, good_statuses=())
+        return connection.status or None
     return None
 
 
 async def _h2c_status(address: Address) -> int | None:
     head = {":method": "OPTIONS", ":scheme": "http", ":authority": host_port(*address), ":path": "/"}
     headers = [(name.encode(), value.encode()) for name, value in (head | {"user-agent": USER_AGENT}).items()]
-    with suppress(*_FAILURES):
-        async with _connection(address) as (reader, writer):
+    with suppress(OSError, ValueError):
+        reader, writer = await asyncio.open_connection(*address, limit=READ_BYTES)
+        with closing(writer):
             framer = Framer(Limits(), client_side=True)
             writer.write(framer.opening())
             framer.send_request(headers, True)
             writer.write(framer.output())
-            while more := await reader.read(LONGEST_ANSWER):
+            while more := await reader.read(READ_BYTES):
                 events = framer.receive(more)
                 writer.write(framer.output())
                 for event in (*events, *framer.events()):
@@ -151,12 +126,3 @@ async def _h2c_status(address: Address) -> int | None:
                     if isinstance(event, StreamClosed | ConnectionClosed):
                         return None
     return None
-
-
-@asynccontextmanager
-async def _connection(address: Address) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
-    reader, writer = await asyncio.open_connection(*address, limit=LONGEST_ANSWER)
-    try:
-        yield reader, writer
-    finally:
-        writer.close()
