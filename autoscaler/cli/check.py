@@ -8,7 +8,8 @@ import typer
 
 from autoscaler.cli.options import Format, Output, PluginFolder
 from autoscaler.cli.plugins import installed
-from autoscaler.cli.terminal import harmless
+from autoscaler.cli.terminal import tell
+from decider.text import counted, printable
 
 
 def check(
@@ -44,17 +45,13 @@ def check(
     findings += faults
     # On standard error, so that whatever reads the faults takes no warning for one.
     for warning in warnings:
-        typer.echo(harmless(f"{warning.file}:{warning.line}: warning: {warning.problem}"), err=True)
+        tell(f"{warning.file}:{warning.line}: warning: {warning.problem}")
     if output is Format.JSON:
         typer.echo(json.dumps([each._asdict() for each in findings], indent=2))
     else:
         for finding in findings:
-            typer.echo(harmless(str(finding)))
-        checked = _counted(len(named) + len(in_folders) - len(skipped), "file")
-        rest = f" Skipped {_counted(len(skipped), 'file')} with no Knative or podtide settings." if skipped else ""
-        typer.echo(f"{_counted(len(findings), 'fault') if findings else 'No faults'} in {checked}.{rest}", err=True)
+            typer.echo(printable(str(finding)))
+        checked = counted(len(named) + len(in_folders) - len(skipped), "file")
+        rest = f" Skipped {counted(len(skipped), 'file')} with no Knative or podtide settings." if skipped else ""
+        typer.echo(f"{counted(len(findings), 'fault') if findings else 'No faults'} in {checked}.{rest}", err=True)
     raise typer.Exit(bool(findings))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

@@ -63,7 +63,7 @@ def options(
 
 
 def main() -> None:
-    # As with kubectl, these may come before the command, and `-n=NAME` is `-n NAME`.
+    # As with kubectl, the cluster's options may come before the command, and `-n=NAME` is `-n NAME`.
     words, leading = sys.argv[1:], list[str]()
     if "--" not in words:
         words = [part for word in words for part in (word.split("=", 1) if word.startswith(("-n=", "-o=")) else [word])]

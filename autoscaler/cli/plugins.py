@@ -1,6 +1,5 @@
 """`podtide plugins`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,19 +7,14 @@ import typer
 
 from autoscaler.cli.help import Command, Group
 from autoscaler.cli.options import PluginFolder
-from autoscaler.cli.terminal import console, fail, harmless
+from autoscaler.cli.terminal import console, fail, tell
+from decider.plugins.kinds import Kind
+from decider.text import printable
 
 if TYPE_CHECKING:
     from autoscaler.policy.plugins.catalog import Catalog
 
 app = typer.Typer(cls=Group)
-
-
-class Kinds(StrEnum):
-    GUARD = "guard"
-    RECOMMENDER = "recommender"
-    SCORER = "scorer"
-    SOURCE = "source"
 
 
 def installed(folder: Path | None) -> tuple["Catalog", dict[str, str]]:
@@ -55,14 +49,14 @@ def plugins(
     else:
         _list(catalog)
     for module, fault in faults.items():
-        typer.echo(harmless(f"{module} {fault}"), err=True)
+        tell(f"{module} {fault}")
     raise typer.Exit(bool(faults))
 
 
 @app.command(cls=Command)
 def new(
     name: Annotated[str, typer.Argument(help="What a policy will call it, such as open-jobs.", show_default=False)],
-    kind: Annotated[Kinds, typer.Option(case_sensitive=False, help="What it decides.")] = Kinds.GUARD,
+    kind: Annotated[Kind, typer.Option(case_sensitive=False, help="What it decides.")] = Kind.GUARD,
     folder: Annotated[Path, typer.Option("--dir", file_okay=False, help="Where to write it.")] = Path("plugins"),
 ) -> None:
     """Write a plugin that works, and its test."""
@@ -71,10 +65,9 @@ def new(
     from importlib.util import find_spec
 
     from autoscaler.policy.plugins.scaffold import ScaffoldError, usage, write_plugin
-    from decider.plugins.kinds import Kind
 
     try:
-        plugin, test = write_plugin(name, Kind(kind), folder)
+        plugin, test = write_plugin(name, kind, folder)
     except ScaffoldError as error:
         fail(error)
     lines = [f"Wrote {plugin} and {test}.", "", "Test it:"]
@@ -84,24 +77,23 @@ def new(
         f"  {shlex.join([sys.executable, '-m', 'pytest', str(test)])}",
         "Load it as the controller will:",
         f"  {shlex.join(['podtide', 'plugins', '--plugins', str(folder)])}",
-        *usage(name, Kind(kind)).splitlines(),
+        *usage(name, kind).splitlines(),
     ]
-    typer.echo("\n".join(map(harmless, lines)))
+    typer.echo("\n".join(map(printable, lines)))
 
 
 def _list(catalog: "Catalog") -> None:
     from autoscaler.policy.plugins.catalog import source_kinds
-    from decider.plugins.kinds import Kind
 
     terminal = console()
     for kind in Kind:
         terminal.print(f"{kind.title()}s", style="bold underline")
         for name, plugin in sorted((source_kinds(catalog) if kind is Kind.SOURCE else catalog).items()):
             if plugin.kind is kind:
-                terminal.print(harmless(f"  {name} ({plugin.origin})"), style="bold")
+                terminal.print(printable(f"  {name} ({plugin.origin})"), style="bold")
                 terminal.print(f"    {plugin.summary}", soft_wrap=True)
                 if plugin.metrics and plugin.metrics.fixed:
-                    terminal.print(harmless(f"    Reads {', '.join(sorted(plugin.metrics.fixed))}."), soft_wrap=True)
+                    terminal.print(printable(f"    Reads {', '.join(sorted(plugin.metrics.fixed))}."), soft_wrap=True)
                 for key, option in plugin.options.items():
                     unset = "required" if option.required else f"default {option.default or 'none'}"
                     terminal.print(f"      {key}: {option.wording} ({unset})", soft_wrap=True)

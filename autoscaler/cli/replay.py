@@ -12,8 +12,9 @@ from autoscaler.cli.terminal import console, fail, progress_bar, tell
 DEFAULT_POLICIES = ("kpa", "default", "predictive")
 
 
+@shared.with_reading_options
 def replay(
-    context: typer.Context,
+    read: shared.Reader,
     trace: shared.TraceFile,
     policy: Annotated[
         list[str] | None,
@@ -29,26 +30,14 @@ def replay(
         list[str] | None,
         typer.Option("--annotation", "-a", metavar="KEY=VALUE", help="Such as target=10, or any that tune prints."),
     ] = None,
-    function: shared.Only = None,
-    by_function: Annotated[bool, typer.Option("--by-function", help="Add the figures of each function.")] = False,
+    service: shared.Only = None,
+    by_service: Annotated[bool, typer.Option("--by-function", help="Add the figures of each function.")] = False,
     warm_up: Annotated[str, typer.Option(metavar="DURATION", help="The beginning to leave out of the figures.")] = "0s",
-    spread: shared.SpreadOption = shared.Spread.RANDOM,
+    spread: shared.Spread = "random",
     seed: shared.Seed = 0,
     as_json: shared.AsJson = False,
     report: shared.Report = None,
     plugins: PluginFolder = None,
-    duration: shared.Duration = "100ms",
-    step: shared.Step = None,
-    time_column: shared.TimeColumn = None,
-    time_unit: shared.TimeUnit = None,
-    time_is: shared.TimeIs = None,
-    count_column: shared.CountColumn = None,
-    rate_column: shared.RateColumn = None,
-    rate_per: shared.RatePer = None,
-    duration_column: shared.DurationColumn = None,
-    duration_unit: shared.DurationUnit = None,
-    function_column: shared.FunctionColumn = None,
-    ignore_column: shared.IgnoreColumn = None,
 ) -> None:
     """Compare policies on recorded traffic, with no cluster."""
     import json
@@ -60,7 +49,7 @@ def replay(
     from autoscaler.tools.replay.scenario import Scenario
     from autoscaler.tools.replay.summary import Outcome, service_table, table
 
-    scenario = Scenario(seconds("--start-time", start_time), seconds("--warm-up", warm_up), spread.value, seed)
+    scenario = Scenario(seconds("--start-time", start_time), seconds("--warm-up", warm_up), spread, seed)
     if wrong := [text for text in annotation or () if "=" not in text]:
         raise typer.BadParameter(f"{wrong[0]!r}; write KEY=VALUE, such as target=10", param_hint="--annotation")
     annotations = {key.strip(): value for key, _, value in (text.partition("=") for text in annotation or ())}
@@ -78,7 +67,7 @@ def replay(
                 tell(f"{recipe.name}: the policy is empty, so this replays the profile's own plugins")
             if left_out := ", ".join(entry.plugin.name for entry in recipe.left_out()):
                 tell(f"{recipe.name}: a trace has no signals, metrics, nodes or sizes, so {left_out} is left out")
-        recorded = shared.only(shared.read(trace, context), function)
+        recorded = shared.only(read(trace), service)
         if scenario.warm_up_s > recorded.span_s:
             fail(f"--warm-up is {warm_up}, and {trace} spans only {recorded.span_s / 3600:.3g}h; shorten it")
         with progress_bar("Replaying") as progress:
@@ -88,10 +77,10 @@ def replay(
 
     outcomes = [Outcome.of(recipe.name, result) for recipe, result in zip(recipes, results, strict=True)]
     if as_json:
-        rows = [each.figures() | ({"functions": each.service_figures()} if by_function else {}) for each in outcomes]
+        rows = [each.figures() | ({"functions": each.service_figures()} if by_service else {}) for each in outcomes]
         typer.echo(json.dumps(rows, indent=2))
     else:
-        console().print(table(outcomes), *(("", service_table(outcomes)) if by_function else ()), sep="\n")
+        console().print(table(outcomes), *(("", service_table(outcomes)) if by_service else ()), sep="\n")
     if report:
         from autoscaler.tools.replay.report import page
 

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from autoscaler.cli.help import Command, Group
+from autoscaler.cli.terminal import fail
 from autoscaler.sandbox.errors import SandboxError, check_support
 
 app = typer.Typer(
@@ -26,8 +27,11 @@ def sandbox_errors_as_messages() -> Iterator[None]:
         check_support()
         yield
     except SandboxError as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(1) from None
+        fail(error)
+
+
+def _name_option(name: str) -> str:
+    return "" if name == DEFAULT_NAME else f" --name {name}"
 
 
 @app.command(cls=Command)
@@ -38,7 +42,7 @@ def up(name: Name = DEFAULT_NAME) -> None:
 
         with Sandbox(name=name, progress=lambda doing: typer.echo(f"{doing}...", err=True)) as sandbox:
             sandbox.detach()
-    which = "" if name == DEFAULT_NAME else f" --name {name}"
+    which = _name_option(name)
     typer.echo(
         "The sandbox is up, with podtide running.\n\n"
         f"  Use kubectl:      podtide sandbox exec{which} -- kubectl get pods -A\n"
@@ -69,8 +73,9 @@ def execute(
 
         folder = folder_of(name)
         if not folder.in_use() or not folder.front_door.exists():
-            which = "" if name == DEFAULT_NAME else f" --name {name}"
-            raise SandboxError(f"The sandbox {name!r} is not up. Start it with `podtide sandbox up{which}`.")
+            raise SandboxError(
+                f"The sandbox {name!r} is not up. Start it with `podtide sandbox up{_name_option(name)}`."
+            )
     # Python ignores this signal, and the command would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     env = client_environment(folder) | {"PODTIDE_FRONT_DOOR": folder.front_door.read_text()}

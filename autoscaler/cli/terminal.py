@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
+from decider.text import printable
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -14,13 +16,9 @@ PIPE_WIDTH = 1000
 PROGRESS_LINE_S = 10
 
 
-def harmless(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
 def tell(*lines: str) -> None:
     """On standard error, so that it never mixes with a command's result."""
-    typer.echo("\n".join(map(harmless, lines)), err=True)
+    typer.echo("\n".join(map(printable, lines)), err=True)
 
 
 def fail(message: object) -> NoReturn:
@@ -30,7 +28,7 @@ def fail(message: object) -> NoReturn:
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
-    """Call what it gives with the share that is done. With no terminal, a long job prints a line now and then."""
+    """Yields a function that takes the share done. With no terminal, a long job prints a line now and then."""
     import time
 
     from rich.console import Console

@@ -1,8 +1,10 @@
-"""The options and steps that `replay` and `tune` share."""
+"""The options, and the handling of them, that `replay` and `tune` share."""
 
-from enum import StrEnum
+import inspect
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -13,91 +15,92 @@ if TYPE_CHECKING:
     from autoscaler.tools.traces.trace import Trace
 
 
-class Spread(StrEnum):
-    RANDOM = "random"
-    EVEN = "even"
-    START = "start"
-
-
-class TimeUnits(StrEnum):
-    S = "s"
-    MS = "ms"
-    US = "us"
-    NS = "ns"
-    MIN = "min"
-    SERIAL = "serial"
-
-
-class DurationUnits(StrEnum):
-    S = "s"
-    MS = "ms"
-    US = "us"
-    NS = "ns"
-
-
-class Moment(StrEnum):
-    START = "start"
-    END = "end"
-
-
-def _reading(text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(
-        *names, help=text, metavar=metavar, case_sensitive=False, rich_help_panel="How to read the trace"
-    )
+def _reading(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar, case_sensitive=False, rich_help_panel="How to read the trace")
 
 
 TraceFile = Annotated[Path, typer.Argument(help="CSV or a JSON-lines access log, gzipped or not.", show_default=False)]
 StartTime = Annotated[str, typer.Option(metavar="DURATION", help="From a pod's creation until it is ready.")]
 Concurrency = Annotated[int, typer.Option(min=0, max=10**6, help="containerConcurrency; 0 is no limit.")]
-SpreadOption = Annotated[Spread, typer.Option(case_sensitive=False, help="Where in its row's time a request arrives.")]
-Only = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this function; it can be repeated.")]
+Spread = Annotated[
+    Literal["random", "even", "start"],
+    typer.Option(case_sensitive=False, help="Where in its row's time a request arrives."),
+]
+Only = Annotated[
+    list[str] | None, typer.Option("--function", metavar="NAME", help="Only this function; it can be repeated.")
+]
+Reader = Callable[[Path], "Trace"]
 Seed = Annotated[int, typer.Option(min=0, help="For --spread random.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Report = Annotated[Path | None, typer.Option(dir_okay=False, help="Also write a self-contained HTML page.")]
 
-Duration = Annotated[str, _reading("Of a request that the trace gives none for.", metavar="DURATION")]
-Step = Annotated[str | None, _reading("The time that a row's count or rate covers, from 1s to 1h.", metavar="DURATION")]
-TimeColumn = Annotated[str | None, _reading("The column of times.", metavar="NAME")]
-TimeUnit = Annotated[TimeUnits | None, _reading("Of times that are numbers; serial is a spreadsheet's date.")]
-TimeIs = Annotated[Moment | None, _reading("Whether a request's time is its start or its end.")]
-CountColumn = Annotated[
-    list[str] | None, _reading("Requests in a row; repeat it for one column a function.", metavar="NAME")
-]
-RateColumn = Annotated[list[str] | None, _reading("Requests a second; it can be repeated too.", metavar="NAME")]
-RatePer = Annotated[str | None, _reading("For a rate that is not per second, such as 1m.", metavar="DURATION")]
-DurationColumn = Annotated[str | None, _reading("How long requests took.", metavar="NAME")]
-DurationUnit = Annotated[DurationUnits | None, _reading("That column's unit.")]
-FunctionColumn = Annotated[list[str] | None, _reading("Whose request it is; several are joined.", metavar="NAME")]
-IgnoreColumn = Annotated[list[str] | None, _reading("A column that is not to be read.", metavar="NAME")]
+
+def _name(text: str) -> Any:
+    return _reading(text, metavar="NAME")
 
 
-def read(path: Path, context: typer.Context) -> "Trace":
-    """By the command's options of the kinds above. It says how it understood the file."""
+def _length(text: str) -> Any:
+    return _reading(text, metavar="DURATION")
+
+
+def _read(
+    trace: Path,
+    duration: Annotated[str, _length("Of a request that the trace gives none for.")] = "100ms",
+    step: Annotated[str | None, _length("The time that a row's count or rate covers, from 1s to 1h.")] = None,
+    time_column: Annotated[str | None, _name("The column of times.")] = None,
+    time_unit: Annotated[
+        Literal["s", "ms", "us", "ns", "min", "serial"] | None,
+        _reading("Of times that are numbers; serial is a spreadsheet's date."),
+    ] = None,
+    time_is: Annotated[
+        Literal["start", "end"] | None, _reading("Whether a request's time is its start or its end.")
+    ] = None,
+    count_column: Annotated[list[str] | None, _name("Requests in a row; repeat it for one column a function.")] = None,
+    rate_column: Annotated[list[str] | None, _name("Requests a second; it can be repeated too.")] = None,
+    rate_per: Annotated[str | None, _length("For a rate that is not per second, such as 1m.")] = None,
+    duration_column: Annotated[str | None, _name("How long requests took.")] = None,
+    duration_unit: Annotated[Literal["s", "ms", "us", "ns"] | None, _reading("That column's unit.")] = None,
+    function_column: Annotated[list[str] | None, _name("Whose request it is; several are joined.")] = None,
+    ignore_column: Annotated[list[str] | None, _name("A column that is not to be read.")] = None,
+) -> "Trace":
+    """Also tells the user how the file was understood."""
     from autoscaler.tools.traces.layout import Hints
     from autoscaler.tools.traces.reader import read_trace
     from autoscaler.tools.traces.trace import TraceError
 
-    given = context.params
     hints = Hints(
-        time_column=given["time_column"],
-        count_columns=given["count_column"] or (),
-        rate_columns=given["rate_column"] or (),
-        duration_column=given["duration_column"],
-        service_columns=given["function_column"] or (),
-        ignored_columns=given["ignore_column"] or (),
-        time_unit=given["time_unit"],
-        time_is_end=given["time_is"] and given["time_is"] == Moment.END,
-        duration_unit=given["duration_unit"],
-        rate_per_s=given["rate_per"] and seconds("--rate-per", given["rate_per"]),
-        interval_s=given["step"] and interval_seconds(given["step"]),
+        time_column=time_column,
+        count_columns=count_column or (),
+        rate_columns=rate_column or (),
+        duration_column=duration_column,
+        service_columns=function_column or (),
+        ignored_columns=ignore_column or (),
+        time_unit=time_unit,
+        time_is_end=time_is == "end" if time_is else None,
+        duration_unit=duration_unit,
+        rate_per_s=seconds("--rate-per", rate_per) if rate_per else None,
+        interval_s=interval_seconds(step) if step else None,
     )
     try:
         with progress_bar("Reading"):
-            trace = read_trace(path, seconds("--duration", given["duration"]), hints)
+            recorded = read_trace(trace, seconds("--duration", duration), hints)
     except TraceError as error:
         fail(error)
-    tell(*trace.reading)
-    return trace
+    tell(*recorded.reading)
+    return recorded
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options of `_read` to a command, whose first parameter gets `_read` with their values filled in."""
+    _, *own = inspect.signature(command).parameters.values()
+    _, *added = inspect.signature(_read).parameters.values()
+
+    def run(**given: Any) -> None:
+        command(partial(_read, **{each.name: given.pop(each.name) for each in added}), **given)
+
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    return run
 
 
 def check_report(report: Path | None, trace: Path) -> None:

@@ -13,8 +13,9 @@ from autoscaler.cli.terminal import console, fail, progress_bar, tell
 HIGHEST_PRICE = 10**7
 
 
+@shared.with_reading_options
 def tune(
-    context: typer.Context,
+    read: shared.Reader,
     trace: shared.TraceFile,
     manifests: Annotated[
         list[Path] | None,
@@ -36,24 +37,12 @@ def tune(
     percentile: Annotated[float, typer.Option(min=50, max=99.99, help="Of requests, for --objective.")] = 99,
     start_time: shared.StartTime = "5s",
     concurrency: shared.Concurrency = 0,
-    function: shared.Only = None,
-    spread: shared.SpreadOption = shared.Spread.RANDOM,
+    service: shared.Only = None,
+    spread: shared.Spread = "random",
     seed: shared.Seed = 0,
     as_json: shared.AsJson = False,
     report: shared.Report = None,
     plugins: PluginFolder = None,
-    duration: shared.Duration = "100ms",
-    step: shared.Step = None,
-    time_column: shared.TimeColumn = None,
-    time_unit: shared.TimeUnit = None,
-    time_is: shared.TimeIs = None,
-    count_column: shared.CountColumn = None,
-    rate_column: shared.RateColumn = None,
-    rate_per: shared.RatePer = None,
-    duration_column: shared.DurationColumn = None,
-    duration_unit: shared.DurationUnit = None,
-    function_column: shared.FunctionColumn = None,
-    ignore_column: shared.IgnoreColumn = None,
 ) -> None:
     """Find the settings to give each function of a trace, and what they would save."""
     import json
@@ -76,19 +65,16 @@ def tune(
     if under_s is not None and not 0 < under_s <= 3600:
         fail(f"--objective is {objective}; give a time above 0 and up to 1h, such as 1s")
     aim = Aim(DEFAULT_PRICE if cold_start_price is None else cold_start_price, under_s, percentile)
-    scenario = Scenario(seconds("--start-time", start_time), spread=spread.value, seed=seed)
+    scenario = Scenario(seconds("--start-time", start_time), spread=spread, seed=seed)
     shared.check_report(report, trace)
 
     try:
         given = Manifests(manifests or (), Recipe("kpa", concurrency=concurrency, plugins=plugins))
-        recorded = shared.only(shared.read(trace, context), function)
+        recorded = shared.only(read(trace), service)
         currents = [current_of(each.name, given) for each in recorded.services]
         notes = list(given.notes)
-        missing = [
-            each.name
-            for each, has in zip(recorded.services, currents, strict=True)
-            if not (has.location or has.obstacle)
-        ]
+        pairs = zip(recorded.services, currents, strict=True)
+        missing = [each.name for each, current in pairs if not (current.location or current.obstacle)]
         if manifests and missing:
             notes.append(f"No manifest for {len(missing):,}: {', '.join(missing[:10])}{', ...' * (len(missing) > 10)}")
         if notes:

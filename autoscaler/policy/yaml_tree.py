@@ -1,6 +1,7 @@
 """YAML as a tree whose every part knows its line, so that a fault in a policy or a manifest can name that line."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import yaml
@@ -10,6 +11,7 @@ import yaml
 Plain = str | list["Plain"] | dict[str, "Plain"] | None
 
 _TAG_PREFIX = "tag:yaml.org,2002:"
+_NULL_TAG = _TAG_PREFIX + "null"
 _TAGS = {str: "str", bool: "bool", int: "int", float: "float", type(None): "null", list: "seq", dict: "map"}
 
 
@@ -70,11 +72,11 @@ class Place(NamedTuple):
 
     @property
     def is_null(self) -> bool:
-        return self.has_type("null")
+        return self.node is not None and self.node.tag == _NULL_TAG
 
     @property
     def is_text(self) -> bool:
-        return self.is_scalar and not self.is_null
+        return isinstance(self.node, yaml.ScalarNode) and self.node.tag != _NULL_TAG
 
     @property
     def text(self) -> str:
@@ -83,10 +85,6 @@ class Place(NamedTuple):
     def has_type(self, name: str) -> bool:
         """Whether YAML takes the value for a `str`, an `int`, and so on."""
         return self.node is not None and self.node.tag == _TAG_PREFIX + name
-
-    def key_places(self) -> list["Place"]:
-        """A map's keys as written, even those that are no names."""
-        return [_placed(key) for key, _ in self.node.value] if isinstance(self.node, yaml.MappingNode) else []
 
     def fields(self, depth: int = 0) -> list[tuple[str, "Place"]]:
         """A map's fields in order, with duplicates. Fields merged with `<<` come first, and can be overridden."""
@@ -97,13 +95,18 @@ class Place(NamedTuple):
             for key, value in self.node.value
             if isinstance(key, yaml.ScalarNode)
         ]
+        if "<<" not in (names := {name for name, _ in own}):
+            return own
         bases = [each for name, place in own if name == "<<" and depth < 2 for each in place.items() or [place]]
         merged = {name: place for base in reversed(bases) for name, place in base.fields(depth + 1)}
-        names = {name for name, _ in own}
         return [
             *((name, place) for name, place in merged.items() if name not in names),
             *(each for each in own if each[0] != "<<"),
         ]
+
+    def texts(self) -> dict[str, str]:
+        """A map of texts, such as annotations."""
+        return {name: field.text for name, field in self.fields()}
 
     def items(self) -> list["Place"]:
         return list(map(_placed, self.node.value)) if isinstance(self.node, yaml.SequenceNode) else []
@@ -121,20 +124,29 @@ class Place(NamedTuple):
         is_literal = isinstance(self.node, yaml.ScalarNode) and self.node.style == "|"
         return self.node.start_mark.line + 1 + line if self.node and is_literal else None
 
-    def walk(self) -> Iterator[tuple["Place", bool]]:
-        """Each place in the tree, and whether it is an alias of an earlier one. No alias is followed."""
-        visited, pending = set[yaml.Node | None](), [self]
-        while pending:
-            place = pending.pop()
-            node = place.node
-            yield place, node in visited
-            if node not in visited and isinstance(node, yaml.MappingNode):
-                pending += (
-                    Place(each, pair[0].start_mark.line + 1) for pair in node.value[::-1] for each in pair[::-1]
-                )
-            elif node not in visited and isinstance(node, yaml.SequenceNode):
-                pending += reversed(place.items())
-            visited.add(node)
+    def map_keys(self) -> Iterator[list["Place"]]:
+        """The keys of each map in the tree, as written."""
+        maps = (node for node, _ in self._collections() if isinstance(node, yaml.MappingNode))
+        return ([_placed(key) for key, _ in node.value] for node in maps)
+
+    def alias_lines(self) -> Iterator[int]:
+        """For each alias in the tree, the line of the node that it stands for."""
+        visited = {self.node}
+        for _, children in self._collections():
+            for child in children:
+                if child in visited:
+                    yield child.start_mark.line + 1
+                visited.add(child)
+
+    def _collections(self) -> Iterator[tuple[yaml.Node, list[yaml.Node]]]:
+        """Each list and map, with its items or its keys and values. Each comes once, however many aliases it has."""
+        visited, pending = set[yaml.Node](), [self.node]
+        for node in pending:
+            if isinstance(node, yaml.CollectionNode) and node not in visited:
+                visited.add(node)
+                children = list(chain(*node.value)) if isinstance(node, yaml.MappingNode) else node.value
+                yield node, children
+                pending += children
 
 
 class _Loader(yaml.CSafeLoader):

@@ -9,12 +9,12 @@ from autoscaler.kube.pods import parse_time
 
 @dataclass(frozen=True)
 class Write:
-    # Seconds since the epoch, when the server received it.
+    # Seconds since the epoch, when the server received the write.
     at: float
     # `controller` or `activator`.
     account: str
     verb: str
-    # With its subresource, as in `deployments/scale`.
+    # The resource and any subresource, as in `deployments/scale`.
     resource: str
     namespace: str
     name: str

@@ -1,4 +1,4 @@
-"""Process 1 of a sandbox: it runs the control plane, the gateway and the kubelet, and answers its owner.
+"""Process 1 of a sandbox, which runs the control plane, the gateway and the kubelet, and answers its owner.
 
 The owner is the host process that started the sandbox. When its socket closes, the sandbox ends unless detached.
 """
@@ -11,6 +11,7 @@ import socket
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from autoscaler.kube.client import Api, ApiError
@@ -76,26 +77,17 @@ async def _build_and_run(folder: Folder, owner: Owner, gateway: socket.socket) -
         await Cluster(folder, owner, gateway, identity, processes, kubelet, tasks).run(api)
 
 
+@dataclass
 class Cluster:
-    def __init__(
-        self,
-        folder: Folder,
-        owner: Owner,
-        gateway: socket.socket,
-        identity: Identity,
-        processes: Processes,
-        kubelet: Kubelet,
-        tasks: asyncio.TaskGroup,
-    ) -> None:
-        self._folder = folder
-        self._owner = owner
-        self._gateway = gateway
-        self._identity = identity
-        self._processes = processes
-        self._kubelet = kubelet
-        self._tasks = tasks
-        self._components: dict[str, Process] = {}
-        self._started = False
+    _folder: Folder
+    _owner: Owner
+    _gateway: socket.socket
+    _identity: Identity
+    _processes: Processes
+    _kubelet: Kubelet
+    _tasks: asyncio.TaskGroup
+    _components: dict[str, Process] = field(default_factory=dict)
+    _started: bool = False
 
     async def run(self, api: Api) -> None:
         self._tasks.create_task(self._start(api))

@@ -87,10 +87,10 @@ def prepare_control_plane(folder: Folder, identity: Identity) -> dict[str, list[
 
 
 async def exempt_kubernetes_controllers(api: Api) -> None:
-    """From OwnerReferencesPermissionEnforcement's look-up of kinds, before they start.
+    """Exempts the controllers, before they start, from OwnerReferencesPermissionEnforcement's look-up of kinds.
 
-    That plugin remembers the kinds that it finds for 30 s. If they made it look before podtide's CRD was there, it
-    would refuse podtide's Services for that long. It does not look for an account that may finalize anything.
+    That plugin remembers kinds for 30 s. After a look-up from before podtide's CRD was there, the plugin would
+    refuse podtide's Services for that long. No look-up is made for an account that may finalize anything.
     """
     group, metadata = "rbac.authorization.k8s.io", {"name": "sandbox:finalize-anything"}
     rule = {"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]}

@@ -8,39 +8,23 @@ import signal
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from autoscaler.sandbox.errors import SandboxError
 
 
-@dataclass(frozen=True)
 class Folder:
-    path: Path
-
-    @property
-    def lock(self) -> Path:
-        """The lock file, which contains the supervisor's process id."""
-        return self.path / "lock"
-
-    @property
-    def kubeconfig(self) -> Path:
-        return self.path / "kubeconfig"
-
-    @property
-    def front_door(self) -> Path:
-        """The file with the front door's URL, written when the sandbox is detached."""
-        return self.path / "front-door"
-
-    @property
-    def audit_log(self) -> Path:
-        return self.path / "audit.jsonl"
-
-    @property
-    def memory(self) -> Path:
-        """A tmpfs that is mounted only inside the sandbox."""
-        return self.path / "memory"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # Has the supervisor's process id.
+        self.lock = path / "lock"
+        self.kubeconfig = path / "kubeconfig"
+        # Has the front door's URL, once the sandbox is detached.
+        self.front_door = path / "front-door"
+        self.audit_log = path / "audit.jsonl"
+        # A tmpfs that is mounted only inside the sandbox.
+        self.memory = path / "memory"
 
     def log(self, component: str) -> Path:
         return self.path / f"{component}.log"

@@ -62,7 +62,7 @@ class Sandbox:
         self._undo.close()
 
     def detach(self) -> None:
-        """Leave it running until `podtide sandbox down`."""
+        """Leave the sandbox running until `podtide sandbox down`."""
         self._ask(action="detach")
         self.folder.front_door.write_text(self.front_door)
         self._detached = True
@@ -119,7 +119,7 @@ class Sandbox:
         return self._open_port((str(IPv4Address(ip)), port))
 
     def signal(self, component: str, signal: int) -> None:
-        """Signal etcd, kube-apiserver, kube-controller-manager or kube-scheduler. One that exits is started again."""
+        """Signal etcd, kube-apiserver, kube-controller-manager or kube-scheduler. A program that exits is restarted."""
         self._ask(action="signal", name=component, number=signal)
 
     def signal_pod(self, namespace: str, pod: str, signal: int) -> None:
@@ -145,7 +145,7 @@ class Sandbox:
         kinds = ("Deployment", "Job", "EndpointSlice", "HorizontalPodAutoscaler")
         deployments, jobs, slices, autoscalers = ([each for each in found if each["kind"] == kind] for kind in kinds)
         fewest = {each["metadata"]["name"]: each["spec"]["minReplicas"] for each in autoscalers}
-        # A controller that changes its slot is in both Services for a moment, so count pods as well as Services.
+        # A controller that moves between the webhook's Services is in both for a moment, so count pods too.
         served = {
             (each["metadata"]["labels"]["kubernetes.io/service-name"], endpoint["targetRef"]["name"])
             for each in slices
@@ -176,7 +176,7 @@ class Sandbox:
                 stdout=log,
                 stderr=log,
                 pass_fds=descriptors,
-                # In its own session, so that Ctrl-C reaches only this process, which then ends the sandbox.
+                # With a session of its own, the supervisor gets no Ctrl-C. This process does, and ends the sandbox.
                 start_new_session=True,
             )
         undo.callback(self._stop)

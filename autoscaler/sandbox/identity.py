@@ -3,7 +3,6 @@
 import base64
 import json
 import secrets
-from dataclasses import dataclass
 from datetime import timedelta
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -17,21 +16,11 @@ from autoscaler.sandbox.addresses import API_PORT, NODE_IP
 INSIDE_SERVER = f"https://{NODE_IP}:{API_PORT}"
 
 
-@dataclass(frozen=True)
 class Identity:
-    home: Path
-
-    @property
-    def certificate(self) -> Path:
-        return self.home / "server.crt"
-
-    @property
-    def key(self) -> Path:
-        return self.home / "server.key"
-
-    @property
-    def tokens(self) -> Path:
-        return self.home / "tokens.csv"
+    def __init__(self, home: Path) -> None:
+        self.certificate = home / "server.crt"
+        self.key = home / "server.key"
+        self.tokens = home / "tokens.csv"
 
     def create(self) -> None:
         addresses = [x509.IPAddress(IPv4Address(ip)) for ip in (NODE_IP, "127.0.0.1")]

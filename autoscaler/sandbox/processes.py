@@ -33,7 +33,7 @@ class Processes:
     def start(
         self, command: Sequence[str], env: Mapping[str, str], log: Path, prepare: Callable[[], object] | None = None
     ) -> Process:
-        """`prepare` runs in the new process, before the command. Its failure, like the command's, goes to the log."""
+        """`prepare` runs in the new process, before the command. A failure of either goes to the log."""
         if (pid := os.fork()) == 0:
             _exec(command, env, log, prepare)
         # Set on both sides of the fork, so that the group exists whichever runs first.

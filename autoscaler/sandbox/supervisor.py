@@ -1,7 +1,7 @@
 """The process that makes a sandbox's namespaces, and removes its folder when the sandbox ends, however that happens.
 
-Its one child is process 1 of the new PID namespace. When that child dies the kernel kills all the rest, and the
-network and the mounts go with them.
+The supervisor's one child is process 1 of the new PID namespace. When that child dies the kernel kills all the
+rest, and the network and the mounts go with them.
 """
 
 import json

@@ -73,7 +73,7 @@ def latency(
 
 
 def _lacks_histogram(fleet: Fleet, name: str) -> bool:
-    """Some libraries show none until it is first used, so this counts only once requests have been served."""
+    """Some libraries show no histogram until it is first used, so this counts only once requests have been served."""
     has_it = any(f"{name}_bucket" in pod.metrics for pod in fleet.pods)
     return not has_it and fleet.latency.histogram("service").count > fleet.latency.histogram("service", 5).count
 

@@ -18,7 +18,7 @@ Margin = Annotated[int, Allowed(at_least=1, remedy="set 1 or more, since only a 
 
 @dataclass(slots=True)
 class Move:
-    """The state of `rebalance`. It is stored as JSON under these field names."""
+    """The state of `rebalance`, which is stored as JSON under these field names."""
 
     # By node name.
     overloaded_since: dict[str, float] = field(default_factory=dict)
@@ -45,31 +45,17 @@ def rebalance(
 ) -> tuple[Recommendation, Move]:
     """Move a pod off a node that stays overloaded: add one, then remove whichever of the two is worse placed."""
     move, now = state or Move(), fleet.now
-    overloaded = [pod for pod in fleet.pods if pod.node and pod.ready and _load(pod) > above.value]
-    move.overloaded_since = {
-        pod.node.name: move.overloaded_since.get(pod.node.name, now) for pod in overloaded if pod.node
-    }
-    age_s = abs(now - move.began_at) if move.began_at is not None else None
+    overloaded = [(pod, pod.node.name) for pod in fleet.pods if pod.node and pod.ready and _load(pod) > above.value]
+    move.overloaded_since = {node: move.overloaded_since.get(node, now) for _, node in overloaded}
+    due = [pod for pod, node in overloaded if now - move.overloaded_since[node] >= after.total_seconds()]
     steady = fleet.reachable and fleet.replicas == sum(pod.ready and not pod.cordoned for pod in fleet.pods)
-    if move.mover is None and steady and (age_s is None or age_s >= every.total_seconds()):
-        due = [
-            pod
-            for pod in overloaded
-            if pod.node and now - move.overloaded_since[pod.node.name] >= after.total_seconds()
-        ]
-        if due:
-            move.began_at, move.before, move.mover, age_s = (
-                now,
-                [pod.name for pod in fleet.pods],
-                max(due, key=_load).name,
-                0,
-            )
-    if (
-        move.mover
-        and age_s is not None
-        and (answer := _continue_move(move, fleet, above.value, age_s / max(timeout.total_seconds(), 1)))
-    ):
-        return answer, move
+    rested = move.began_at is None or abs(now - move.began_at) >= every.total_seconds()
+    if move.mover is None and due and steady and rested:
+        move.began_at, move.before, move.mover = now, [pod.name for pod in fleet.pods], max(due, key=_load).name
+    if move.mover and move.began_at is not None:
+        time_used = abs(now - move.began_at) / max(timeout.total_seconds(), 1)
+        if answer := _continue_move(move, fleet, above.value, time_used):
+            return answer, move
     move.before, move.mover, move.leaver = [], None, None
     return Recommendation(0, "no pod is being moved", valid_for_s=0 if fleet.pods else 3600), move
 

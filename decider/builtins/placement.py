@@ -4,7 +4,7 @@ from collections import Counter
 
 from podtide import Fleet, Pod, reads, scorer
 
-# The most cost that a node's place in the order adds. It is well below 1, the cost between two values of a label.
+# The most cost that a node's place in the order adds: well below 1, the cost between two values of a label.
 NODE_ORDER_SHARE = 0.01
 
 

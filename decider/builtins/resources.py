@@ -85,5 +85,5 @@ def _request_problem(name: str, pods: list[Pod]) -> str | None:
 
 
 def _scaled(ratio: float, pods: int) -> int:
-    # Rounded, or an error in the last binary digit could add a pod.
+    # Without rounding, an error in the last binary digit could add a pod.
     return pods if round(abs(ratio - 1), 9) <= TOLERANCE else math.ceil(round(min(ratio * pods, MOST_PODS), 9))

@@ -25,19 +25,15 @@ Zone = Annotated[str, Allowed(format="timezone")]
 def schedule(fleet: Fleet, *, start: Time, end: EndTime, pods: Count, timezone: Zone = "UTC") -> Recommendation:
     """At least this many pods from each `start` to the next `end`; each is a cron expression or a daily HH:MM."""
     minute = int(fleet.now // 60)
-    (started, next_start), (ended, next_end) = (
-        _previous_and_next(start, timezone, minute),
-        _previous_and_next(end, timezone, minute),
-    )
+    started, next_start = _previous_and_next(start, timezone, minute)
+    ended, next_end = _previous_and_next(end, timezone, minute)
     valid_for_s = min(next_start - fleet.now, next_end - fleet.now, LONGEST_VALID_S)
     # Like min-scale, a schedule does not keep a revision alive that no route leads to.
     if started > ended and fleet.reachable:
-        return Recommendation(
-            pods, f"from {start} to {end} in {timezone}", valid_for_s=valid_for_s, valid_under_load_s=valid_for_s
-        )
-    return Recommendation(
-        0, f"no floor until {start} in {timezone}", valid_for_s=valid_for_s, valid_under_load_s=valid_for_s
-    )
+        reason = f"from {start} to {end} in {timezone}"
+    else:
+        pods, reason = 0, f"no floor until {start} in {timezone}"
+    return Recommendation(pods, reason, valid_for_s=valid_for_s, valid_under_load_s=valid_for_s)
 
 
 @lru_cache(maxsize=4096)

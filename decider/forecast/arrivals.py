@@ -1,4 +1,4 @@
-"""The chance that a slot of time will have a request, learned online.
+"""The chance that a time slot will have a request, learned online. "Slot" here is `forecast`'s option of that name.
 
 A slot is active if it had a request. Four tables count how often slots were active, each by a different context: the
 gap since the last active slot, the place in the hour, what happened an hour and a day before, and recent activity. The
@@ -102,7 +102,7 @@ class Arrivals:
 
 
 def _daily_key(past: int, gap: int) -> int:
-    """By whether this slot, or one within two of it, was active on each of the last two days."""
+    """The key for whether this slot, or a slot within two of it, was active on each of the last two days."""
     days = past >> (DAY - 3) & 0b11111, past >> (2 * DAY - 3) & 0b11111
     if days == (0, 0):
         return _DAILY

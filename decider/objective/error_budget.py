@@ -6,7 +6,7 @@ from dataclasses import dataclass
 SPENT = 0.7
 # In start times of traffic, which is what one surprise costs: the most that can be owed, and saved.
 MOST_OWED, MOST_SAVED = 2.0, 3.0
-# The factor on the risk for each of those.
+# The factor on the risk for each start time that is owed or saved.
 GAIN = 3.0
 HIGHEST_RISK = 0.5
 

@@ -1,4 +1,4 @@
-"""How far a series rose above a forecast of it, and how far it may. All of it is between square roots."""
+"""How far a series rose above a forecast of it, and how far it may. All errors are between square roots."""
 
 import math
 from dataclasses import dataclass

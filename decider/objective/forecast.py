@@ -14,7 +14,7 @@ from decider.objective.errors import Errors, deviations
 # The times that the means cover, in start times. A pod that starts quicker than SHORTEST_LEAD_S counts as that here.
 SPANS = (0.5, 2, 8)
 SHORTEST_LEAD_S = 10
-# One for each mean, two that add a trend, and the constant.
+# One forecast for each mean, two that add a trend, and the constant.
 FORECASTS = len(SPANS) + 3
 PERIODS_A_LEAD = 4
 MEMORY_S = 3600
@@ -38,7 +38,7 @@ class Forecast:
     requests: float = 0.0
     recent_requests: float = 0.0
     shared: float = 0.0
-    # Fading sums over periods: of 1, and of each forecast's root and its square.
+    # Fading sums over periods: of 1, and of each forecast's root and its square. Stored states call periods `steps`.
     steps: float = 0.0
     roots: list[float] = field(default_factory=lambda: [0.0] * FORECASTS)
     levels: list[float] = field(default_factory=lambda: [0.0] * FORECASTS)
@@ -71,7 +71,7 @@ class Forecast:
         self.made, self.recent_requests = [self._roots(lead_s)], 0.0
 
     def samples(self) -> float:
-        """How many independent ones the errors are worth."""
+        """How many independent samples the errors are worth."""
         return self.requests**2 / self.shared if self.requests >= 1 else 0.0
 
     def mean_rate(self) -> float:

@@ -11,7 +11,7 @@ from decider.objective.queueing import Demand, erlang_slots
 from decider.objective.trials import MOST_RISE, Measurement, Trials
 from podtide import Fleet, Histogram, Latency
 
-# Assumed until they have been measured.
+# These times are assumed until they have been measured.
 ASSUMED_START_S, ASSUMED_SERVICE_S = 5.0, 1.0
 # A decision can come a tick late.
 MARGIN_S = 2.0
@@ -39,7 +39,7 @@ class Objective(NamedTuple):
 
 
 class Need(NamedTuple):
-    """In pods, not rounded."""
+    """Each part is in pods, and is not rounded."""
 
     expected: float = 0.0
     bursts: float = 0.0
@@ -57,7 +57,7 @@ class Model:
     at: int
     demand: Demand = field(default_factory=Demand)
     slots: Forecast = field(default_factory=Forecast)
-    # Of arrivals, once they have been smoothed over one request's time.
+    # The forecast of arrivals, once they have been smoothed over one request's time.
     rates: Forecast = field(default_factory=Forecast)
     rate: float = 0.0
     pauses: Pauses = field(default_factory=Pauses)
@@ -66,7 +66,7 @@ class Model:
     # Fading sums: the requests that have finished, and their time at the pods.
     finished: float = 0.0
     busy_s: float = 0.0
-    # The same for the time of all requests at the pods, finished or not.
+    # A fading sum of the time of all requests at the pods, finished or not.
     occupied_s: float = 0.0
     # From having no ready pod until the queue from that is gone.
     is_cold: bool = True
@@ -129,7 +129,7 @@ class Model:
 
     def service_s(self, fleet: Fleet) -> float:
         measured_s = self.busy_s / self.finished if self.finished else fleet.load.service_time_s or ASSUMED_SERVICE_S
-        # At first only the short requests have finished. Those that run count as half done.
+        # At first only the short requests have finished. Running requests count as half done.
         measured_s = max(measured_s, self.occupied_s / max(self.finished + fleet.load.running / 2, 1), 1e-4)
         # Until a rise has been judged, slower requests may be its result, and must not call for the next.
         return min(measured_s, MOST_RISE * before.service_s) if (before := self.trials.before) else measured_s
@@ -209,13 +209,12 @@ class Model:
 
 def lead_s_of(fleet: Fleet) -> float:
     """From a decision until its pods are ready."""
-    measured_s = ASSUMED_START_S if fleet.load.start_time_s is None else fleet.load.start_time_s
-    if fleet.load.start_time_s is None:
-        measured_s = max([measured_s, *(pod.age_s for pod in fleet.pods if not pod.started)])
+    if (measured_s := fleet.load.start_time_s) is None:
+        measured_s = max([ASSUMED_START_S, *(pod.age_s for pod in fleet.pods if not pod.started)])
     return min(measured_s, LONGEST_PAUSE_S) + MARGIN_S
 
 
 def _is_missed(latencies: Histogram, under_s: float, allowed: float) -> bool:
-    """By more than chance explains."""
+    """Whether the objective is missed by more than chance explains."""
     expected = allowed * latencies.count
     return latencies.above(under_s) > expected + 2 * math.sqrt(expected) + 1

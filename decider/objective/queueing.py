@@ -37,7 +37,7 @@ class Demand:
         if in_flight > room:
             self.disturbed_s = min(self.disturbed_s + 3, 2 * service_s + 1)
         if self.disturbed_s:
-            # Some have waited, so the count says more about the pods than about the load.
+            # Some requests have waited, so the count says more about the pods than about the load.
             kept = math.exp(-1 / service_s)
             busy = min((self.offered or [0])[0] * kept + arrivals * service_s * (1 - kept), in_flight)
         self.offered = [busy, *self.offered[: LONGEST_BURST_S - 1]]

@@ -18,7 +18,7 @@ MEASURING_S = 90
 
 
 class Measurement(NamedTuple):
-    """Over a time in which the ready pods stayed about the same."""
+    """Figures over a time in which the ready pods stayed about the same."""
 
     at: int
     ready: int
@@ -26,7 +26,7 @@ class Measurement(NamedTuple):
     arrived: float
     finished: float
     expected: float
-    # Of the latest requests only.
+    # The service time of the latest requests only.
     service_s: float
     # Inside the pods, at the objective's percentile.
     in_pod_s: float
@@ -65,7 +65,7 @@ class Trials:
             return self._relax(now, under_s)
         if self.futile:
             if self.ceiling and now.ready <= self.ceiling and now.service_s * LEAST_SPEEDUP > self.futile.service_s:
-                # Without the added pods it is just as slow, so they were not the cause.
+                # Without the added pods requests are just as slow, so those pods were not the cause.
                 self.ceiling = None
             if not self.is_retry_due:
                 # What changed may be the end of the trouble, for which a trial begun now would get the credit.
@@ -112,7 +112,7 @@ class Trials:
         slower = now.service_s > enough * before.service_s
         if now.finished > enough * before.finished or now.in_pod_s * enough < before.in_pod_s:
             return
-        # A queue alone may be a burst. It takes slower requests to show that the pods compete for something.
+        # A queue alone may be a burst. Only slower requests show that the pods compete for something.
         if slower or (before.slow and now.slow):
             self.futile, self.ceiling, self.rate_limit = now, before.ready if slower else None, self.earlier_limit
             # The rate was not to blame.

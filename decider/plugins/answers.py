@@ -8,6 +8,7 @@ from typing import Any
 
 from decider.plugins.kinds import HoldAll, Kind, Pin, Recommendation
 from decider.plugins.snapshot import Fleet
+from decider.text import printable
 
 MOST_PODS = 100_000
 LONGEST_REASON = 200
@@ -111,7 +112,7 @@ def one_line(text: str) -> str:
     """Make text safe to show in an event or a terminal."""
     if type(text) is str and text.isprintable():
         return text[:LONGEST_REASON]
-    return "".join(letter if letter.isprintable() else " " for letter in text[:LONGEST_REASON])
+    return printable(text[:LONGEST_REASON])
 
 
 def _is_number(value: object) -> bool:

@@ -14,7 +14,7 @@ class Hold(NamedTuple):
     reason: str
     # The pod stays in service instead of being cordoned.
     pinned: bool = False
-    # The names of the guards behind it; none for a pod that is held because its metrics cannot be read.
+    # The names of the guards behind the hold; none for a pod that is held because its metrics cannot be read.
     guards: tuple[str, ...] = ()
 
 
@@ -38,7 +38,7 @@ def combine_costs(answers: Iterable[tuple[float, Costs]], pods: Sequence[str]) -
     """Take (weight, answer) pairs. Each answer is stretched to run from 0 to 1, so that units do not matter."""
     totals = dict.fromkeys(pods, 0.0)
     for weight, costs in answers:
-        # Halved, so that the spread of two finite floats is finite.
+        # Costs are halved, so that the spread of two finite floats is finite.
         known = {pod: cost / 2 for pod in totals if (cost := costs.get(pod)) is not None}
         lowest = min(known.values(), default=0)
         spread = max(known.values(), default=0) - lowest or 1

@@ -24,7 +24,7 @@ class Allowed:
     item of a list or a map. Where an option has several `Allowed`, a value has to meet one of them.
     """
 
-    # Of the option's own type. A `Quantity` that is a share allows only shares, and an amount only amounts.
+    # Bounds have the option's own type. A `Quantity` that is a share allows only shares, and an amount only amounts.
     above: Bound | None = None
     at_least: Bound | None = None
     at_most: Bound | None = None
@@ -56,7 +56,7 @@ class Declarations:
     metrics: frozenset[str] | None = None
     # The parameters whose values are names of metrics.
     metrics_from: frozenset[str] = frozenset()
-    # The same two for signals.
+    # As `metrics` and `metrics_from`, for signals.
     signals: frozenset[str] | None = None
     signals_from: frozenset[str] = frozenset()
     typed_state: bool = False

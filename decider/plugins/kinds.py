@@ -32,7 +32,7 @@ class Recommendation:
     # The plugin need not be asked again for this long while there are no requests, and for that long even with some.
     valid_for_s: float = 0.0
     valid_under_load_s: float = 0.0
-    # Why more pods would not reach what the plugin aims at. It becomes a condition, so leave out changing numbers.
+    # Why more pods would not reach the plugin's aim. The text becomes a condition, so leave out changing numbers.
     unattainable: str | None = None
 
 

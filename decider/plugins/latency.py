@@ -12,7 +12,7 @@ KEPT_S = 60
 
 @dataclass(frozen=True, slots=True)
 class Histogram:
-    """Requests by their latency in seconds. Those in one bucket are taken to be spread evenly over it."""
+    """Requests by their latency in seconds. A bucket's requests are taken to be spread evenly over it."""
 
     # How many were above each lower bound, and no higher than its upper one. The last upper bound may be infinite.
     buckets: Mapping[tuple[float, float], float] = field(default_factory=dict)
@@ -77,10 +77,10 @@ class Latency:
     # In Unix seconds: the end of the last whole second, which all the rest reaches up to.
     at: int = 0
     # For each second, oldest first: the requests that arrived, and the average number that waited or ran.
-    # They are shorter than a minute while the controller is new to the revision.
+    # Both series are shorter than a minute while the controller is new to the revision.
     arrivals: tuple[float, ...] = ()
     in_flight: tuple[float, ...] = ()
-    # Oldest first. Read them with `histogram`.
+    # Oldest first. Read the reports with `histogram`.
     reports: tuple[Report, ...] = ()
 
     def histogram(self, of: str, over_s: float = KEPT_S) -> Histogram:

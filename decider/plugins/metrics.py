@@ -24,7 +24,7 @@ Samples = Mapping[str, tuple[Sample, ...]]
 
 
 class Metrics(dict[str, tuple[Sample, ...]]):
-    """Its own items are what a plugin gets by default: the rates of counters, and the raw values of the rest."""
+    """The dict's own items are what a plugin gets by default: counters' rates, and the raw values of the rest."""
 
     raw: Samples
     rates: Samples
@@ -60,7 +60,7 @@ class Metrics(dict[str, tuple[Sample, ...]]):
         return self.was_read and not _matching(self.raw.get(name, ()), labels)
 
     def is_in_doubt(self, name: str, labels: Labels) -> bool:
-        """Whether it may be a gauge that is taken for a counter. At 0 that makes no difference."""
+        """Whether the metric may be a gauge that is taken for a counter. At 0 that makes no difference."""
         return name in self.untyped and any(_matching(self.raw[name], labels))
 
 

@@ -37,7 +37,7 @@ class Node:
     # `labels` and `allocatable` need `@reads("nodes")`.
     labels: Mapping[str, str] = field(default_factory=dict)
     allocatable: Resources = Resources()
-    # The sum of its pods' requests. Only Deployments' pods count, since podtide watches no others.
+    # The sum of the requests of the node's pods. Only Deployments' pods count, since podtide watches no others.
     requested: Resources = Resources()
     # Needs `@reads("node-usage")`; None while the metrics API has no figure.
     usage: Resources | None = None
@@ -53,21 +53,21 @@ class Pod:
     name: str
     age_s: float = 0.0
     ready: bool = True
-    # Its app is running and has been ready at some time. Only such a pod can be working, or be held.
+    # The pod's app is running and has been ready at some time. Only such a pod can be working, or be held.
     started: bool = True
     # Chosen to go, and getting no new requests.
     cordoned: bool = False
-    # A guard held it when the guards were last asked.
+    # A guard held the pod when the guards were last asked.
     held: bool = False
     # Requests in flight.
     requests: float = 0.0
     # The total job size of those requests. Needs `@reads("work")`.
     work: float = 0.0
     node: Node | None = None
-    # The scheduler's reason, if it has found no node for it.
+    # The scheduler's reason, if it has found no node for the pod.
     unschedulable: str | None = None
     qos_class: str = "BestEffort"
-    # Of its containers and native sidecars, other than the queue-proxy; a request for the whole pod wins.
+    # For the pod's containers and native sidecars, other than the queue-proxy; a request for the whole pod wins.
     # Usage needs `@reads("pod-usage")`, and is None while unknown.
     requested: Resources = Resources()
     usage: Resources | None = None
@@ -156,12 +156,12 @@ class Fleet:
     replicas: int = 0
     # False once no route leads to the revision.
     reachable: bool = True
-    # Why its ReplicaSet cannot create a pod, as when a quota is used up.
+    # Why the revision's ReplicaSet cannot create a pod, as when a quota is used up.
     refusal: str | None = None
     # False if the policy has no pod's metrics scraped, other than for shadow entries.
     scraped: bool = True
     pods: tuple[Pod, ...] = ()
     load: Load = Load()
-    # Each of the policy's signals, by name. None means that it cannot be read, which is not the same as 0.
+    # Each of the policy's signals, by name. None means that the signal cannot be read, which is not the same as 0.
     signals: Mapping[str, float | None] = field(default_factory=dict)
     latency: Latency = NO_LATENCY

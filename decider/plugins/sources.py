@@ -17,7 +17,7 @@ HIDDEN = "[hidden]"
 
 
 class SourceError(Exception):
-    """Raise it to say why there is no number, as in "answered 503". Whoever may use the source sees the message."""
+    """Says why there is no number, as in "answered 503". Whoever may use the source sees the message."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,7 +29,7 @@ class Source:
     # The entry's `settings`, and the keys of its Secret.
     settings: Mapping[str, str] = field(default_factory=dict)
     secret: Mapping[str, str] = field(default_factory=dict, repr=False)
-    # The revision's. Needs `@reads("namespace")`; without that, one read serves every namespace that wants it.
+    # The revision's namespace. Needs `@reads("namespace")`; without that, one read serves all namespaces.
     namespace: str = ""
     # For connections that outlast a call. Each gets `aclose()` or `close()` once the entry or its Secret changes.
     clients: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
@@ -71,7 +71,7 @@ def _without_secrets(text: str, source: Source) -> str:
     # Messages often hold a value as Python or JSON would quote it, or one line of it.
     forms = {form.strip() for value in values for form in (value, repr(value)[1:-1], *value.splitlines())}
     for form in sorted(filter(None, forms), key=len, reverse=True):
-        # A short one, such as a user's name, may also be part of an ordinary word.
+        # A short secret, such as a user's name, may also be part of an ordinary word.
         edge = r"\b" * (len(form) < 8 and form.isalnum())
         text = re.sub(edge + re.escape(form) + edge, HIDDEN, text) if form in text else text
     return text

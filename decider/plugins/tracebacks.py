@@ -35,7 +35,7 @@ def failure(error: BaseException, package: str) -> str:
 
 
 def _is_plugin_file(file: str) -> bool:
-    """These are compiled from their text, under a name with no folder."""
+    """A plugin file is compiled from its text, under a name with no folder."""
     return file.endswith(".py") and "/" not in file and "\\" not in file
 
 

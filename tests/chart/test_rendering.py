@@ -11,9 +11,8 @@ import yaml
 from autoscaler.policy.plugins.catalog import built_in_plugins
 from autoscaler.sandbox.handle import NAMESPACE
 from autoscaler.sandbox.programs import download_once, ensure_programs, programs_folder
-from autoscaler.tools.check.manifests import check
 from tests.chart.helm import CHART, IMAGE, by_name, helm, render
-from tests.cli.run import ROOT
+from tests.cli.run import ROOT, check
 
 MONITORING = [f"--set=monitoring.{each}.enabled=true" for each in ("podMonitor", "alerts", "dashboard")]
 

@@ -5,8 +5,7 @@ import pytest
 import yaml
 
 from autoscaler.policy.plugins.catalog import built_in_plugins
-from autoscaler.tools.check.manifests import check
-from tests.cli.run import podtide
+from tests.cli.run import check, podtide
 
 K = "autoscaling.knative.dev/"
 HEAD = "apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata:\n  name: hello\n"

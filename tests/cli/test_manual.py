@@ -10,9 +10,8 @@ import yaml
 from autoscaler.policy.plugins.catalog import built_in_plugins
 from autoscaler.policy.settings.keys import ANNOTATIONS
 from autoscaler.policy.settings.schema import policy_schema
-from autoscaler.tools.check.manifests import check
 from autoscaler.tools.replay.policies import load_catalog
-from tests.cli.run import ROOT
+from tests.cli.run import ROOT, check
 from tests.plugins.tutorial import write_files
 
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from autoscaler.policy.plugins.loader import PluginLoader
-from autoscaler.tools.check.manifests import check
+from tests.cli.run import check
 from tests.compatibility.behaviour import PLUGIN_POLICIES, RELEASE, behaviour, public_api, recorded
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from autoscaler.policy.plugins.loader import PluginLoader
-from autoscaler.tools.check.manifests import check
+from tests.cli.run import check
 from tests.compatibility.behaviour import FILES, RELEASE, behaviour, policies_in, recorded
 
 

@@ -41,6 +41,8 @@ async def scrape(page, names=None, *, of=None, reading=None, now=0, session=None
         ('jobs{,q="a"} 3', "jobs", {"q": "a"}),
         ('{__name__="jobs",q="a"} 3', "jobs", {"q": "a"}),
         ("jobs.active 3", "jobs.active", {}),
+        ('jobs.active{q="a"} 3 1700000000000', "jobs.active", {"q": "a"}),
+        ('jobs 3 # {trace="x"} 1 1700000000.5\n# EOF', "jobs", {}),
         ('jobs{q="a\u2028b\x85c\x0cd"} 3', "jobs", {"q": "a\u2028b\x85c\x0cd"}),
         ('jobs{q="} \\"\\\\n\\n",} 3 1700000000 # {trace="x"} 1', "jobs", {"q": '} "\\n\n'}),
         ('\ufeff\tjobs { q = "a" }\t3e0\r\n', "jobs", {"q": "a"}),
@@ -66,6 +68,19 @@ async def test_a_malformed_line_fails_the_scrape(line):
 )
 async def test_other_text_never_passes_for_a_page_that_lacks_the_metric(page):
     assert not (await scrape(page, {"jobs"})).metrics.was_read
+
+
+async def test_a_malformed_line_of_another_metric_does_no_harm():
+    reading = await scrape(f"first 1\nother{{ 1\nhuge {'9' * 400}\njobs 3", {"jobs"})
+    assert Pod(name="pod", metrics=reading.metrics).metric("jobs") == 3
+    assert "other than Prometheus text" in (await scrape(f"huge {'9' * 400}")).failure
+
+
+async def test_a_quoted_name_has_its_type():
+    page = '# TYPE "a \\"b\\"" counter\n{"a \\"b\\""} %d'
+    reading = await scrape(page % 1)
+    await scrape(page % 5, reading=reading, now=2)
+    assert Pod(name="pod", metrics=reading.metrics).metric('a "b"') == 2
 
 
 async def test_a_scrape_of_the_former_port_does_not_count():

@@ -54,7 +54,7 @@ class Share:
             yield
 
     def take(self, size: int) -> None:
-        """A revision may hold as much as is still free, so there is always room for a smaller one."""
+        """A revision may hold as much as is still free, so a smaller revision always has room."""
         allowance = self._allowance
         if self._series_bytes + size > allowance.series_limit - allowance.series_bytes - size:
             raise NoRoomError(

@@ -23,7 +23,7 @@ class RefusedError(ScrapeError):
 
 
 class Session:
-    """An async context manager. It has no limit on connections: pods that hang must not use up those of others."""
+    """An async context manager. Connections have no limit, so pods that hang cannot use up those of other pods."""
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()

@@ -92,7 +92,7 @@ async def read_metrics(
 async def _page(
     session: Session, address: tuple[str, int, str], reading: Reading, share: Share
 ) -> AsyncIterator[tuple[bytes, float]]:
-    """Yields the page, and how long it waited to be asked for. Only so many large ones are in memory at once."""
+    """Yields the page, and how long its fetch had to wait. Only so many large pages are in memory at once."""
     began_at = clock.now()
     if not reading.has_large_page:
         try:

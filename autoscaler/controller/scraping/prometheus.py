@@ -1,10 +1,12 @@
-"""Reads Prometheus text. prometheus_client's parser cannot be paused, and is slow on a line with many labels."""
+"""Reads Prometheus text. prometheus_client cannot filter a page or pause in one, so it is given one line at a time."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from autoscaler.controller.scraping.allowance import Claim
 from autoscaler.controller.scraping.fetch import ScrapeError
@@ -14,7 +16,7 @@ MOST_SERIES = 5_000
 LONGEST_LINE = 4096
 # Lines are picked out of this many characters at a time.
 CHUNK = 8192
-# Above what they take in memory, with their rates.
+# Above what a series, with its rate, and a label take in memory.
 SERIES_BYTES = 700
 LABEL_BYTES = 160
 
@@ -23,19 +25,10 @@ Names = frozenset[str] | None
 _CUMULATIVE = ("_total", "_count", "_sum", "_bucket")
 _NOT_PROMETHEUS = "sent something other than Prometheus text"
 
-_QUOTED = r'"(?:[^"\\]++|\\.)*+"'
-_NAME = rf'(?:[^\s"{{}},=#<]++|{_QUOTED})'
-_NUMBER = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|inf(?:inity)?|nan)"
-_ITEM = rf"\s*+({_NAME})\s*+(?:=\s*+({_QUOTED})\s*+)?(?:,|$)"
-# A time and an exemplar may follow the value.
-_SAMPLE = re.compile(
-    rf'\s*+({_NAME})?\s*+(?:\{{((?:[^"}}]++|{_QUOTED})*+)\}})?\s*+({_NUMBER})(?:\s++{_NUMBER})?(?:\s++#.*)?\s*',
-    re.ASCII | re.IGNORECASE,
-)
-_IN_BRACES = re.compile(_ITEM, re.ASCII)
-_TYPE = re.compile(rf"\s*#\s*TYPE\s+({_NAME})\s+(\w+)", re.ASCII)
+_TYPE = re.compile(r'#\s*TYPE\s+(?:("(?:[^"\\]++|\\.)++")|([^\s"]++))\s+(\w+)', re.ASCII)
+_BARE_NAME = re.compile(r'[^\s"{},=#<]*', re.ASCII)
 _FIRST_SAMPLE = re.compile(r"\n[ \t]*+([^\s#][^\n]*)", re.ASCII)
-_USUAL_START = re.compile(r"(?!\d)[\w:.]++[\s{]|\{\s*+[^\s}]")
+_SAMPLE_START = re.compile(r"(?!\d)[\w:.]++[\s{]|\{\s*+[^\s}]")
 
 
 class Series(NamedTuple):
@@ -47,7 +40,7 @@ class Series(NamedTuple):
 @dataclass(slots=True)
 class Page:
     claim: Claim
-    # By a text that is the same whatever the order of the labels.
+    # The key is the same whatever the order of the labels.
     series: dict[str, Series] = field(default_factory=dict)
     # The names of the metrics that count upwards, and of those among them for which that is a guess.
     counters: set[str] = field(default_factory=set)
@@ -72,7 +65,7 @@ async def parse_page(body: bytes, names: Names, claim: Claim, job: Job) -> Page:
                     raise ScrapeError(f"sent more than {MOST_SERIES} series")
                 _add(page, line, types)
             elif declared := _TYPE.match(line):
-                types[_unquoted(declared[1])] = declared[2].lower()
+                types[declared[2] or _series(f"{{{declared[1]}}} 0").name] = declared[3].lower()
             await job.checkpoint()
         await job.checkpoint()
     return page
@@ -80,7 +73,10 @@ async def parse_page(body: bytes, names: Names, claim: Claim, job: Job) -> Page:
 
 def _is_surely_a_sample(line: str) -> bool:
     """Stricter than the parser: if a bare number or a date passed, `missing` would stand in for a pod's real work."""
-    return len(line) <= LONGEST_LINE and bool(_USUAL_START.match(line) and _SAMPLE.fullmatch(line))
+    try:
+        return len(line) <= LONGEST_LINE and bool(_SAMPLE_START.match(line) and _series(line))
+    except ScrapeError:
+        return False
 
 
 def _chunks(body: bytes) -> Iterator[str]:
@@ -103,9 +99,7 @@ def _filter(names: Names) -> re.Pattern[str]:
 
 
 def _add(page: Page, line: str, types: dict[str, str]) -> None:
-    if not (sample := _SAMPLE.fullmatch(line)) or (sample[2] is None and sample.end(1) == sample.start(3)):
-        raise ScrapeError(_NOT_PROMETHEUS)
-    name, labels = _name_and_labels(sample[1] and _unquoted(sample[1]), (sample[2] or "").strip().removeprefix(","))
+    name, labels, value = _series(line)
     page.claim.grow(SERIES_BYTES + LABEL_BYTES * len(labels) + len(line) * (2 if line.isascii() else 8))
     kind, (stem, _, suffix) = types.get(name), name.rpartition("_")
     if kind == "counter":
@@ -119,29 +113,16 @@ def _add(page: Page, line: str, types: dict[str, str]) -> None:
     elif kind is None and suffix in ("count", "sum", "bucket") and types.get(stem) in ("histogram", "summary"):
         page.counters.add(name)
     identity = f"{name} {sorted(labels.items())}" if labels else name
-    page.series[identity] = Series(name, labels, float(sample[3]))
+    page.series[identity] = Series(name, labels, value)
 
 
-def _name_and_labels(name: str | None, in_braces: str) -> tuple[str, dict[str, str]]:
-    """A name that needs quotes stands among the labels, with no value."""
-    labels, at = dict[str, str](), 0
-    while at < len(in_braces):
-        item = _IN_BRACES.match(in_braces, at)
-        if item and item[2] and (label := _unquoted(item[1])) not in labels:
-            labels[label] = _unquoted(item[2])
-        elif item and not item[2] and name is None:
-            name = _unquoted(item[1])
-        else:
-            raise ScrapeError(_NOT_PROMETHEUS)
-        at = item.end()
-    if not (name := name or labels.pop("__name__", None)):
-        raise ScrapeError(_NOT_PROMETHEUS)
-    return name, labels
-
-
-def _unquoted(text: str) -> str:
-    if text[0] != '"':
-        return text
-    if "\\" not in text:
-        return text[1:-1]
-    return "\\".join(part.replace("\\n", "\n").replace('\\"', '"') for part in text[1:-1].split("\\\\"))
+def _series(line: str) -> Series:
+    # Some apps leave a name with dots unquoted, which the library would refuse.
+    rest = _BARE_NAME.sub("", line, count=1)
+    bare_name = line.removesuffix(rest)
+    try:
+        (family,) = text_string_to_metric_families(f"name{rest}" if bare_name else line)
+        (sample,) = family.samples
+        return Series(bare_name or sample.name, sample.labels, float(sample.value))
+    except (ValueError, IndexError, OverflowError):
+        raise ScrapeError(_NOT_PROMETHEUS) from None

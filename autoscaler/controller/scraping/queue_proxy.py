@@ -48,11 +48,8 @@ async def read_stat(session: Session, ip: str, reading: ProxyReading, now: float
         reading.stat, reading.failure, reading.quiet_since = None, f"{error} at :{port}/metrics", math.inf
     else:
         busy = stat.average_concurrent_requests or stat.request_count
-        reading.stat, reading.failure, reading.quiet_since = (
-            stat,
-            None,
-            math.inf if busy else min(reading.quiet_since, now),
-        )
+        reading.stat, reading.failure = stat, None
+        reading.quiet_since = math.inf if busy else min(reading.quiet_since, now)
     reading.began_at = now
 
 

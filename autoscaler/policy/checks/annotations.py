@@ -34,11 +34,11 @@ _PLACEHOLDER = re.compile(FILLED_IN + r"|\{\{|\$[{(]|^\$[A-Z_]|^__\w+__$|^<[^<>]
 class Reading(NamedTuple):
     """How far the text is what the cluster will get."""
 
-    # It is a patch, or some tool's input: more settings may come from elsewhere, and null removes one.
+    # The text is a patch, or some tool's input: more settings may come from elsewhere, and null removes one.
     partial: bool = False
     # Values are used as they are typed, so a number must be in quotes.
     typed: bool = True
-    # It has branches, so two settings may never meet.
+    # The text is a template with branches, so two settings may never meet.
     branching: bool = False
     # Nothing is left to fill in.
     rendered: bool = False
@@ -74,7 +74,7 @@ def meant_key(name: str) -> str | None:
 
 
 def is_podtide_class(text: str) -> bool:
-    """Or a near miss of it."""
+    """A near miss of the class's name counts too."""
     return bool(difflib.get_close_matches(fold(text[:200])[:100], [CLASS]))
 
 
@@ -116,7 +116,7 @@ def annotation_problems(
 
 
 def _misfits(settings: Settings, defaults: Defaults) -> Iterator[Fault]:
-    """Only if the operator's ConfigMap is among the files. It may have other parts, so these are mere warnings."""
+    """Needs the operator's ConfigMap among the files. That ConfigMap may have other parts, so these only warn."""
     for name, signal in settings.policy.signals.items() if defaults.sources else ():
         if problem := problem_in_any_namespace(signal, defaults.sources):
             yield Fault(POLICY_KEY, f"signals.{name}: source {quote(signal.source)} {problem}", signal.line)

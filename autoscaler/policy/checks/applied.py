@@ -9,7 +9,7 @@ from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.kube.resources import Json
 from autoscaler.policy.checks.annotations import Reading, is_podtide_class, meant_key
 from autoscaler.policy.checks.drain import drain_warnings
-from autoscaler.policy.checks.files import DEEPEST_NESTING
+from autoscaler.policy.checks.files import DEEPEST_NESTING, revision_of
 from autoscaler.policy.checks.kinds import KindChecker
 from autoscaler.policy.checks.kustomize import Identity
 from autoscaler.policy.checks.search import DEEPEST_EMBEDDING, Search
@@ -63,7 +63,7 @@ def mistakes(place: Place, cluster: ClusterSettings) -> list[str]:
     defaults = replace(cluster.defaults, sources={}, budgets={})
     search = Search(KindChecker(defaults))
     found = [each.text for each in search.problems(place, Reading(rendered=True), Identity(), DEEPEST_EMBEDDING)]
-    found += (text for _, text in drain_warnings(place, (), defaults))
+    found += (each.text for each in drain_warnings(place, (), defaults))
     if kind != "ConfigMap":
         found += _misfits(annotations, cluster)
         if chosen != CLASS and CLASS_KEY not in annotations:
@@ -80,17 +80,13 @@ def _values(value: object, depth: int = 0) -> Iterator[object]:
         yield from _values(child, depth + 1)
 
 
-def _holder(place: Place) -> Place:
-    return place("spec", "template") if place("kind").text in ("Service", "Configuration") else place
-
-
 def _annotations(place: Place) -> dict[str, str]:
-    return {name: field.text for name, field in _holder(place)("metadata", "annotations").fields()}
+    return revision_of(place)("metadata", "annotations").texts()
 
 
 def _mentions_podtide(place: Place) -> bool:
     """In the right place or not, and spelt right or not."""
-    maps = (each("metadata", part) for each in (place, _holder(place)) for part in ("annotations", "labels"))
+    maps = (each("metadata", part) for each in (place, revision_of(place)) for part in ("annotations", "labels"))
     return any(
         (key := meant_key(name) or name).startswith(PODTIDE) or (key == CLASS_KEY and is_podtide_class(field.text))
         for each in maps

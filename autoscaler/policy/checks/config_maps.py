@@ -18,7 +18,7 @@ from autoscaler.policy.yaml_tree import Place
 from decider.plugins.tracebacks import failure
 
 NAMES = (*CONFIG_MAPS, PROFILES_CONFIG_MAP, SOURCES_CONFIG_MAP, BUDGETS_CONFIG_MAP, PLUGINS_CONFIG_MAP)
-# A longer one takes too long to parse during an admission request.
+# A longer plugin takes too long to parse during an admission request.
 LONGEST_PLUGIN_CHECKED = 128 * 1024
 
 
@@ -30,7 +30,7 @@ def full_name(name: str) -> str:
 def config_problems(
     name: str, given: Iterable[tuple[str, Place]], defaults: Defaults, reading: Reading
 ) -> tuple[list[Problem], Defaults]:
-    """Also returns the defaults that hold once it is applied."""
+    """Also returns the defaults that hold once the ConfigMap is applied."""
     if name not in NAMES:
         return [], defaults
     fields = dict(given := list(given))
@@ -60,7 +60,7 @@ def config_problems(
 
 
 def _syntax_problems(files: Mapping[str, Place]) -> Iterator[Problem]:
-    """Warnings, since the controller's Python may be newer than this one. Nothing is run."""
+    """Syntax errors only warn, since the controller's Python may be newer than this one. Nothing is run."""
     for name, field in files.items():
         if is_loaded(name) and len(field.text) <= LONGEST_PLUGIN_CHECKED:
             try:

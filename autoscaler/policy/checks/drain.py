@@ -8,6 +8,8 @@ from autoscaler.kube import containers
 from autoscaler.kube.podautoscalers import PORT_KEY
 from autoscaler.kube.pods import QUEUE_PROXY_H2C_PORT, QUEUE_PROXY_HTTP1_PORT
 from autoscaler.kube.resources import Json
+from autoscaler.policy.checks.files import TEMPLATED_KINDS, Problem, revision_of
+from autoscaler.policy.checks.podautoscalers import scales
 from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY
 from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
 from autoscaler.policy.yaml_tree import Place
@@ -15,15 +17,15 @@ from autoscaler.policy.yaml_tree import Place
 KNATIVE_GROUP = "serving.knative.dev/"
 
 
-def drain_warnings(place: Place, everything: Iterable[Place], defaults: Defaults) -> Iterator[tuple[int, str]]:
-    """Each with its line. A PodAutoscaler is judged only if its Deployment is among `everything`."""
+def drain_warnings(place: Place, everything: Iterable[Place], defaults: Defaults) -> Iterator[Problem]:
+    """A PodAutoscaler is judged only if its Deployment is among `everything`."""
     kind, is_knative = place("kind").text, place("apiVersion").text.startswith(KNATIVE_GROUP)
-    if is_knative and kind in ("Service", "Configuration", "Revision"):
-        holder = place if kind == "Revision" else place("spec", "template")
-        templates: Iterable[Place] = [holder]
+    holder = revision_of(place)
+    if is_knative and kind in (*TEMPLATED_KINDS, "Revision"):
+        templates = [holder]
     elif kind == "PodAutoscaler":
-        holder = place
-        templates = (each("spec", "template") for each in everything if _is_target(each, place))
+        deployments = (each for each in everything if each("kind").text == "Deployment")
+        templates = [each("spec", "template") for each in deployments if scales(place, each, each("metadata", "name"))]
     else:
         return
     annotations = holder("metadata", "annotations").fields()
@@ -36,20 +38,12 @@ def drain_warnings(place: Place, everything: Iterable[Place], defaults: Defaults
     for template in templates:
         if drain.port in _serving_ports(_as_pod(template), port, h2c=h2c, is_knative=is_knative):
             remedy = "have the app listen for drain on a port of its own"
-            yield line, f"drain.port, {drain.port}, is the serving port, so any caller could stop the worker; {remedy}"
+            text = f"drain.port, {drain.port}, is the serving port, so any caller could stop the worker; {remedy}"
+            yield Problem(line, text, is_warning=True)
         if yaml.SafeLoader.bool_values.get(template("spec", "hostNetwork").text.lower()):
             remedy = "remove hostNetwork or drain"
-            yield line, f"the pod has hostNetwork, so podtide never calls drain, and holds the pod instead; {remedy}"
-
-
-def _is_target(candidate: Place, autoscaler: Place) -> bool:
-    # An object with no namespace may be applied to any.
-    namespaces = {each("metadata", "namespace").text for each in (candidate, autoscaler)} - {""}
-    return (
-        candidate("kind").text == "Deployment"
-        and candidate("metadata", "name").text == autoscaler("spec", "scaleTargetRef", "name").text
-        and len(namespaces) < 2
-    )
+            text = f"the pod has hostNetwork, so podtide never calls drain, and holds the pod instead; {remedy}"
+            yield Problem(line, text, is_warning=True)
 
 
 def _serving_ports(pod: Json, override: int | str | None, *, h2c: bool, is_knative: bool) -> set[int]:
@@ -72,7 +66,7 @@ def _as_pod(template: Place) -> Json:
         ]
         return {"name": place("name").text, "restartPolicy": place("restartPolicy").text, "ports": ports}
 
-    annotations = {name: field.text for name, field in template("metadata", "annotations").fields()}
+    annotations = template("metadata", "annotations").texts()
     spec = {
         "containers": [container(each) for each in template("spec", "containers").items()] or [{"name": ""}],
         "initContainers": [container(each) for each in template("spec", "initContainers").items()],

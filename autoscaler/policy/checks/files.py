@@ -9,6 +9,8 @@ from autoscaler.policy.yaml_tree import InvalidYamlError, Place, TooDeepError, U
 MOST_CHARACTERS = 2**22
 DEEPEST_NESTING = 100
 MOST_ALIASES = 1000
+# Knative's kinds that make revisions from a template.
+TEMPLATED_KINDS = ("Service", "Configuration")
 _TOO_COMPLEX = f"has over {DEEPEST_NESTING} levels or {MOST_ALIASES} aliases; simplify it"
 
 
@@ -47,7 +49,7 @@ def documents(text: str) -> list[Place]:
         raise UnreadableError(
             f"is not valid YAML or JSON: {error}, and render any template first", error.line
         ) from None
-    if "*" in text and sum(is_alias for document in found for _, is_alias in document.walk()) > MOST_ALIASES:
+    if "*" in text and sum(1 for document in found for _ in document.alias_lines()) > MOST_ALIASES:
         raise UnreadableError(_TOO_COMPLEX)
     return found
 
@@ -61,3 +63,8 @@ def objects(document: Place, depth: int = 0) -> Iterator[Place]:
     else:
         for item in (document if is_bare_list else document("items")).items():
             yield from objects(item, depth + 1)
+
+
+def revision_of(manifest: Place) -> Place:
+    """The part of an object that has a revision's annotations and spec."""
+    return manifest("spec", "template") if manifest("kind").text in TEMPLATED_KINDS else manifest

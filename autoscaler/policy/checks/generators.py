@@ -61,7 +61,7 @@ def _kserve_warning(
 
 
 def is_func_yaml(document: Place) -> bool:
-    """Whether it is the func.yaml of a Knative function."""
+    """Whether the document is the func.yaml of Knative's `func` tool."""
     return bool(document("runtime").node and (document("specVersion").node or document("name").node))
 
 

@@ -13,7 +13,7 @@ from autoscaler.policy.checks.annotations import (
     concurrency_problems,
     is_ours,
 )
-from autoscaler.policy.checks.files import Problem
+from autoscaler.policy.checks.files import TEMPLATED_KINDS, Problem
 from autoscaler.policy.checks.kustomize import Identity
 from autoscaler.policy.settings.faults import quote
 from autoscaler.policy.settings.resolve import Defaults
@@ -21,9 +21,11 @@ from autoscaler.policy.yaml_tree import Place
 
 SERVING = "serving.knative.dev"
 KINDS = ("Service", "Configuration", "Revision", "PodAutoscaler", "ConfigMap", "Deployment", "InferenceService")
-# Nothing passes their annotations on to a PodAutoscaler.
+# Nothing passes the annotations of these kinds on to a PodAutoscaler.
 INERT_KINDS = ("Deployment", "Service", "StatefulSet", "DaemonSet", "ReplicaSet", "Pod", "Namespace", "Route")
 TEMPLATE = "spec.template.metadata.annotations"
+# Assumed for a manifest that has no apiVersion.
+_GROUPS = {"PodAutoscaler": podautoscalers.GROUP, "InferenceService": generators.KSERVE_GROUPS[0]}
 
 
 class Checked(NamedTuple):
@@ -35,7 +37,7 @@ class Checked(NamedTuple):
 
 
 class KindChecker:
-    """`defaults` follows the cluster's settings, as it meets them."""
+    """`defaults` follows the cluster's settings, as the checker meets them."""
 
     def __init__(self, defaults: Defaults) -> None:
         self.defaults = defaults
@@ -48,9 +50,7 @@ class KindChecker:
             problems.append(Problem(place("kind").line, f"kind is {quote(kind)}; write {meant!r}"))
             kind = meant
         if not (group or place("apiVersion").node) and (kind != "Service" or spec("template").node):
-            group = {"PodAutoscaler": podautoscalers.GROUP, "InferenceService": generators.KSERVE_GROUPS[0]}.get(
-                kind, SERVING
-            )
+            group = _GROUPS.get(kind, SERVING)
 
         if kind == "ConfigMap" and name in config_maps.NAMES:
             return Checked([*problems, *self.config(name, place("data").fields(), reading)], [place("data")], None)
@@ -58,7 +58,7 @@ class KindChecker:
             for short, data in spec("config").fields():
                 problems += self.config(config_maps.full_name(short), data.fields(), reading)
             return Checked(problems, [spec("config")], None)
-        if group == SERVING and kind in ("Service", "Configuration"):
+        if group == SERVING and kind in TEMPLATED_KINDS:
             # In v1alpha1 the template had other names.
             holders = [spec, *(spec(mode, "configuration") for mode in ("runLatest", "release", "pinned"))]
             templates = [each(field) for each in holders for field in ("template", "revisionTemplate")]
@@ -86,11 +86,8 @@ class KindChecker:
         elif kind in INERT_KINDS and group in ("", "apps", "extensions", SERVING):
             if place("metadata", "ownerReferences").node:
                 return Checked(problems, [place], None)
-            return Checked(
-                problems,
-                [],
-                f"does nothing on a {kind}; move it to the PodAutoscaler or the Knative Service's template",
-            )
+            remedy = f"does nothing on a {kind}; move it to the PodAutoscaler or the Knative Service's template"
+            return Checked(problems, [], remedy)
         return Checked(problems, [], None)
 
     def _revision(self, home: Place, spec: Place, reading: Reading, *, from_knative: bool = True) -> Iterator[Problem]:

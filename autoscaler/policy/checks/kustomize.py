@@ -9,7 +9,7 @@ from autoscaler.policy.yaml_tree import Place
 
 
 class Identity(NamedTuple):
-    """Each part is empty if it is not given."""
+    """An object's group, kind and name. A part that is not given is empty."""
 
     group: str = ""
     kind: str = ""
@@ -26,7 +26,7 @@ def target_of(patch: Place) -> Identity:
 
 
 def patch_files(file: str, kustomization: Place) -> Iterator[tuple[str, Identity]]:
-    """The path of each file that it uses as a patch, and the patch's target."""
+    """The path of each file that the kustomization uses as a patch, and the patch's target."""
     for field in ("patches", "patchesStrategicMerge", "patchesJson6902"):
         for patch in kustomization(field).items():
             if path := patch("path").text or patch.text:

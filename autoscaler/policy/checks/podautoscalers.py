@@ -9,6 +9,7 @@ from autoscaler.policy.settings.faults import quote
 from autoscaler.policy.yaml_tree import Place
 
 GROUP = "autoscaling.internal.knative.dev"
+COMPETITORS = ("HorizontalPodAutoscaler", "ScaledObject")
 
 
 def target_problems(autoscaler: Place, reading: Reading) -> Iterator[Problem]:
@@ -30,17 +31,17 @@ def target_problems(autoscaler: Place, reading: Reading) -> Iterator[Problem]:
 def competitor_warnings(manifest: Place, autoscalers: Iterable[Place]) -> Iterator[Problem]:
     """For another kind of autoscaler that has the same Deployment as one of these PodAutoscalers."""
     target = manifest("spec", "scaleTargetRef")
-    if manifest("kind").text not in ("HorizontalPodAutoscaler", "ScaledObject") or target("kind").text not in (
-        "",
-        "Deployment",
-    ):
+    if manifest("kind").text not in COMPETITORS or target("kind").text not in ("", "Deployment"):
         return
     for each in autoscalers:
-        # An object with no namespace may be applied to any.
-        namespaces = {one("metadata", "namespace").text for one in (manifest, each)} - {""}
-        is_same = len(namespaces) < 2 and target("name").text == each("spec", "scaleTargetRef", "name").text
-        if is_same and each("metadata", "annotations", CLASS_KEY).text == CLASS:
-            text = (
-                f"it competes with PodAutoscaler {each('metadata', 'name').text} for one Deployment's count; keep one"
-            )
+        if scales(each, manifest, target("name")) and each("metadata", "annotations", CLASS_KEY).text == CLASS:
+            name = each("metadata", "name").text
+            text = f"it competes with PodAutoscaler {name} for one Deployment's count; keep one"
             yield Problem(target.line, text, is_warning=True)
+
+
+def scales(autoscaler: Place, other: Place, deployment_name: Place) -> bool:
+    """Whether the PodAutoscaler scales the Deployment of that name in the namespace of the `other` object."""
+    # An object with no namespace may be applied to any.
+    namespaces = {each("metadata", "namespace").text for each in (autoscaler, other)} - {""}
+    return len(namespaces) < 2 and autoscaler("spec", "scaleTargetRef", "name").text == deployment_name.text

@@ -9,7 +9,7 @@ from autoscaler.policy.yaml_tree import Place
 
 STDIN = "<stdin>"
 
-# The first are the fields that only a policy is likely to have.
+# The fields that only a policy is likely to have.
 TELLING_FIELDS = ("recommenders", "guards", "scorers", "max-hold")
 POLICY_FIELDS = (*TELLING_FIELDS, "signals", "scrape", "drain", "size", "budget")
 _MENTION = re.compile(
@@ -38,7 +38,7 @@ def without_definitions(text: str) -> str:
 
 
 def is_policy(file: str, document: Place, *, named: bool) -> bool:
-    """For a document with no kind. One that the user has `named` gets the benefit of the doubt."""
+    """For a document with no kind. A file that the user has `named` gets the benefit of the doubt."""
     stem = PurePath(file).stem.lower()
     if "values" in stem or stem in ("chart", "kustomization"):
         return False

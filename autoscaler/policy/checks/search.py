@@ -20,7 +20,7 @@ from autoscaler.policy.checks.relevance import mentions_settings
 from autoscaler.policy.settings.keys import CONFIG_MAPS
 from autoscaler.policy.yaml_tree import Place, UnreadableError
 
-# They hold patterns and schemas of settings, and no settings.
+# Objects of these groups hold patterns and schemas of settings, and no settings.
 RULE_GROUPS = ("kyverno.io", "gatekeeper.sh", "admissionregistration.k8s.io", "apiextensions.k8s.io")
 # What the cluster wrote, and what selects objects.
 UNREAD_FIELDS = ("status", "managedFields", "kubectl.kubernetes.io/last-applied-configuration", "_example", "selector")
@@ -38,7 +38,7 @@ class Search:
         """`target` is the object that the document is a patch for, if that is known."""
         # An alias makes one node reachable many times over, and even from within itself.
         visited: set[yaml.Node | None] = set()
-        # Each with its key, and the remedy if a setting there does nothing.
+        # Each place has its key, and the remedy if a setting there does nothing.
         pending: list[tuple[str, Place, Identity, str | None]] = [("", document, target, None)]
         while pending:
             key, place, target, remedy = pending.pop()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from autoscaler.policy.checks.files import documents
 from autoscaler.policy.yaml_tree import Place, UnreadableError
 
-# Stands for what an expression will give.
+# This word stands for what an expression will give.
 FILLED_IN = "__templated__"
 # The bounds keep a file of unclosed brackets from taking quadratic time.
 _ACTION = re.compile(
@@ -21,7 +21,7 @@ _SETTING = re.compile(
 
 
 def is_template(text: str) -> bool:
-    """Whether expressions shape the YAML. Those within a string, as in an alert's text, leave it a plain manifest."""
+    """Whether expressions shape the YAML. An expression within a string, as in an alert's text, does not."""
     if not _ACTION.search(text):
         return False
     try:
@@ -29,8 +29,7 @@ def is_template(text: str) -> bool:
     except UnreadableError:
         return True
     # `{{ x }}` is valid YAML: a map whose key is a map.
-    places = (place for document in found for place, is_alias in document.walk() if not is_alias)
-    return any(key.is_map for place in places for key in place.key_places())
+    return any(key.is_map for document in found for keys in document.map_keys() for key in keys)
 
 
 def literal_yaml(text: str) -> str:

@@ -28,7 +28,7 @@ class NotScrapedError(Exception):
 
 
 class _WatchedMetrics(Metrics):
-    """One pod's metrics for one call. It notes each lookup by name."""
+    """One pod's metrics for one call, which record each lookup by name."""
 
     names: set[str]
     doubt: str | None = None
@@ -79,7 +79,7 @@ def call(entry: Entry, fleet: Fleet, state: Any) -> tuple[Answer, Any]:
     if problem := _not_scraped(entry, fleet, watched):
         if plugin.kind is not Kind.RECOMMENDER:
             raise NotScrapedError(problem)
-        # A failure would discard its count, which may be what wakes the revision or scales it up.
+        # A failure would discard the recommender's count, which may be what wakes the revision or scales it up.
         asked = answer if isinstance(answer, Recommendation) else Recommendation(0, problem)
         return replace(asked, reason=problem, hold=True), state
     if plugin.kind is Kind.GUARD and isinstance(answer, dict):
@@ -103,7 +103,7 @@ def _not_scraped(entry: Entry, fleet: Fleet, watched: Mapping[str, _WatchedMetri
     if not declares and (fleet.scraped or entry.metrics):
         return None
     names = {name for each in watched.values() for name in each.names} - entry.metrics
-    # One that is scraped for another entry has a value, so the answer stands.
+    # A metric that is scraped for another entry has a value, so the answer stands.
     names = {name for name in names if not any(name in each.raw for each in watched.values())}
     if not names:
         return None

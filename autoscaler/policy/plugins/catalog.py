@@ -77,7 +77,7 @@ class Plugin:
 
     @property
     def key(self) -> str:
-        """In a catalog. A kind of source may have the name of another plugin."""
+        """The plugin's key in a catalog. A kind of source may have the name of another plugin."""
         return f"source/{self.name}" if self.kind is Kind.SOURCE else self.name
 
 
@@ -100,7 +100,7 @@ def _built_in_source_kinds() -> Catalog:
 
 
 def source_kinds(catalog: Catalog) -> Catalog:
-    """By name. An operator's own replaces a built-in one."""
+    """By name. An operator's own kind replaces a built-in kind."""
     return {**_built_in_source_kinds(), **{each.name: each for each in catalog.values() if each.kind is Kind.SOURCE}}
 
 
@@ -109,7 +109,7 @@ def is_taken(catalog: Catalog, plugin: Plugin) -> bool:
 
 
 def plugins_in(module: ModuleType, origin: str) -> Iterator[Plugin]:
-    """The plugins that a module or its own package defines. Those imported from other packages are left out."""
+    """The plugins that a module or its own package defines, without any imported from other packages."""
     home = module.__name__.partition(".")[0]
     marked = {id(value): value for value in vars(module).values() if kind_of(value)}
     return (describe(value, origin) for value in marked.values() if value.__module__.partition(".")[0] == home)

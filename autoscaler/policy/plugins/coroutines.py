@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 def run(coroutine: Coroutine[Any, Any, Result]) -> Result:
-    """On one event loop for all calls, since the connections that a plugin keeps belong to it."""
+    """All calls share one event loop, since the connections that a plugin keeps belong to it."""
     return _runner(os.getpid()).run(coroutine)
 
 
@@ -30,5 +30,5 @@ def blocking(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @cache
 def _runner(process: int) -> asyncio.Runner:
-    """A forked process cannot use its parent's."""
+    """A forked process cannot use its parent's runner."""
     return asyncio.Runner(loop_factory=asyncio.new_event_loop)

@@ -29,7 +29,7 @@ class Entry:
 
     @property
     def signals(self) -> frozenset[str] | None:
-        """None if it may read any."""
+        """None if the plugin may read any signal."""
         if self.plugin.signals is None:
             return frozenset() if self.plugin.origin == BUILT_IN else None
         return self.plugin.signals.given(self.options)

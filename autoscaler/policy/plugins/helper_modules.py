@@ -1,4 +1,4 @@
-"""Lets a plugin file import the files beside it. They come as text, so that every worker runs the same version."""
+"""Lets a plugin file import the files beside it. Files come as text, so that every worker runs the same version."""
 
 import importlib.util
 import re
@@ -11,7 +11,7 @@ from types import ModuleType
 
 
 def imported_by(module: str, codes: Mapping[str, bytes]) -> set[str]:
-    """The other modules of `codes` that it may import, directly or not."""
+    """The other modules of `codes` that `module` may import, directly or not."""
     found, left = {module}, [module]
     while left:
         new = (_words_in_imports(codes[left.pop()]) & codes.keys()) - found

@@ -51,7 +51,7 @@ class PluginInstance:
             self.state, self.answer = None, self._failed(call_failure(plugin, error), now, now)
 
     async def preview(self, fleet: Fleet, read_at: float, now: float) -> Answer:
-        """What it would answer. Its own state and answer stay as they are."""
+        """What the plugin would answer. This instance's state and answer stay as they are."""
         twin = PluginInstance(self.entry)
         # Previews take turns at the worker for suspect calls, so that asking why cannot starve a step's calls.
         twin.state, twin._lost_its_worker = copy.deepcopy(self.state), True
@@ -62,7 +62,7 @@ class PluginInstance:
         return twin.answer
 
     def dump_state(self) -> bytes | None:
-        """As JSON."""
+        """The state as JSON."""
         if self.state is None:
             return None
         return msgspec.json.encode(self.state) if self.entry.plugin.function else str(self.state).encode()

@@ -29,7 +29,7 @@ class PluginLoader:
     def __init__(self, folder: Path | None, memory_limit: float = math.inf, slices: TimeSlices | None = None) -> None:
         self._memory, self._slices = WorkerMemory(memory_limit), slices or TimeSlices()
         self.catalog: Catalog = built_in_plugins()
-        # By module name: why it did not load, or why one of its plugins is left out.
+        # By module name: why the module did not load, or why one of its plugins is left out.
         self.faults: dict[str, str] = {}
         self._folder = folder
         self._installed = installed_modules()

@@ -37,7 +37,7 @@ class WorkerMemory:
 
     @contextmanager
     def running(self, worker: Process, module: str) -> Iterator[None]:
-        """For the length of a call. A worker's threads may grow at other times too, and are checked less often."""
+        """Watches the worker closely during a call. Its threads may grow at other times too, so checks go on."""
         if self._limit < math.inf:
             self._modules[worker] = module
             self._busy.add(worker)
@@ -83,7 +83,7 @@ class WorkerMemory:
 
 
 def kill(worker: Process) -> None:
-    """With its whole process group, since a plugin may have started programs."""
+    """Kills the worker's whole process group, since a plugin may have started programs."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(worker.pid, signal.SIGKILL)
 

@@ -18,9 +18,9 @@ class PluginModule(NamedTuple):
     name: str
     # A file's content, so that every worker runs the same version of it; None for an entry point.
     code: bytes | None = None
-    # The files beside it that it imports, by module name.
+    # The files in the same folder that this file imports, by module name.
     helpers: tuple[tuple[str, bytes], ...] = ()
-    # Another file imports it, so it need not have a plugin.
+    # Another file imports this file, which therefore need not have a plugin.
     is_helper: bool = False
 
 

@@ -19,7 +19,7 @@ from decider.plugins.snapshot import Quantity
 
 # The keys of a policy's entry that are not options.
 RESERVED_OPTIONS = ("use", "weight", "shadow")
-# And those of a signal.
+# The keys of a signal that are not options.
 SIGNAL_KEYS = ("source", "missing")
 _YEAR_S = 365 * 24 * 3600
 _TRUE, _FALSE = ("true", "t", "1", "yes", "on"), ("false", "f", "0", "no", "off")
@@ -40,19 +40,19 @@ class Option:
     parameter: str
     annotation: Any
     required: bool
-    # As text, to show.
+    # The default as text, to show.
     default: str | None
     limits: tuple[Allowed, ...] = ()
 
     @property
     def wording(self) -> str:
-        """The values that it takes, in words."""
+        """The values that the option takes, in words."""
         others = (each.differs_from.replace("_", "-") for each in self.limits if each.differs_from)
         return ", ".join([_wording(self.annotation, self.limits), *(f"other than {name}" for name in others)])
 
     @property
     def holds_text(self) -> bool:
-        """Whether its value can be a string or a list of strings."""
+        """Whether the option's value can be a string or a list of strings."""
         parts = list(_parts(self.annotation))
         has_map = any(typing.get_origin(part) is dict for part in parts)
         return not has_map and any(part is str or isinstance(part, str) for part in parts)

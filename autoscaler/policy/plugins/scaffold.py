@@ -24,7 +24,7 @@ class ScaffoldError(Exception):
 
 
 def write_plugin(name: str, kind: Kind, folder: Path) -> list[Path]:
-    """Returns the plugin's file and the test's. It replaces nothing."""
+    """Returns the plugin's file and the test's. No existing file is replaced."""
     module = name.replace("-", "_")
     texts = {
         folder / f"{prefix}{module}.py": Template((TEMPLATES / f"{prefix}{kind}.py.in").read_text())
@@ -43,7 +43,7 @@ def write_plugin(name: str, kind: Kind, folder: Path) -> list[Path]:
 
 
 def usage(name: str, kind: Kind) -> str:
-    """Where a user names it."""
+    """Where a user names the plugin."""
     name = name.replace("_", "-")
     if kind is Kind.SOURCE:
         return f"In an entry of the ConfigMap podtide-sources:\n  kind: {name}"

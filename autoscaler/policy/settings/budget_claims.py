@@ -2,14 +2,13 @@
 
 import difflib
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from autoscaler.policy.settings.document import LONGEST_DOCUMENT, read_document
-from autoscaler.policy.settings.fields import FieldReader, TooManyFaultsError, from_text
+from autoscaler.policy.settings.document import LONGEST_DOCUMENT
+from autoscaler.policy.settings.fields import FieldReader
 from autoscaler.policy.settings.values import number, whole
-from autoscaler.policy.yaml_tree import Place, UnreadableError
+from autoscaler.policy.yaml_tree import Place
 
 # Every controller reads every revision's claim, so the reading has to be short.
 LONGEST_CLAIM = 1016
@@ -38,7 +37,7 @@ def read_claim(reader: FieldReader, part: Place) -> BudgetClaim:
     faults = len(reader.faults)
     given = Place.of({"name": part}, part.line) if part.is_text else part
     fields = reader.fields("budget", given, _PARSERS)
-    values = {key: reader.value(f"budget.{key}", each, from_text(_PARSERS[key])) for key, each in fields.items()}
+    values = reader.values("budget", fields, _PARSERS)
     if "name" not in fields and len(reader.faults) == faults:
         reader.fault(part, "budget lacks 'name'; name one of the operator's, as in {name: gpus, priority: 10}")
     if len(reader.faults) > faults:
@@ -56,10 +55,9 @@ def find_claim(policy: str) -> BudgetClaim | None:
 
 @lru_cache(256)
 def _claim_of(key: str, value: str) -> BudgetClaim:
-    with suppress(UnreadableError, TooManyFaultsError):
-        claim = read_claim(FieldReader(""), read_document(f"budget: {value}")("budget"))
-        return claim if key.lower() == "budget" else BudgetClaim(claim.name, has_fault=True)
-    return BudgetClaim(has_fault=True)
+    reader = FieldReader("")
+    claim = reader.read(f"budget: {value}", lambda document: read_claim(reader, document("budget")))
+    return claim if claim and key.lower() == "budget" else BudgetClaim(claim.name if claim else "", has_fault=True)
 
 
 def _find(policy: str) -> tuple[str, str] | None:

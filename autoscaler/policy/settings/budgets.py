@@ -23,7 +23,7 @@ class Budget:
     limit: float
     namespaces: list[str]
     resource: str = PODS
-    # By a pattern of namespaces.
+    # The highest priority, by a pattern of namespaces.
     max_priority: Mapping[str, int] = field(default_factory=dict)
 
     def is_open_to(self, namespace: str) -> bool:
@@ -68,7 +68,7 @@ def _limit(text: str) -> float:
 
 
 def _resource(text: str) -> str:
-    # A ResourceQuota spells it with this prefix.
+    # A ResourceQuota spells a resource with this prefix.
     name = text.strip().removeprefix("requests.")
     if name.lower() in (PODS, "cpu", "memory", "ephemeral-storage"):
         return name.lower()

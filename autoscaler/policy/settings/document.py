@@ -22,10 +22,10 @@ def read_document(text: str) -> Place:
     document, *others = _documents(text) or [Place.of(None)]
     if others:
         raise UnreadableError("holds several YAML documents; keep one", others[0].line)
-    for place, is_alias in document.walk():
-        if is_alias:
-            raise UnreadableError(_ALIAS, place.line)
-    _check_keys(document)
+    if "*" in text and (line := next(document.alias_lines(), None)):
+        raise UnreadableError(_ALIAS, line)
+    for keys in document.map_keys():
+        _check_keys(keys)
     return document
 
 
@@ -43,13 +43,11 @@ def _documents(text: str) -> list[Place]:
             text = f"{text[:colon]}: {text[colon + 1 :]}"
 
 
-def _check_keys(place: Place) -> None:
+def _check_keys(keys: list[Place]) -> None:
     names = set()
-    for key in place.key_places():
+    for key in keys:
         if not key.is_text:
             raise UnreadableError(f"has the key {quote(key.plain())}; a key is a name", key.line)
-        if key.text in names:
-            raise UnreadableError(f"has {quote(key.text)} twice; keep one", key.line)
-        names.add(key.text)
-    for child in (*place.items(), *(field for _, field in place.fields())):
-        _check_keys(child)
+        if (name := key.text) in names:
+            raise UnreadableError(f"has {quote(name)} twice; keep one", key.line)
+        names.add(name)

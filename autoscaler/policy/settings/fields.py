@@ -28,6 +28,16 @@ class FieldReader:
         self.key = key
         self.faults: list[Fault] = []
 
+    def read(self, text: str, read: Callable[[Place], T]) -> T | None:
+        """What `read` makes of the text's document. None if that is no YAML, or has too many faults."""
+        try:
+            return read(read_document(text))
+        except UnreadableError as error:
+            self.faults.append(Fault(self.key, str(error), error.line))
+        except TooManyFaultsError:
+            pass
+        return None
+
     def fields(self, where: str, part: Place, known: Iterable[str]) -> dict[str, Place]:
         by_fold = {fold(name): name for name in known}
         if not part.is_map:
@@ -53,6 +63,14 @@ class FieldReader:
         except ValueError as remedy:
             self.fault(part, f"{where} {bad_value(part.plain(), remedy)}")
             return None
+
+    def values(self, where: str, fields: Mapping[str, Place], parsers: Mapping[str, Parser]) -> dict[str, Any]:
+        """The value of each field that has a parser, by its key."""
+        return {
+            key: self.value(f"{where}.{key}", field, from_text(parsers[key]))
+            for key, field in fields.items()
+            if key in parsers
+        }
 
     def options(self, where: str, part: Place, fields: Mapping[str, Place], plugin: Plugin) -> dict[str, Any]:
         """A plugin's options, by parameter name."""
@@ -81,19 +99,18 @@ class FieldReader:
         return value
 
 
+def entry_name(key: str) -> str:
+    return key.removesuffix(".yaml").removesuffix(".yml")
+
+
 def read_entries(
     data: Mapping[str, str], last_good: Mapping[str, T], read: Callable[[FieldReader, str, Place], T | None]
 ) -> tuple[dict[str, T], list[Fault]]:
-    """For a ConfigMap in which each key names an entry. A bad one keeps its last good form."""
+    """For a ConfigMap in which each key names an entry. A bad entry keeps its last good form."""
     entries, faults = dict[str, T](), list[Fault]()
     for key, text in data.items():
-        name, reader, entry = key.removesuffix(".yaml").removesuffix(".yml"), FieldReader(key), None
-        try:
-            entry = read(reader, name, read_document(text))
-        except UnreadableError as error:
-            reader.faults.append(Fault(key, str(error), error.line))
-        except TooManyFaultsError:
-            pass
+        name, reader = entry_name(key), FieldReader(key)
+        entry = reader.read(text, partial(read, reader, name))
         faults += reader.faults
         if usable := last_good.get(name) if reader.faults else entry:
             entries[name] = usable

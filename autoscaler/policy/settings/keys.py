@@ -110,7 +110,7 @@ CONFIG_MAPS: dict[str, dict[str, tuple[Any, Parser]]] = {
     },
     activator_settings.OBSERVABILITY_CONFIG_MAP: {
         **activator_settings.OBSERVABILITY_KEYS,
-        # Knative's alone. It is listed so that `check` does not take it for a misspelling.
+        # Only Knative reads this key. Listing it keeps `check` from taking it for a misspelling.
         "logging.enable-probe-request-log": ("", str),
     },
     OWN_CONFIG_MAP: {
@@ -125,7 +125,7 @@ CONFIG_DEFAULTS: Values = {key: default for keys in CONFIG_MAPS.values() for key
 
 
 def read_annotations(annotations: Mapping[str, str], last_good: Values) -> tuple[Values, list[Fault]]:
-    """Return values by their dashed key. A bad one keeps its last good value, or is left out."""
+    """Return values by their dashed key. A bad annotation keeps its last good value, or is left out."""
     values: Values = {}
     faults: list[Fault] = []
     for written, text in annotations.items():

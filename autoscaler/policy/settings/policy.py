@@ -84,12 +84,12 @@ class Policy:
 
     @cached_property
     def required_signals(self) -> frozenset[str]:
-        """Those that acting entries read. While one has no value, the count may not fall."""
+        """The signals that acting entries read. While such a signal has no value, the count may not fall."""
         return self._signals_of(self.acting.entries)
 
     @cached_property
     def signals_for_removal(self) -> frozenset[str]:
-        """Those that acting guards and scorers read. A pod goes only on a reading of them from after its drain."""
+        """The signals that acting guards and scorers read. A pod goes only on readings from after its drain."""
         return self._signals_of((*self.acting.guards, *self.acting.scorers))
 
     def _signals_of(self, entries: Sequence[Entry]) -> frozenset[str]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,13 +13,12 @@ from autoscaler.policy.plugins.catalog import Catalog, Plugin, source_kinds
 from autoscaler.policy.plugins.entry import Entry
 from autoscaler.policy.plugins.options import convert
 from autoscaler.policy.settings.budget_claims import read_claim
-from autoscaler.policy.settings.document import read_document
 from autoscaler.policy.settings.faults import Fault, bad_value, fold, quote, suggestion
-from autoscaler.policy.settings.fields import FieldReader, TooManyFaultsError, from_text
+from autoscaler.policy.settings.fields import FieldReader, from_text
 from autoscaler.policy.settings.policy import LISTS, Policy, Scrape
 from autoscaler.policy.settings.signals import read_signals
 from autoscaler.policy.settings.values import Parser, duration, number, whole
-from autoscaler.policy.yaml_tree import Place, Plain, UnreadableError
+from autoscaler.policy.yaml_tree import Place, Plain
 from decider.plugins.kinds import Kind
 
 MOST_ENTRIES = 16
@@ -31,14 +29,8 @@ _NAME_REMEDY = "give the name alone, with any labels in 'labels', or put the que
 
 def read_policy(key: str, text: str, base: Policy, catalog: Catalog) -> tuple[Policy, list[Fault]]:
     """Return `base` changed as the document says. With any fault the policy is incomplete, and must not be used."""
-    try:
-        document = read_document(text)
-    except UnreadableError as error:
-        return base, [Fault(key, str(error), error.line)]
     reader = _Reader(key, catalog)
-    with suppress(TooManyFaultsError):
-        base = reader.policy(document, base)
-    return base, reader.faults
+    return reader.read(text, partial(reader.policy, base=base)) or base, reader.faults
 
 
 def _path(text: str) -> str:
@@ -53,6 +45,8 @@ def _header(text: str) -> str:
     raise ValueError("set a header's name, such as 'X-Rows'")
 
 
+POLICY_KEYS = (*LISTS, "scrape", "size", "drain", "max-hold", "signals", "budget")
+ADDRESS_KEYS: dict[str, Parser] = {"port": whole("8080", 1, 65535), "path": _path}
 SIZE_KEYS: dict[str, Parser] = {"header": _header, "budget": whole("100000", 1, LARGEST_SIZE)}
 MEMORY_KEYS: dict[str, Parser] = {"base": parse_quantity, "per-unit": parse_quantity, "wait": duration("10s", 1, 3600)}
 
@@ -61,15 +55,13 @@ class _Reader(FieldReader):
     def __init__(self, key: str, catalog: Catalog) -> None:
         super().__init__(key)
         self._catalog = catalog
-        self._read: list[tuple[Entry, Place]] = []
+        self._entries_read: list[tuple[Entry, Place]] = []
 
     def policy(self, document: Place, base: Policy) -> Policy:
         changes: dict[str, Any] = {}
-        for name, part in self.fields(
-            "the policy", document, (*LISTS, "scrape", "size", "drain", "max-hold", "signals", "budget")
-        ).items():
+        for name, part in self.fields("the policy", document, POLICY_KEYS).items():
             if name == "scrape":
-                changes["scrape"] = self._scrape(part)
+                changes["scrape"] = Scrape(**self._address(name, part))
             elif name == "size":
                 changes["size"] = self._size(part)
             elif name == "drain":
@@ -83,7 +75,7 @@ class _Reader(FieldReader):
             elif not part.is_null:
                 changes[name] = self._entries(name, part)
         policy = replace(base, **changes)
-        for entry, part in self._read:
+        for entry, part in self._entries_read:
             for name in sorted((entry.signals or frozenset()) - policy.signals.keys()):
                 remedy = suggestion(name, policy.signals) if policy.signals else "add it under 'signals'"
                 self.fault(
@@ -91,33 +83,20 @@ class _Reader(FieldReader):
                 )
         return policy
 
-    def _scrape(self, part: Place) -> Scrape:
-        return Scrape(**self._port_and_path("scrape", part))
-
     def _drain(self, part: Place) -> DrainHook:
-        given = self._port_and_path("drain", part)
+        given = self._address("drain", part)
         if "port" not in given:
             self.fault(part, "drain lacks 'port'; set one that callers cannot reach, as in {port: 8081, path: /drain}")
         return DrainHook(**{"port": 0, **given})
 
-    def _port_and_path(self, where: str, part: Place) -> dict[str, Any]:
-        parsers = {"port": from_text(whole("8080", 1, 65535)), "path": from_text(_path)}
-        fields = self.fields(where, part, parsers)
-        return {name: self.value(f"{where}.{name}", field, parsers[name]) for name, field in fields.items()}
+    def _address(self, where: str, part: Place) -> dict[str, Any]:
+        return self.values(where, self.fields(where, part, ADDRESS_KEYS), ADDRESS_KEYS)
 
     def _size(self, part: Place) -> Sizing:
         fields = self.fields("size", part, (*SIZE_KEYS, "memory"))
-        values = {
-            name: self.value(f"size.{name}", fields[name], from_text(parse))
-            for name, parse in SIZE_KEYS.items()
-            if name in fields
-        }
+        values = self.values("size", fields, SIZE_KEYS)
         if memory := fields.get("memory"):
-            fields = self.fields("size.memory", memory, MEMORY_KEYS)
-            given = {
-                name: self.value(f"size.memory.{name}", field, from_text(MEMORY_KEYS[name]))
-                for name, field in fields.items()
-            }
+            given = self.values("size.memory", self.fields("size.memory", memory, MEMORY_KEYS), MEMORY_KEYS)
             for name in sorted({"base", "per-unit"} - given.keys()):
                 self.fault(memory, f"size.memory lacks {name!r}; set a quantity, such as '64Mi'")
             values["memory"] = Growth(given.get("base", 0), given.get("per-unit", 0), given.get("wait", GROWTH_WAIT_S))
@@ -149,7 +128,7 @@ class _Reader(FieldReader):
         fields = self.fields(where, part, ("use", *own, *plugin.options))
         options = self.options(where, part, fields, plugin)
         settings = {name: self.value(f"{where} {name}", fields[name], own[name]) for name in own if name in fields}
-        self._read.append((entry := Entry(plugin, options, **settings), part))
+        self._entries_read.append((entry := Entry(plugin, options, **settings), part))
         for name in sorted(filter(_EXPRESSION.search, entry.metrics)):
             self.fault(part, f"{where} reads the metric {quote(name)}, which looks like PromQL; {_NAME_REMEDY}")
         return entry

@@ -6,6 +6,7 @@ from functools import cache
 from autoscaler.policy.plugins.catalog import Catalog, built_in_plugins
 from autoscaler.policy.plugins.entry import Entry
 from autoscaler.policy.settings.faults import Fault
+from autoscaler.policy.settings.fields import entry_name
 from autoscaler.policy.settings.policy import Policy
 from autoscaler.policy.settings.policy_reader import read_policy
 
@@ -30,12 +31,11 @@ def built_in_profiles() -> dict[str, Policy]:
 def read_profiles(
     data: Mapping[str, str], last_good: Mapping[str, Policy], catalog: Catalog
 ) -> tuple[dict[str, Policy], list[Fault]]:
-    """Each key is a profile, which starts from `default`. A bad one keeps its last good form."""
+    """Each key is a profile, which starts from `default`. A bad profile keeps its last good form."""
     profiles = built_in_profiles()
     faults: list[Fault] = []
     for key, text in data.items():
-        name = key.removesuffix(".yaml").removesuffix(".yml")
-        if name in _BUILT_IN:
+        if (name := entry_name(key)) in _BUILT_IN:
             faults.append(Fault(key, "is the name of a built-in profile; choose another"))
             continue
         policy, found = read_policy(key, text, built_in_profile("default"), catalog)

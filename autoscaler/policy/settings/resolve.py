@@ -33,7 +33,7 @@ from decider.counting.spec import Spec
 from decider.plugins.snapshot import Quantity
 
 RPS_UTILIZATION = 0.7
-# Lets the Deployment report its own failure first, with the better reason.
+# The margin lets the Deployment report its own failure first, with the better reason.
 ACTIVATION_MARGIN_S = 30
 
 
@@ -70,12 +70,12 @@ class Settings:
     # The policy as written, before the `metric` annotation adds to it; None if it has a fault and no earlier form
     # to fall back on.
     good_policy: Policy | None
-    # Unlike `policy.budget`, it holds whatever else in the policy has a fault.
+    # Unlike `policy.budget`, this claim holds whatever else in the policy has a fault.
     budget: BudgetClaim | None = None
 
     @property
     def protects_pods(self) -> bool:
-        """Whether the webhook puts off the removal of its pods."""
+        """Whether the webhook puts off the removal of the revision's pods."""
         return self.good_policy is None or bool(self.policy.acting.guards or self.policy.drain)
 
     @property
@@ -92,7 +92,8 @@ def resolve(subject: Subject, defaults: Defaults, last_good: Settings | None = N
     """Never fails. A bad setting is listed in `faults`, and keeps its last good value or its default."""
     values, faults = read_annotations(subject.annotations, last_good.values if last_good else {})
     faults += _drop_conflicts(values, subject, defaults.config, last_good.values if last_good else {})
-    good_policy, base = _policy(values, defaults, last_good, faults, has_misspelt_policy_key(subject.annotations))
+    misspelt = has_misspelt_policy_key(subject.annotations)
+    good_policy, base = _policy(values, defaults, last_good, faults, misspelt)
     policy, metric = good_policy or base, values.get(KNATIVE + "metric", "concurrency")
     for_requests = values
     if metric not in REQUEST_METRICS:
@@ -103,7 +104,7 @@ def resolve(subject: Subject, defaults: Defaults, last_good: Settings | None = N
     policy = _sized(policy, defaults.config["memory-ceiling"], faults)
     spec = policy.applied_to(_spec(for_requests, subject, defaults.config))
     budget = policy.budget
-    if has_misspelt_policy_key(subject.annotations) or any(fault.key in (POLICY_KEY, PROFILE_KEY) for fault in faults):
+    if misspelt or any(fault.key in (POLICY_KEY, PROFILE_KEY) for fault in faults):
         budget = _budget_despite_faults(subject.annotations, defaults, last_good.budget if last_good else None)
     return Settings(spec, policy, metric == "rps", values, tuple(faults), good_policy, budget)
 
@@ -140,15 +141,8 @@ def _sized(policy: Policy, ceiling: float, faults: list[Fault]) -> Policy:
     if growth.base < ceiling:
         return replace(policy, size=replace(policy.size, memory=replace(growth, ceiling=ceiling)))
     remedy = f"have an operator set memory-ceiling above that in the ConfigMap {OWN_CONFIG_MAP}"
-    faults.append(
-        Fault(
-            POLICY_KEY,
-            (
-                f"size.memory.base is {format_memory(growth.base)}, "
-                f"and pods may not grow past {format_memory(ceiling)}; {remedy}"
-            ),
-        )
-    )
+    problem = f"size.memory.base is {format_memory(growth.base)}, and pods may not grow past {format_memory(ceiling)}"
+    faults.append(Fault(POLICY_KEY, f"{problem}; {remedy}"))
     return replace(policy, size=replace(policy.size, memory=None))
 
 

@@ -1,4 +1,4 @@
-"""The policy's JSON Schema, for editors. It knows only the usual spelling of each name."""
+"""The policy's JSON Schema, for editors. The schema has only the dashed spelling of each name."""
 
 import types
 import typing
@@ -106,9 +106,5 @@ def _range(allowed: Allowed) -> Json:
 
 
 def _object(properties: Json, required: list[str] | None = None) -> Json:
-    return {
-        "type": "object",
-        "properties": properties,
-        "additionalProperties": False,
-        **({"required": required} if required else {}),
-    }
+    schema = {"type": "object", "properties": properties, "additionalProperties": False}
+    return {**schema, "required": required} if required else schema

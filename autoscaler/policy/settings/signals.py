@@ -28,7 +28,7 @@ _OPTION_PROBLEMS: dict[str, Callable[..., str | None]] = {
 @dataclass(frozen=True, slots=True)
 class Signal:
     source: str
-    # As written. What the options mean depends on the source's kind, which only the operator's ConfigMap tells.
+    # What the options mean depends on the source's kind, which only the operator's ConfigMap tells.
     options: Plain
     line: int
     # The value of an empty result.
@@ -40,7 +40,7 @@ class Query(NamedTuple):
 
     entry: SourceEntry
     options: Mapping[str, Any]
-    # Empty unless the result depends on it.
+    # Empty unless the result depends on the namespace.
     namespace: str
 
 
@@ -107,7 +107,7 @@ def _signal(reader: FieldReader, name: str, part: Place, kinds: Catalog) -> Sign
         return Signal("", {}, part.line)
     own = reader.fields(where, Place.of({key: each for key, each in given if fold(key) in SIGNAL_KEYS}), SIGNAL_KEYS)
     options = Place.of({key: each for key, each in given if fold(key) not in SIGNAL_KEYS}, part.line)
-    # Offline the source's kind is unknown, so the options have to fit some kind. The nearest one words the fault.
+    # Offline the source's kind is unknown, so the options have to fit some kind. The nearest kind words the fault.
     nearest = min((_options(where, options, kind) for kind in kinds.values()), key=lambda each: each.distance)
     if "source" not in own:
         reader.fault(part, f"{where} lacks 'source'; name one of the operator's, as in {{source: jobs, list: celery}}")
@@ -122,7 +122,7 @@ def _signal(reader: FieldReader, name: str, part: Place, kinds: Catalog) -> Sign
 
 class _Trial(NamedTuple):
     options: dict[str, Any]
-    # With their lines.
+    # Each problem has its line.
     problems: list[tuple[int, str]]
     # Lower is nearer.
     distance: tuple[bool, int, int, int]

@@ -18,7 +18,7 @@ from autoscaler.policy.yaml_tree import Place, Plain
 
 SOURCES_CONFIG_MAP = "podtide-sources"
 DEFAULT_INTERVAL_S = 1.0
-# Redis answers many reads in one round trip, and the other two follow data that is seconds old anyway.
+# Redis answers many reads in one round trip, and the other two kinds follow data that is seconds old anyway.
 INTERVALS_S = {"redis": 0.5, "prometheus": 2.0, "external-metrics": 2.0}
 DEFAULT_TIMEOUT_S = 2.0
 _SCHEMES = {"http": ("http", "https"), "prometheus": ("http", "https"), "redis": ("redis", "rediss")}
@@ -43,7 +43,7 @@ class SourceEntry:
     url: str = field(default="", repr=False)
     secret: str = ""
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)
-    # None allows any.
+    # None allows any key, or any query.
     keys: list[str] | None = None
     queries: Mapping[str, str] | None = None
 

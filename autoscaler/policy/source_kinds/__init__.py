@@ -1,1 +1,1 @@
-"""The built-in kinds of source. They use the same API as any `@source` plugin."""
+"""The built-in kinds of source, which use the same API as any `@source` plugin."""

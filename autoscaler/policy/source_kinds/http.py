@@ -1,12 +1,12 @@
 """A number in the JSON at a URL."""
 
-import asyncio
 import re
 from typing import Any
 
 import msgspec
 
 from autoscaler.policy.source_kinds import web
+from autoscaler.policy.source_kinds.shared import SharedRead
 from autoscaler.runtime import clock
 from podtide import Source, SourceError, source
 
@@ -33,27 +33,16 @@ async def http(source: Source, *, field: str) -> float | None:
         raise SourceError(f"has no number at {field}") from None
 
 
-class _Page:
-    """One request, shared by all fields that are wanted at the same time. It ends when none waits for it."""
+class _Page(SharedRead[Any]):
+    """One request, shared by all fields that are wanted at the same time."""
 
     def __init__(self, source: Source) -> None:
-        self._task, self._waiting, self._began_at = asyncio.create_task(_fetch(source)), 0, clock.now()
+        super().__init__(_fetch(source))
+        self._began_at = clock.now()
 
     @property
     def is_new(self) -> bool:
-        return not self._task.done() and clock.now() - self._began_at < SHARED_FOR_S
-
-    async def wait(self) -> Any:
-        self._waiting += 1
-        try:
-            return await asyncio.shield(self._task)
-        finally:
-            self._waiting -= 1
-            if not self._waiting:
-                self.close()
-
-    def close(self) -> None:
-        self._task.cancel()
+        return not self.is_over and clock.now() - self._began_at < SHARED_FOR_S
 
 
 async def _fetch(source: Source) -> Any:

@@ -50,7 +50,7 @@ async def prometheus(source: Source, *, query: str) -> float | None:
 
 
 def is_partial(warnings: list[str]) -> bool:
-    # Notes on a query's form begin so. Any other warning says that some of the data is missing.
+    # Notes on a query's form begin with "PromQL". Any other warning says that some of the data is missing.
     return any(not warning.startswith("PromQL ") for warning in warnings)
 
 

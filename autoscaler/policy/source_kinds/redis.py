@@ -14,7 +14,7 @@ async def redis(
     if problem := option_problem(list, stream, group):
         raise SourceError(problem)
     if "redis" not in source.clients:
-        # Its library takes memory that a controller with no such source can do without.
+        # The Redis library takes memory that a controller with no such source can do without.
         from autoscaler.policy.source_kinds.redis_client import RedisClient
 
         source.clients["redis"] = RedisClient(source)

@@ -1,7 +1,6 @@
 """Reads from one Redis server. Lengths that are asked for together go in one round trip."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -11,14 +10,13 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from autoscaler.kube.tls import private_file
+from autoscaler.policy.source_kinds.shared import SharedRead
 from autoscaler.policy.source_kinds.web import client_certificate
 from podtide import Source, SourceError
 
 LENGTH_COMMANDS = {b"list": "LLEN", b"zset": "ZCARD", b"set": "SCARD", b"hash": "HLEN", b"none": "LLEN"}
 # Where Redis cannot tell a group's lag, the entries are counted, up to this many.
 MOST_COUNTED = 100
-
-Read = Callable[[set[str]], Awaitable[dict[str, Any]]]
 
 
 class RedisClient:
@@ -35,7 +33,9 @@ class RedisClient:
         self._redis: Any = Redis.from_pool(pool)
         # For the keys that are not lists.
         self._commands: dict[str, str] = {}
-        self._batch: _Batch | None = None
+        # The keys that will be read together as soon as the event loop has nothing else ready, and that read.
+        self._batch_keys: set[str] = set()
+        self._batch: SharedRead[dict[str, Any]] | None = None
         # The keys that existed when they were last read, and whether the server has always answered EXISTS.
         self._existing: set[str] = set()
         self._answers_exists = True
@@ -46,9 +46,10 @@ class RedisClient:
 
     async def length(self, keys: Sequence[str]) -> int:
         """A key that does not exist is empty, since Redis deletes a list with its last item."""
-        if self._batch is None or self._batch.is_sent:
-            self._batch = _Batch(self._lengths)
-        replies, total = await self._batch.ask(keys), 0
+        if self._batch is None or self._batch.is_over:
+            self._batch, self._batch_keys = SharedRead(self._batch_lengths()), set()
+        self._batch_keys.update(keys)
+        replies, total = await self._batch.wait(), 0
         for key in set(keys):
             if not isinstance(reply := replies.get(key, 0), int):
                 with _plain_errors():
@@ -72,8 +73,9 @@ class RedisClient:
                 lag = len(await self._redis.xrange(stream, b"(" + found["last-delivered-id"], count=MOST_COUNTED))
             return int(lag + found["pending"])
 
-    async def _lengths(self, keys: set[str]) -> dict[str, Any]:
+    async def _batch_lengths(self) -> dict[str, Any]:
         """Each key's length or error. Keys that do not exist may be left out."""
+        keys, self._batch = self._batch_keys, None
         with _plain_errors():
             # The queues of sleeping revisions do not exist, and one command shows that for all of them.
             if self._answers_exists and len(absent := keys - self._existing) > 1:
@@ -96,40 +98,6 @@ class RedisClient:
             raise error
         self._commands[key] = command
         return int(await self._redis.execute_command(command, key))
-
-
-class _Batch:
-    """Keys that are read together, as soon as the event loop has nothing else ready. It ends when none waits."""
-
-    def __init__(self, read: Read) -> None:
-        self.is_sent = False
-        self._keys: set[str] = set()
-        self._waiters: list[asyncio.Future[None]] = []
-        self._given_up = 0
-        self._task = asyncio.create_task(self._send(read))
-        self._task.add_done_callback(self._wake)
-
-    async def ask(self, keys: Sequence[str]) -> dict[str, Any]:
-        self._keys.update(keys)
-        self._waiters.append(waiter := asyncio.get_running_loop().create_future())
-        try:
-            await waiter
-        except asyncio.CancelledError:
-            self._given_up += 1
-            if self._given_up == len(self._waiters):
-                self.is_sent = True
-                self._task.cancel()
-            raise
-        return self._task.result()
-
-    async def _send(self, read: Read) -> dict[str, Any]:
-        self.is_sent = True
-        return await read(self._keys)
-
-    def _wake(self, _: object) -> None:
-        for waiter in self._waiters:
-            if not waiter.done():
-                waiter.set_result(None)
 
 
 @contextmanager

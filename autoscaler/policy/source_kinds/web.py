@@ -81,5 +81,5 @@ def _tls(url: str, secret: Mapping[str, str]) -> ssl.SSLContext | bool:
 
 
 def client_certificate(secret: Mapping[str, str]) -> bytes:
-    """With its key; empty if there is none."""
+    """The certificate and its key, as PEM; empty if the Secret has none."""
     return "\n".join(secret[key] for key in ("tls.crt", "tls.key") if key in secret).encode()

@@ -84,7 +84,7 @@ class DemoApp:
                 await asyncio.gather(asyncio.sleep(SAMPLE_S), *map(self._read_activity, self.pods))
 
     async def request(self, ms: int = 0) -> str | None:
-        """Send one request through the front door. Return the pod that answered, or None if it failed."""
+        """Send one request through the front door. Return the pod that answered, or None if the request failed."""
         self.in_flight += 1
         try:
             # A POST, since the client would quietly repeat a GET that was cut off.
@@ -116,7 +116,7 @@ class DemoApp:
         await self._read_activity(pod)
 
     async def get(self, pod: str, path: str) -> str:
-        """From one pod directly."""
+        """Fetch a path from one pod directly."""
         async with self._web.get(self._url(pod) + path, timeout=aiohttp.ClientTimeout(2)) as reply:
             return await reply.text()
 

@@ -61,7 +61,7 @@ class JobQueue:
 
 @asynccontextmanager
 async def open_queue(app: DemoApp) -> AsyncIterator[JobQueue]:
-    """Beside this app, with names that begin like its own."""
+    """Opens a queue and its workers beside this app, and names them after it."""
     server, workers = (Key(app.key.namespace, f"{app.key.name}-{role}") for role in ("queue", "worker"))
     async with open_app(app.sandbox, server) as first, open_app(app.sandbox, workers) as second:
         yield JobQueue(first, second)

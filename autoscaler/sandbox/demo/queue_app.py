@@ -4,7 +4,7 @@
 /stats                      {"waiting": N, "done": N}
 /metrics                    a worker's gauge `jobs`
 
-SIGTERM ends it at once, so a worker that is removed at the wrong moment loses its job.
+SIGTERM ends the process at once, so a worker that is removed at the wrong moment loses its job.
 """
 
 import json

@@ -169,7 +169,7 @@ class Scenario:
             try:
                 return await self._work_off(queue)
             except (CheckFailed, aiohttp.ClientError, TimeoutError) as error:
-                # Raised here, it would leave the block wrapped in an ExceptionGroup.
+                # Raised here, the error would leave the block wrapped in an ExceptionGroup.
                 failure = error
         raise failure
 

@@ -1,1 +1,1 @@
-"""The stand-in for every node's kubelet: it runs pods as local processes."""
+"""The stand-in for every node's kubelet, which runs pods as local processes."""

@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 
 from autoscaler.kube.resources import Json, key_of
+from autoscaler.runtime.clock import timestamp
 from autoscaler.sandbox.kubelet.actions import Actions
 from autoscaler.sandbox.kubelet.environment import command_of, environment_of
 from autoscaler.sandbox.kubelet.isolation import Mount, enter_container
-from autoscaler.sandbox.kubelet.machine import CannotStart, Machine, timestamp
+from autoscaler.sandbox.kubelet.machine import CannotStart, Machine
 from autoscaler.sandbox.kubelet.volumes import Volumes
 from autoscaler.sandbox.network import PodNetwork
 from autoscaler.sandbox.processes import Process

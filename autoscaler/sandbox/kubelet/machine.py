@@ -1,7 +1,6 @@
 """What all pods share. Every node of the sandbox is the same machine."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -17,7 +16,7 @@ from autoscaler.sandbox.processes import Processes
 
 T = TypeVar("T")
 RETRY_S = 0.5
-# Of each node. Three times this many pods stay below a bridge's limit of 1,023 ports.
+# Each node's capacity. The pods of three full nodes stay below a bridge's limit of 1,023 ports.
 CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "100Gi", "pods": "330"}
 
 
@@ -52,7 +51,3 @@ async def with_retries(call: Callable[[], Awaitable[T]]) -> T:
             if error.status in (400, 404, 409, 422):
                 raise
         await asyncio.sleep(RETRY_S)
-
-
-def timestamp() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))

@@ -12,21 +12,21 @@ from aiohttp import web
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
 from autoscaler.kube.quantities import parse_quantity
-from autoscaler.kube.resources import CONFIG_MAPS, NODES, PODS, Json, Key, Resource, key_of
+from autoscaler.kube.resources import CONFIG_MAPS, NODES, PODS, SECRETS, Json, Key, key_of
+from autoscaler.runtime.clock import timestamp
 from autoscaler.sandbox.addresses import KUBELET_PORT, NODE_IP
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.folders import Folder
 from autoscaler.sandbox.identity import Identity
 from autoscaler.sandbox.kubelet import usage
 from autoscaler.sandbox.kubelet.logs import log_route
-from autoscaler.sandbox.kubelet.machine import CAPACITY, Machine, timestamp, with_retries
+from autoscaler.sandbox.kubelet.machine import CAPACITY, Machine, with_retries
 from autoscaler.sandbox.kubelet.pod import Pod
 from autoscaler.sandbox.network import Network
 from autoscaler.sandbox.processes import Processes
 from autoscaler.sandbox.programs import KUBERNETES_VERSION
 
 ZONES = {"node-a": "zone-a", "node-b": "zone-b", "node-c": "zone-c"}
-SECRETS = Resource("v1", "secrets")
 
 
 class Kubelet:

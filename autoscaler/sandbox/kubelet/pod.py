@@ -8,10 +8,11 @@ from contextlib import suppress
 from autoscaler.kube.client import ApiError
 from autoscaler.kube.quantities import cpu_and_memory
 from autoscaler.kube.resources import PODS, Json, key_of
+from autoscaler.runtime.clock import timestamp
 from autoscaler.sandbox.addresses import NODE_IP
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.kubelet.container import Container
-from autoscaler.sandbox.kubelet.machine import CannotStart, Machine, timestamp, with_retries
+from autoscaler.sandbox.kubelet.machine import CannotStart, Machine, with_retries
 from autoscaler.sandbox.kubelet.volumes import Volumes
 from autoscaler.sandbox.network import PodNetwork
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -11,9 +11,10 @@ from aiohttp import web
 
 from autoscaler.kube.client import Api
 from autoscaler.kube.resources import ENDPOINTS, POD_METRICS, SERVICES, Json, Key
+from autoscaler.runtime.clock import timestamp
 from autoscaler.sandbox.addresses import KUBELET_PORT, NODE_IP
 from autoscaler.sandbox.kubelet.container import Container
-from autoscaler.sandbox.kubelet.machine import timestamp, with_retries
+from autoscaler.sandbox.kubelet.machine import with_retries
 from autoscaler.sandbox.kubelet.pod import Pod
 
 VERSION = POD_METRICS.api_version
@@ -27,60 +28,28 @@ class Usage:
         self._samples: WeakKeyDictionary[Container, tuple[float, float, float]] = WeakKeyDictionary()
 
     def routes(self) -> list[web.RouteDef]:
-        def listing(kind: str, items: Callable[[web.Request], list[Json]]) -> Callable[[web.Request], object]:
-            async def handle(request: web.Request) -> web.Response:
-                stamped = [{**item, "timestamp": timestamp(), "window": "1s"} for item in items(request)]
-                return web.json_response(
-                    {"kind": f"{kind}List", "apiVersion": VERSION, "metadata": {}, "items": stamped}
-                )
+        return [
+            web.get(f"/apis/{VERSION}", _discovery),
+            web.get(f"/apis/{VERSION}/nodes", self._of_nodes),
+            web.get(f"/apis/{VERSION}/pods", self._of_pods),
+            web.get(f"/apis/{VERSION}/namespaces/{{namespace}}/pods", self._of_pods),
+        ]
 
-            return handle
-
-        async def discovery(_: web.Request) -> web.Response:
-            kinds = (("nodes", "NodeMetrics", False), ("pods", "PodMetrics", True))
-            resources = [
-                {"name": name, "singularName": "", "kind": kind, "namespaced": inside, "verbs": ["list"]}
-                for name, kind, inside in kinds
-            ]
-            return web.json_response(
-                {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": VERSION, "resources": resources}
-            )
-
-        pods = listing("PodMetrics", self._of_pods)
-        handlers = {
-            "": discovery,
-            "/nodes": listing("NodeMetrics", self._of_nodes),
-            "/pods": pods,
-            "/namespaces/{namespace}/pods": pods,
-        }
-        return [web.get(f"/apis/{VERSION}{path}", handler) for path, handler in handlers.items()]  # type: ignore[arg-type]
-
-    def _of_pods(self, request: web.Request) -> list[Json]:
-        totals, items = _by_process_group(), []
+    async def _of_pods(self, request: web.Request) -> web.Response:
+        totals, namespace, items = _by_process_group(), request.match_info.get("namespace"), []
         for key, pod in self._pods.items():
-            if request.match_info.get("namespace", key.namespace) == key.namespace and (
-                used := self._measure(pod, totals)
-            ):
+            if namespace in (None, key.namespace) and (used := self._measure(pod, totals)):
                 containers = [{"name": name, "usage": _as_quantities([each])} for name, each in used.items()]
                 items.append({"metadata": key._asdict(), "containers": containers})
-        return items
+        return _listing("PodMetrics", items)
 
-    def _of_nodes(self, _: web.Request) -> list[Json]:
+    async def _of_nodes(self, _: web.Request) -> web.Response:
         totals = _by_process_group()
-        return [
-            {
-                "metadata": {"name": node},
-                "usage": _as_quantities(
-                    [
-                        each
-                        for pod in self._pods.values()
-                        if pod.node == node
-                        for each in self._measure(pod, totals).values()
-                    ]
-                ),
-            }
-            for node in self._nodes
-        ]
+        used: dict[str, list[tuple[float, float]]] = {node: [] for node in self._nodes}
+        for pod in self._pods.values():
+            used[pod.node] += self._measure(pod, totals).values()
+        items = [{"metadata": {"name": node}, "usage": _as_quantities(each)} for node, each in used.items()]
+        return _listing("NodeMetrics", items)
 
     def _measure(self, pod: Pod, totals: Mapping[int, list[float]]) -> dict[str, tuple[float, float]]:
         """As with metrics-server, a container has no figures until it has been sampled twice."""
@@ -113,15 +82,26 @@ async def register(api: Api) -> None:
     }
     await with_retries(lambda: api.create(SERVICES.path("kube-system"), service))
     await with_retries(lambda: api.create(ENDPOINTS.path("kube-system"), endpoints))
-    await with_retries(
-        lambda: api.create(
-            "/apis/apiregistration.k8s.io/v1/apiservices", {"metadata": {"name": f"{version}.{group}"}, "spec": spec}
-        )
-    )
+    api_service = {"metadata": {"name": f"{version}.{group}"}, "spec": spec}
+    await with_retries(lambda: api.create("/apis/apiregistration.k8s.io/v1/apiservices", api_service))
+
+
+async def _discovery(_: web.Request) -> web.Response:
+    resources = [
+        {"name": name, "singularName": "", "kind": kind, "namespaced": name == "pods", "verbs": ["list"]}
+        for name, kind in (("nodes", "NodeMetrics"), ("pods", "PodMetrics"))
+    ]
+    listing = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": VERSION, "resources": resources}
+    return web.json_response(listing)
+
+
+def _listing(kind: str, items: Iterable[Json]) -> web.Response:
+    stamped = [{**item, "timestamp": timestamp(), "window": "1s"} for item in items]
+    return web.json_response({"kind": f"{kind}List", "apiVersion": VERSION, "metadata": {}, "items": stamped})
 
 
 def _by_process_group() -> dict[int, list[float]]:
-    """CPU seconds and resident bytes. Each container is one group."""
+    """Each group's CPU seconds and resident bytes. Each container is one group."""
     totals: dict[int, list[float]] = {}
     for path in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):

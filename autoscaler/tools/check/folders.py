@@ -9,7 +9,7 @@ from autoscaler.policy.checks.relevance import may_be_ours
 from autoscaler.policy.yaml_tree import UnreadableError
 
 SUFFIXES = (".yaml", ".yml", ".json", ".tpl", ".tmpl", ".gotmpl", ".j2", ".template", ".tf", ".properties")
-# Other people's code. Hidden folders are read, since some tools keep manifests in one.
+# These folders hold other people's code. Hidden folders are read, since some tools keep manifests in one.
 SKIPPED_FOLDERS = (".git", ".venv", ".terraform", "node_modules", "vendor")
 
 

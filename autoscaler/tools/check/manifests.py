@@ -21,7 +21,7 @@ from autoscaler.policy.yaml_tree import Place, UnreadableError
 
 # Offline, the cluster's settings are unknown, so permissive ones are assumed unless its ConfigMaps are among the files.
 LENIENT = CONFIG_DEFAULTS | {"allow-zero-initial-scale": True, "memory-ceiling": 2.0**60}
-# These are no YAML, and are read line by line. In Terraform, a value with no quotes is an expression.
+# Files with these suffixes are no YAML, and are read line by line. In Terraform, an unquoted value is an expression.
 LINE_SUFFIXES = (".tf", ".properties")
 TEMPLATE_WARNING = "it is a template, so only its literal settings were checked; pipe its output to `podtide check -`"
 
@@ -38,17 +38,13 @@ class _Document(NamedTuple):
     reading: Reading
 
 
-def check(texts: Mapping[str, str], catalog: Catalog) -> list[Finding]:
-    return review(texts, catalog).faults
-
-
 def review(
     texts: Mapping[str, str],
     catalog: Catalog,
     in_folders: Container[str] = (),
     on_skip: Callable[[str], None] = lambda file: None,
 ) -> Report:
-    """`texts` maps each file's name to its content. Those `in_folders` were found, and not named by the user.
+    """`texts` maps each file's name to its content. The files `in_folders` were found, and not named by the user.
 
     `on_skip` gets each file that has nothing to do with podtide or Knative.
     """
@@ -57,7 +53,7 @@ def review(
     by_line: dict[str, str] = {}
     ours = {file for file, text in texts.items() if relevance.may_be_ours(file, text)}
     for file, text in texts.items():
-        # Too long for a policy, and no workload that a PodAutoscaler could name.
+        # The file is too long for a policy, and has no workload that a PodAutoscaler could name.
         if file in in_folders and file not in ours and len(text) > LONGEST_DOCUMENT and "kind: Deployment" not in text:
             continue
         text = relevance.without_definitions(text) if len(text) <= MOST_CHARACTERS else text
@@ -134,7 +130,7 @@ def _warnings(parsed: list[_Document], defaults: Defaults) -> Iterator[tuple[str
     everything = [each.place for each in parsed]
     autoscalers = [place for place in everything if place("kind").text == "PodAutoscaler"]
     for file, place, _ in parsed:
-        drains = (Problem(*each, is_warning=True) for each in drain_warnings(place, everything, defaults))
+        drains = drain_warnings(place, everything, defaults)
         yield from _titled(file, place, (*drains, *competitor_warnings(place, autoscalers)))
 
 

@@ -1,6 +1,6 @@
 """How much counters rose in each interval.
 
-PromQL's increase() is not used. It misses what a new pod counted before its first scrape, and for a Service that
+PromQL's increase() is not used, since it misses what a new pod counted before its first scrape. For a Service that
 scales to zero that is most of its requests.
 """
 
@@ -34,7 +34,7 @@ class First(NamedTuple):
 
 
 class Rises:
-    """Of one metric, over all the pods of one Service."""
+    """The rises of one metric, over all the pods of one Service."""
 
     def __init__(self, intervals: Intervals) -> None:
         self.amounts, self.sampled = np.zeros(intervals.length), np.zeros(intervals.length, bool)

@@ -16,7 +16,7 @@ NO_UP = (
 
 
 def up_query(names: Container[str], interval_s: int) -> str | None:
-    """Has a value at each interval in which something was collected."""
+    """A query that has a value at each interval in which something was collected."""
     # Where metrics are pushed, there is no `up`.
     pushed = ("target_info", *(each.name for group in (*knative.COUNTS, knative.ACTIVATOR_COUNTS) for each in group))
     found = ["up"] if "up" in names else [name for name in dict.fromkeys(pushed) if name in names]

@@ -9,10 +9,10 @@ from autoscaler.tools.importing.counters import Origin
 
 class Metric(NamedTuple):
     name: str
-    # From 1.19, by OpenTelemetry.
+    # The metric is OpenTelemetry's, from Knative 1.19.
     is_new: bool
     unit: float = 1.0
-    # None if only one of the two writes it.
+    # None if only the activator or only queue-proxy writes the metric.
     of_activator: bool | None = None
 
     def part(self, suffix: str) -> "Metric":

@@ -14,12 +14,13 @@ from autoscaler.tools.traces.csv_file import import_title
 from autoscaler.tools.traces.rates import whole_requests
 from decider.load.columns import Array
 from decider.plugins.answers import one_line
+from decider.text import counted
 
 MOST_GAPS_SHOWN = 10
 
 
 class Service(NamedTuple):
-    """For each interval. A duration is NaN where there is none."""
+    """One Service's figures for each interval. A duration is NaN where there is none."""
 
     requests: Array
     durations_s: Array
@@ -29,7 +30,7 @@ class Service(NamedTuple):
 @dataclass(slots=True)
 class Usage:
     intervals: Intervals
-    # The first interval with any data. Earlier ones are not in the trace.
+    # The first interval with any data. Earlier intervals are not in the trace.
     first: int
     # The intervals in which Prometheus was collecting.
     covered: Array
@@ -57,7 +58,7 @@ class Usage:
         intervals, count = self.intervals, len(self.services)
         requests = sum(round(each.requests.sum()) for each in self.services.values())
         yield (
-            f"Imported {requests:,} requests to {count:,} Service{'s' * (count != 1)}, "
+            f"Imported {requests:,} requests to {counted(count, 'Service')}, "
             f"from {self.time_of(self.first)} to {self.time_of(intervals.length)}."
         )
         if self.first > intervals.lookback:

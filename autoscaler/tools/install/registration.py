@@ -47,7 +47,7 @@ async def _register_once(api: Api, namespace: str) -> str:
     old = KeyPair(stored.get("tls.crt", b""), stored.get("tls.key", b""))
     left = time_left(old, hosts)
     pair = old if left > RENEW_WITHIN else self_signed(WEBHOOK_SECRET, hosts, LIFETIME)
-    # Controllers serve the old certificate until they next read the Secret. It may lack only a new Service's name.
+    # Controllers serve the old certificate until they next read the Secret, and it may lack only a new Service's name.
     is_renewal = pair != old and any(time_left(old, [host]) for host in hosts)
     trusted = [pair.certificate, old.certificate] if is_renewal else [pair.certificate]
     path = stored["path"] if PATH_PATTERN.fullmatch(stored.get("path", b"")) else f"/{secrets.token_hex(16)}".encode()

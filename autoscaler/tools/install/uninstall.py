@@ -32,7 +32,7 @@ async def prepare(api: Api, knative_namespace: str | None) -> None:
         raise InUseError(f"These PodAutoscalers still need podtide. Move or delete them first:\n{names}")
     if names := await _names(api, SERVICES, OWNED_LABEL):
         raise InUseError(f"These Services are not yet handed over or deleted. Try again in a moment:\n{names}")
-    # First, so that no more pods are detached.
+    # The webhook goes first, so that no more pods are detached.
     await api.delete(REGISTRATION)
     if names := await _names(api, PODS, DETACHED_KEY):
         raise InUseError(
@@ -42,7 +42,7 @@ async def prepare(api: Api, knative_namespace: str | None) -> None:
 
 
 async def _names(api: Api, resource: Resource, label: str = "", keep: Callable[[Json], bool] = bool) -> str:
-    """One on each line."""
+    """The objects' names, one on each line."""
     names: list[str] = []
     params = {"labelSelector": label, "limit": str(PAGE_SIZE)}
     while True:

@@ -1,1 +1,1 @@
-"""Runs the decider and the plugins against recorded traffic and modelled pods. It needs no cluster."""
+"""Runs the decider and the plugins against recorded traffic and modelled pods, with no cluster."""

@@ -21,12 +21,12 @@ def is_heavy(service: Service) -> bool:
 
 
 def weight(service: Service) -> float:
-    """Roughly the bytes that replaying it takes, over 50."""
+    """Roughly the bytes that replaying the Service takes, over 50."""
     return float(service.times[-1]) if is_heavy(service) else service.requests
 
 
 def traffic_maker(service: Service, scenario: Scenario) -> Callable[..., Traffic]:
-    """Takes a revision's spec, its concurrency limit, and `counts_requests`."""
+    """The maker takes a revision's spec, its concurrency limit, and `counts_requests`."""
     times, durations, counts = service.times, service.durations, service.counts
     chance = np.random.default_rng([scenario.seed, zlib.crc32(service.name.encode())])
     if counts is None:

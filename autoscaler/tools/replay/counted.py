@@ -20,7 +20,7 @@ class Counted:
         return counted
 
     def seconds(self, starts: Array, ends: Array) -> float:
-        """Of these intervals together."""
+        """The counted seconds of these intervals together."""
         starts = np.maximum(starts, self.from_s)
         ends = np.maximum(ends, starts)
         return float((ends - starts).sum() - (self._missing_before(ends) - self._missing_before(starts)).sum())

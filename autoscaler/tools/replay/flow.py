@@ -68,13 +68,8 @@ class Flow:
 
         seconds = self._first_news(now, loads, waiting, running, watch) + 1
         if queued[:seconds].any():
-            until_ready_s = (
-                0
-                if ready
-                else np.maximum(next_ready_at if next_ready_at < math.inf else now + seconds, now)
-                - now
-                - np.arange(seconds)
-            )
+            ready_at = max(next_ready_at, now) if next_ready_at < math.inf else now + seconds
+            until_ready_s = 0 if ready else ready_at - now - np.arange(seconds)
             waits = queued[:seconds] / max(room, self._limit) + until_ready_s
             self._queues.append(
                 (now, not (ready or pods.has_cordons), waiting[:seconds].copy(), waits * (queued[:seconds] > 0))

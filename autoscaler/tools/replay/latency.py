@@ -1,4 +1,4 @@
-"""What the activators would have measured of the replayed traffic. It is worked out only when a plugin is asked."""
+"""What the activators would have measured of the replayed traffic, worked out only when a plugin is asked."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ _BOUNDS = np.array(BOUNDS)
 
 
 class RequestMeter:
-    """For traffic as single requests. It shares their arrays, in which waits appear as requests start."""
+    """For traffic as single requests. The meter shares the traffic's arrays, where waits appear as requests start."""
 
     def __init__(self, arrivals: Sequence[float], durations: Sequence[float], waits: Sequence[float]) -> None:
         self._arrivals, self._durations, self._waits = arrivals, durations, waits

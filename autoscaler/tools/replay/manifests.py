@@ -7,7 +7,7 @@ from pathlib import Path
 
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.policy.checks import config_maps, templates
-from autoscaler.policy.checks.files import documents, objects
+from autoscaler.policy.checks.files import TEMPLATED_KINDS, documents, objects, revision_of
 from autoscaler.policy.checks.relevance import may_be_ours
 from autoscaler.policy.settings.faults import quote
 from autoscaler.policy.settings.keys import KNATIVE, PODTIDE, read_config_map, setting_annotations
@@ -19,7 +19,6 @@ from autoscaler.tools.replay.revision import ReplayError
 
 STOCK_CLASS = "kpa.autoscaling.knative.dev"
 STDIN = Path("-")
-TEMPLATED = ("Service", "Configuration")
 
 
 class Manifests:
@@ -34,12 +33,6 @@ class Manifests:
         self.revisions: list[Place] = []
         for path in paths:
             self._read(path)
-
-    def add(self, file: str, text: str) -> None:
-        try:
-            self._add(file, text)
-        except UnreadableError as error:
-            raise ReplayError(f"{file}:{error.line or 1}: the file {error}") from None
 
     def recipe(self, annotations: dict[str, str], limit: str) -> Recipe:
         if limit and not (limit.isdecimal() and len(limit) < 7):
@@ -56,18 +49,19 @@ class Manifests:
             try:
                 text = read_text(0 if file == STDIN else file, named=file == path)
                 if file == path or may_be_ours(str(file), text) or "config-defaults" in text:
-                    self._add(str(file), text)
+                    self.add(str(file), text)
             except UnreadableError as error:
                 if file == path:
                     raise ReplayError(f"{file}:{error.line or 1}: the file {error}") from None
                 self.notes.append(f"{file}:{error.line or 1}: the file is left out, as it {error}")
 
-    def _add(self, file: str, text: str) -> None:
+    def add(self, file: str, text: str) -> None:
+        """Raises UnreadableError."""
         if templates.is_template(text):
             raise UnreadableError("is a template; render it, and pass the result instead")
         for place in (each for document in documents(text) for each in objects(document)):
             kind, name = place("kind").text, place("metadata", "name").text
-            if kind in TEMPLATED and place("apiVersion").text.startswith("serving.knative.dev/"):
+            if kind in TEMPLATED_KINDS and place("apiVersion").text.startswith("serving.knative.dev/"):
                 self.services.setdefault(name.lower(), []).append((file, place))
             elif kind in ("Revision", "PodAutoscaler"):
                 self.revisions.append(place)
@@ -78,7 +72,7 @@ class Manifests:
                     self._configure(file, config_maps.full_name(short), data)
 
     def _configure(self, file: str, name: str, data: Place) -> None:
-        texts = {key: field.text for key, field in data.fields()}
+        texts = data.texts()
         if name == PROFILES_CONFIG_MAP:
             self.base = replace(self.base, profiles=texts)
         elif name == "config-autoscaler":
@@ -92,8 +86,8 @@ class Manifests:
 
 def revision_settings(manifest: Place) -> tuple[dict[str, str], str]:
     """The annotations, and containerConcurrency."""
-    template = manifest("spec", "template") if manifest("kind").text in TEMPLATED else manifest
-    given = {key: field.text for key, field in template("metadata", "annotations").fields()}
-    # With any misspelt ones, so that they are reported.
+    template = revision_of(manifest)
+    given = template("metadata", "annotations").texts()
+    # Misspelt annotations are kept, so that they are reported.
     ours = {key: value for key, value in given.items() if key.startswith((KNATIVE, PODTIDE))}
     return dict(sorted((ours | setting_annotations(given)).items())), template("spec", "containerConcurrency").text

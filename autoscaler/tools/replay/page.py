@@ -38,7 +38,7 @@ for (const button of document.querySelectorAll("th button")) button.addEventList
 
 class Cell(NamedTuple):
     html: str
-    # What it is sorted by. A number makes it a figure.
+    # What the cell is sorted by. A cell with a number is aligned as a figure.
     value: float | str | None = None
 
 

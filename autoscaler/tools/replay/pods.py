@@ -1,4 +1,4 @@
-"""A modelled Deployment: its pods start in a fixed time, and it carries out every action at once."""
+"""A modelled Deployment, whose pods start in a fixed time, and which carries out every action at once."""
 
 import math
 from array import array
@@ -18,7 +18,7 @@ _NO_PODS = Workload(0)
 class ModelDeployment:
     def __init__(self, scenario: Scenario) -> None:
         self._start_s, self._warm_up_s = scenario.start_s, scenario.warm_up_s
-        # Oldest first; and those of them that are ready and not cordoned.
+        # All pods, oldest first; and the pods that are ready and not cordoned.
         self.pods: list[ModelPod] = []
         self.serving: list[ModelPod] = []
         self.next_ready_at = math.inf

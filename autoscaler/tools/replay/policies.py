@@ -18,7 +18,7 @@ from autoscaler.tools.replay.revision import ReplayError
 
 @dataclass(frozen=True)
 class Recipe:
-    """Plain data, so that it can be sent to another process."""
+    """Plain data, so that a recipe can be sent to another process."""
 
     name: str
     annotations: Mapping[str, str] = field(default_factory=dict)

@@ -38,13 +38,16 @@ def read_recipe(name: str, annotations: Mapping[str, str], concurrency: int = 0,
 
 
 def has_empty_policy(recipe: Recipe) -> bool:
-    """It is valid, and more likely a failed export than what was meant."""
+    """An empty policy is valid, but more likely a failed export than what was meant."""
     return POLICY_KEY in recipe.annotations and not recipe.annotations[POLICY_KEY].strip()
 
 
 def _from_manifest(text: str, base: Recipe) -> Recipe:
     manifests = Manifests((), base)
-    manifests.add(base.name, text)
+    try:
+        manifests.add(base.name, text)
+    except UnreadableError as error:
+        raise ReplayError(f"{base.name}:{error.line or 1}: the file {error}") from None
     found = [place for named in manifests.services.values() for _, place in named] or manifests.revisions
     if len(found) != 1:
         names = ", ".join(place("metadata", "name").text for place in found[:5])

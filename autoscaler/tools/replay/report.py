@@ -19,11 +19,12 @@ from autoscaler.tools.replay.summary import COLUMNS, TITLES, Outcome, service_ro
 from autoscaler.tools.traces.trace import Trace
 from decider.plugins.answers import one_line
 
-# Told apart with any kind of colour blindness.
+# These colours can be told apart with any kind of colour blindness.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000")
 DASHES = ("-", "--", "-", ":", "-.")
 UNITS = (("Days", 86_400), ("Hours", 3600), ("Minutes", 60))
 MARKERS = "osD^v"
+HOLLOW_POINT: Any = {"linestyle": "", "markersize": 11, "fillstyle": "none", "markeredgewidth": 2, "clip_on": False}
 
 
 def page(
@@ -71,17 +72,8 @@ def _costs(outcomes: Sequence[Outcome]) -> Figure:
     figure = Figure((9, 3.2), layout="constrained")
     axes = figure.subplots()
     for number, each in enumerate(outcomes):
-        look: Any = {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
-        axes.plot(
-            each.total.cold_starts,
-            each.total.pod_seconds / 3600,
-            **look,
-            linestyle="",
-            markersize=11,
-            fillstyle="none",
-            markeredgewidth=2,
-            clip_on=False,
-        )
+        colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number % len(MARKERS)]
+        axes.plot(each.total.cold_starts, each.total.pod_seconds / 3600, color=colour, marker=marker, **HOLLOW_POINT)
     axes.set(xlabel="Cold starts", ylabel="Pod-hours")
     axes.set_xlim(0, 1.08 * max(1, *(each.total.cold_starts for each in outcomes)))
     axes.set_ylim(0, 1.15 * max(1, *(each.total.pod_seconds for each in outcomes)) / 3600)
@@ -98,14 +90,9 @@ def _timeline(trace: Trace, scenario: Scenario, outcomes: Sequence[Outcome]) -> 
     times = (np.arange(CHART_POINTS) + 0.5) * point_s / unit_s
     load.fill_between(times, outcomes[0].total.load_chart / point_s, color="#888", linewidth=0)
     for number, each in enumerate(outcomes):
+        colour, dashes = COLOURS[number % len(COLOURS)], DASHES[number % len(DASHES)]
         for axes, seconds in ((pods, each.total.pods_chart), (waits, each.total.wait_chart)):
-            axes.plot(
-                times,
-                seconds / point_s,
-                color=COLOURS[number % len(COLOURS)],
-                linestyle=DASHES[number % len(DASHES)],
-                linewidth=1.2,
-            )
+            axes.plot(times, seconds / point_s, color=colour, linestyle=dashes, linewidth=1.2)
     for axes, label in ((load, "Load (requests at once)"), (pods, "Pods"), (waits, "Requests waiting")):
         axes.set(ylabel=label, ylim=(0, None), xlim=(0, CHART_POINTS * point_s / unit_s))
         axes.axvspan(0, scenario.warm_up_s / unit_s, color="#000", alpha=0.07, linewidth=0)

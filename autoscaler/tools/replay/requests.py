@@ -27,34 +27,28 @@ class Requests:
         self._durations = array("d", np.maximum(durations, SHORTEST_S).tobytes())
         self._waits, self._cold = array("d", bytes(8 * len(arrivals))), bytearray(len(arrivals))
         self._limit, self._window_s, self._counts_requests = limit or math.inf, spec.stable_window_s, counts_requests
-        # How many have arrived, and how many of those have been sent to a pod.
+        # How many requests have arrived, and how many of those have been sent to a pod.
         self._arrived = self._started = 0
         self._ends: list[float] = []
         # Changes of load that have not been reported, and the load before them.
         self._changes: list[tuple[float, int]] = []
         self._reported_level = 0
-        # [time, level] for the highest loads of the last window, falling from the oldest to the newest.
-        self._peaks: deque[list[float]] = deque()
+        # (time, level) for the highest loads of the last window, falling from the oldest to the newest.
+        self._peaks: deque[tuple[float, int]] = deque()
         self._meter, self._measured_until = RequestMeter(self._arrivals, self._durations, self._waits), 0
         self.now, self.waiting, self.running = 0.0, 0, 0.0
         self.service_time_s: float | None = None
         self.loaded_until, self.ends_at = -math.inf, float(arrivals[-1]) if len(arrivals) else 0.0
 
     def advance(self, pods: Pods, until: float, watch: Watch) -> None:
-        arrivals, ends, now, ready, peaks = self._arrivals, self._ends, self.now, pods.serving, self._peaks
+        arrivals, ends, now, ready = self._arrivals, self._ends, self.now, pods.serving
         if ready and self._started < self._arrived:
             self._dispatch(ready, now)
         stop = until if until < pods.next_ready_at else pods.next_ready_at
         level, high, load_after = len(ends) + self._arrived - self._started, watch.high, watch.load_after
         soonest, most = (now // TICK_S + 1) * TICK_S, high if high < watch.panic_high else watch.panic_high
         if soonest < stop and (high or level):
-            while peaks and peaks[0][0] < now - self._window_s - 1:
-                peaks.popleft()
-            # The averages lie between the window's extremes, so only the edge of zero can be foreseen.
-            if watch.low > 0 or level > most or (high and (self._counts_requests or (peaks and peaks[0][1] > most))):
-                stop = soonest
-            elif level and load_after < stop:
-                stop = min(stop, max(soonest, next_tick(load_after)))
+            stop = self._stop_for_past_load(watch, level, most, soonest, stop)
         quiet_s = 1 if watch.on_idle else self._window_s if high else None
         while True:
             arrival = arrivals[self._arrived]
@@ -96,14 +90,14 @@ class Requests:
         if self._reported_level:
             self._changes.append((0, self._reported_level))
         later, self._reported_level = [], 0
-        for step in self._changes:
-            if step[0] < second:
+        for time, amount in self._changes:
+            if time < second:
                 changes.rows.append(place)
-                changes.times.append(step[0])
-                changes.amounts.append(step[1])
-                self._reported_level += step[1]
+                changes.times.append(time)
+                changes.amounts.append(amount)
+                self._reported_level += amount
             else:
-                later.append(step)
+                later.append((time, amount))
         self._changes = later
 
     def measure(self, log: LatencyLog) -> None:
@@ -120,6 +114,18 @@ class Requests:
         tally.note_waits(waits, judged.astype(float))
         tally.load_chart = chart(arrivals, arrivals + np.array(self._durations), span_s)
         tally.wait_chart = chart(arrivals, arrivals + waits, span_s)
+
+    def _stop_for_past_load(self, watch: Watch, level: int, most: float, soonest: float, stop: float) -> float:
+        """Brings `stop` forward, as far as the `soonest` tick, if the load so far may call for a step."""
+        peaks = self._peaks
+        while peaks and peaks[0][0] < self.now - self._window_s - 1:
+            peaks.popleft()
+        # The averages lie between the window's extremes, so only the edge of zero can be foreseen.
+        if watch.low > 0 or level > most or (watch.high and (self._counts_requests or (peaks and peaks[0][1] > most))):
+            return soonest
+        if level and watch.load_after < stop:
+            return min(stop, max(soonest, next_tick(watch.load_after)))
+        return stop
 
     def _dispatch(self, ready: list[ModelPod], now: float) -> None:
         while self._started < self._arrived and ready:
@@ -146,4 +152,4 @@ class Requests:
         peaks = self._peaks
         while peaks and peaks[-1][1] <= level:
             peaks.pop()
-        peaks.append([now, level])
+        peaks.append((now, level))

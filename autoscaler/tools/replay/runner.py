@@ -19,7 +19,7 @@ from autoscaler.tools.traces.trace import Trace
 
 BATCH_WEIGHT = 6e6
 BATCH_ROWS = 2000
-# Below this, starting processes takes longer than the work.
+# Below this weight, starting processes takes longer than the work.
 LIGHT_WEIGHT = 20_000
 MOST_PROCESSES = 4
 POLL_S = 0.2
@@ -49,7 +49,7 @@ def replay_runs(
     )
     processes = min(cores, len(runs)) if total > LIGHT_WEIGHT else 1
     count = min(math.ceil(max(total / BATCH_WEIGHT, len(runs) / BATCH_ROWS) / processes) * processes, len(runs))
-    # Dealt out by policy and then by weight, so that each batch gets its share of the slow ones.
+    # Runs are dealt out by policy and then by weight, so that each batch gets its share of the slow ones.
     order = sorted(range(len(runs)), key=lambda number: (runs[number].recipe.name, weights[runs[number].service]))
     batches = [order[first::count] for first in range(count)]
     jobs = [(*_only_used(trace, [runs[number] for number in batch]), scenario) for batch in batches]

@@ -17,7 +17,7 @@ class ModelPod:
     name: str
     created_at: float
     ready_at: float
-    # When its requests end, as a heap; some may be past.
+    # When the pod's requests end, as a heap; some ends may be past.
     ends: list[float] = field(default_factory=list)
     busy_until: float = 0.0
     cordoned: bool = False
@@ -25,7 +25,7 @@ class ModelPod:
 
 
 class Pods(Protocol):
-    # Ready and not cordoned.
+    # The pods that are ready and not cordoned.
     serving: list[ModelPod]
     next_ready_at: float
     # A request that finds only cordoned pods is no cold start, since it lifts a cordon.
@@ -41,9 +41,9 @@ class Watch(Value, frozen=True):
     until: float
     # Load needs a decision from this time on.
     load_after: float
-    # So does a whole second with none.
+    # A whole second with no load needs a decision.
     on_idle: bool
-    # Waiting requests need one when, with those running, they are more than this.
+    # Waiting requests need a decision when, with those running, they are more than this.
     backlog_room: float
 
 

@@ -1,1 +1,1 @@
-"""What the commands that talk to a cluster share. They use only the user's own RBAC permissions."""
+"""What the commands that talk to a cluster share. The commands use only the user's own RBAC permissions."""

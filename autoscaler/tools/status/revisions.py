@@ -50,9 +50,7 @@ async def find(api: Api, namespace: str, name: str) -> list[PodAutoscaler]:
     if not found and (revisions := [each for each in everything if each.labels.get(SERVICE_LABEL) == name]):
         found = [each for each in revisions if each.reachable or each.status.get("actualScale")] or revisions[:1]
     if not found:
-        names = {
-            known for each in everything if each.is_ours for known in (each.labels.get(SERVICE_LABEL) or each.key.name,)
-        }
+        names = {each.labels.get(SERVICE_LABEL) or each.key.name for each in everything if each.is_ours}
         remedy = suggestion(name, sorted(names)[:200]) if names else "choose its namespace with -n"
         raise ClientError(
             f"The namespace {quote(namespace)} has no Service, revision or PodAutoscaler {quote(name)}; {remedy}"

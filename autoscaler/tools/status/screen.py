@@ -10,6 +10,7 @@ from rich.text import Text
 from autoscaler.kube.durations import format_duration
 from autoscaler.kube.quantities import format_memory
 from autoscaler.kube.resources import Json
+from decider.text import printable
 
 BARS = "·▁▂▃▄▅▆▇█"
 MOST_PODS_SHOWN = 12
@@ -28,24 +29,12 @@ def screen(explanation: Json) -> Group:
     ]
     if "pods" not in explanation:
         return Group(title, *problems, *([_text(explanation["note"], "dim")] if "note" in explanation else []))
-    load, chart, force = explanation["load"], explanation["chart"], explanation["in_force"]
+    chart, force = explanation["chart"], explanation["in_force"]
     span = format_duration(chart["step_s"] * 60)
+    path = "straight to them" if explanation["path"] == "direct" else "through the activator"
     facts = [
-        (
-            "Pods",
-            (
-                f"{explanation['wanted']} wanted, {_counts(explanation)}; "
-                f"requests go {'straight to them' if explanation['path'] == 'direct' else 'through the activator'}"
-            ),
-        ),
-        (
-            "Load",
-            (
-                f"{load['stable']:.3g} stable, {load['panic']:.3g} panic, "
-                f"against {load['target']:.3g} a pod ({load['metric']}); "
-                f"{load['running']:.3g} running, {load['waiting']} waiting"
-            ),
-        ),
+        ("Pods", f"{explanation['wanted']} wanted, {_counts(explanation)}; requests go {path}"),
+        ("Load", _load(explanation["load"])),
         *((f"  {name}, {span}", _chart(chart[name])) for name in ("load", "pods")),
         *(("Signal", _signal(each)) for each in explanation.get("signals", ())),
         *(("Latency", _latency(each)) for each in explanation.get("latency", ())),
@@ -80,11 +69,8 @@ def screen(explanation: Json) -> Group:
 
 def overview(rows: Sequence[Json], namespace: str, most: int | None = None) -> RenderableType:
     if not rows:
-        return _text(
-            f"No revision of class podtide in the namespace {namespace}; try -A."
-            if namespace
-            else "No revision of class podtide."
-        )
+        where = f" in the namespace {namespace}; try -A" if namespace else ""
+        return _text(f"No revision of class podtide{where}.")
     cells = (
         (
             row["namespace"],
@@ -111,6 +97,11 @@ def _counts(explanation: Json) -> str:
     others = {"pending": starting, "not created": explanation["replicas"] - pods}
     counts = [f"{pods - starting} running", f"{explanation['ready']} ready"]
     return ", ".join([*counts, *(f"{count} {name}" for name, count in others.items() if count > 0)])
+
+
+def _load(load: Json) -> str:
+    averages = f"{load['stable']:.3g} stable, {load['panic']:.3g} panic, against {load['target']:.3g} a pod"
+    return f"{averages} ({load['metric']}); {load['running']:.3g} running, {load['waiting']} waiting"
 
 
 def _signal(signal: Json) -> str:
@@ -167,11 +158,8 @@ def _table(titles: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> Ta
 
 
 def _chart(values: Sequence[float]) -> str:
-    return f"{_bars(values)} " + (f"up to {max(values):.3g}" if any(values) else "none")
-
-
-def _bars(values: Sequence[float]) -> str:
-    return "".join(BARS[max(round(value / max(values) * (len(BARS) - 1)), 1) if value else 0] for value in values)
+    bars = "".join(BARS[max(round(value / max(values) * (len(BARS) - 1)), 1) if value else 0] for value in values)
+    return f"{bars} up to {max(values):.3g}" if any(values) else f"{bars} none"
 
 
 def _ending(seconds: int | None) -> str:
@@ -183,4 +171,4 @@ def _figure(value: float | None) -> str:
 
 
 def _text(text: str, style: str = "") -> Text:
-    return Text("".join(letter if letter.isprintable() else " " for letter in text), style)
+    return Text(printable(text), style)

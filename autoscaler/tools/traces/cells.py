@@ -32,7 +32,7 @@ _ISO = "write seconds, or ISO 8601 such as 2024-03-31T14:05:00Z"
 
 
 class Numbers:
-    """One column's. `1,234` may be one or a thousand, so such cells are read last, once others have told."""
+    """One column's numbers. `1,234` may be one or a thousand, so such cells wait until other cells have told."""
 
     def __init__(self, separator: str, *, whole: bool) -> None:
         self._whole = whole
@@ -84,7 +84,7 @@ def is_date(text: str) -> bool:
 
 
 class Dates:
-    """One column's, as Unix seconds. With no zone they are UTC."""
+    """One column's dates, as Unix seconds. A date with no zone is in UTC."""
 
     def __init__(self) -> None:
         self._day_first: bool | None = None

@@ -52,7 +52,7 @@ def read(path: Path, opening: list[str], rest: Iterator[str], time_title: str | 
 
 
 def _known(header: list[str], times: tuple[str, ...]) -> int:
-    """How many kinds of column it has; none without a time."""
+    """How many kinds of column the header has; none without a time."""
     keys = set(map(titles.key_of, header))
     kinds = (titles.COUNTS, titles.DURATIONS, titles.SERVICES)
     return 1 + sum(not keys.isdisjoint(names) for names in kinds) if keys.intersection(times) else 0

@@ -23,7 +23,7 @@ _PREFIX = re.compile(
     r"\s*(?:\[pod/([^/\]]+)/[^\]]*\] )?(?:([0-9]{4}-[0-9-]{5}T[0-9:.]+(?:Z|[+-][0-9:]+)) +(?:std... [FP] )?)?(?=\{)"
 )
 _KNATIVE_POD = re.compile(r"(.+?)(?:-[0-9]{5})?-deployment-")
-# A line with one of these is of a request. The server's other messages share the file.
+# A line with one of these fields is of a request. The server's other messages share the file.
 _REQUEST_FIELDS = frozenset({"httpRequest", "request", "status", "method", "response_code", "DownstreamStatus"})
 _PROBES = ("kube-probe/", "Knative-")
 # Servers whose `duration` is not in seconds, by a field that only they write: Envoy and Traefik.

@@ -36,10 +36,10 @@ class Layout:
     time: Column
     # The date, where `time` has only the time of day.
     day: Column | None
-    # Each with the seconds that it counts requests over, or None for those of its row. Empty if a row is a request.
+    # For each column, the seconds that it counts requests over, or None for its row's. Empty if a row is a request.
     loads: dict[Column, float | None]
     duration: Column | None
-    # Together they name the Service.
+    # These columns together name the Service.
     service: list[Column]
     gap: Column | None
     # Columns of numbers that nothing is read from.
@@ -95,7 +95,7 @@ def _is_calendar(text: str) -> bool:
 def _has_numbers(column: Column, sample: list[list[str]]) -> bool:
     cells = [text for row in sample if (text := row[column.place].strip(" -"))]
     if not cells:
-        # Its numbers may begin after the sample.
+        # The column's numbers may begin after the sample.
         return titles.may_be_traffic(column)
     return 2 * sum(bool(_NUMBER.fullmatch(text[:40])) and text.count(".") < 3 for text in cells) >= len(cells)
 
@@ -125,7 +125,7 @@ class _Spare:
         return taken
 
     def named(self, names: Iterable[str]) -> list[Column]:
-        """The first of these that there is, or none."""
+        """The column with the first of these names that the file has, or no column."""
         found = titles.first_named(self.columns, names)
         return self.take([found] if found else [])
 

@@ -20,9 +20,10 @@ from autoscaler.tools.traces.trace import DAY_S, LONGEST_SPAN_S, UNNAMED, Servic
 from autoscaler.tools.traces.values import Values, read_values
 from decider.load.columns import Array
 from decider.plugins.answers import one_line
+from decider.text import counted
 
 SAMPLED_ROWS = 200
-# With no unit, a usual duration above this is more likely milliseconds than seconds.
+# With no unit, a median duration above this is more likely milliseconds than seconds.
 MOST_ASSUMED_SECONDS = 10
 NO_HINTS = Hints()
 
@@ -170,11 +171,9 @@ class _Reading:
             )
 
     def lines(self, services: list[Service], span_s: float) -> Iterator[str]:
-        layout, count, requests = self._layout, len(services), sum(each.requests for each in services)
-        yield (
-            f"Read {self._path.name} as {requests:,} request{'s' * (requests != 1)} to "
-            f"{count:,} function{'s' * (count > 1)} over {format_duration(round(span_s))}."
-        )
+        layout, requests = self._layout, sum(each.requests for each in services)
+        size = f"{counted(requests, 'request')} to {counted(len(services), 'function')}"
+        yield f"Read {self._path.name} as {size} over {format_duration(round(span_s))}."
         parts = [*(quote(each.title) for each in layout.service), *["the column's title"] * (len(layout.loads) > 1)]
         self._choices["Function"] = " and ".join(parts) or "no column, so all rows are of one"
         yield from (f"  {role}: {choice}" for role, choice in self._choices.items())

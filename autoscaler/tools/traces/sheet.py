@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from autoscaler.tools.traces.titles import Column
 
-# Each with its line.
+# Each row has its line number.
 Rows = Iterator[tuple[int, list[str]]]
 
 

@@ -19,7 +19,7 @@ UNIT_WORDS = {
     "serial": "a spreadsheet's date serials",
 }
 _UNITS_IN_TITLES = {"minute": "min"} | dict.fromkeys(("starts", "times", "ends"), "s")
-# A spreadsheet counts days. These are 1970, and the years 2000 to 2050.
+# A spreadsheet counts days. These days are the start of 1970, and of the years 2000 and 2050.
 SERIAL_AT_UNIX_ZERO, LIKELY_SERIALS = 25_569, (36_526, 54_789)
 # Few traces are this many seconds long, and many are this many days.
 LONGEST_PLAIN_SERIAL_SPAN = 31
@@ -30,7 +30,7 @@ FEWEST_ROWS_TO_SUGGEST = 3
 
 
 def time_unit(path: Path, column: Column, times: Array, *, are_sums: bool) -> str:
-    """Of times that are plain numbers."""
+    """The unit of times that are plain numbers."""
     first, last = float(times.min()), float(times.max())
     if unit := _UNITS_IN_TITLES.get(column.key) or ("ms" if column.key.endswith("ms") else None):
         return unit

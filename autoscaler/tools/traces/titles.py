@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 # Names are compared in lower case, with letters and digits only. The most telling come first.
 STARTS = ("starts", "start", "starttime", "startedat")
-# A server writes these when the reply has ended.
+# A server writes these times when the reply has ended.
 ENDS = ("endtimestamp", "ends", "end", "endtime", "endedat", "msec", "timeiso8601", "timelocal", "loggedat")
 TIMES = (
     *("minute", *STARTS, "times", "time", "timestamp", "datetime", "ts", "arrival", "arrivals", "date"),
@@ -16,7 +16,7 @@ TIMES = (
 )
 COUNTS = ("count", "requests", "invocations", "requestcount")
 SERVICES = ("function", "func", "revision", "service", "app", "name")
-# As log collectors spell them.
+# The titles that log collectors give a Service's name.
 COLLECTED_SERVICES = ("servicename", "knservicename", "servingknativedevservice")
 NAMESPACES = ("namespace", "namespacename", "k8snamespacename")
 GAP = "gaps"

@@ -27,7 +27,7 @@ class Service:
     durations: Array
     counts: Array | None = None
     interval_s: int = 60
-    # From and until when nothing is known of its traffic, in order and apart.
+    # From and until when nothing is known of the Service's traffic, in order and apart.
     gaps: tuple[tuple[float, float], ...] = ()
 
     def before(self, end_s: float) -> "Service":

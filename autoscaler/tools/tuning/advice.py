@@ -26,14 +26,14 @@ class Advice(NamedTuple):
     verdict: Verdict
     current: Current
     recipe: Recipe
-    # Over the last third.
+    # Both tallies cover the trace's last third.
     before: Tally
     after: Tally
     aim: Aim
 
     @property
     def annotations(self) -> Mapping[str, str]:
-        """All that bear on scaling, so that they can replace the Service's or be added to them."""
+        """All annotations that bear on scaling, so that they can replace the Service's or be added to them."""
         return self.recipe.annotations if self.verdict is Verdict.CHANGE else {}
 
     @property
@@ -82,5 +82,5 @@ class Advice(NamedTuple):
 
 
 def totals(advice: Sequence[Advice]) -> tuple[Tally, Tally]:
-    """Before and after."""
+    """The sums of the tallies before, and of those after."""
     return sum((each.before for each in advice), Tally()), sum((each.after for each in advice), Tally())

@@ -28,14 +28,14 @@ class Aim:
         return tally.pod_seconds + (self.price * tally.cold_starts if self.under_s is None else 0)
 
     def luck(self, tally: Tally, other: Tally) -> float:
-        """How much of its lead chance could explain: the standard deviation of the cold starts that it avoids."""
+        """How much of `tally`'s lead chance could explain: the standard deviation of the cold starts avoided."""
         return self.price * math.sqrt(max(other.cold_starts - tally.cold_starts, 0)) if self.under_s is None else 0
 
     def is_met(self, tally: Tally) -> bool:
         return self.under_s is None or tally.wait_quantile_s(self.percentile / 100) <= self.under_s
 
     def excess(self, tally: Tally, before: Tally, start_s: float) -> float:
-        """How far it is from being acceptable, whatever it costs; 0 if it is."""
+        """How far the tally is from being acceptable, whatever its cost; 0 if it is acceptable."""
         if self.under_s is not None:
             late = sum(count for wait_s, count in tally.waits.items() if wait_s > self.under_s)
             return max(late - (1 - SPARE) * (1 - self.percentile / 100) * tally.requests, 0)

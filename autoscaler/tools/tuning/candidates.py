@@ -35,7 +35,7 @@ class Case(NamedTuple):
 
 def ways_to_zero(case: Case, best: Changes, tally: Tally) -> Iterator[Changes]:
     """When the last pod goes: at once, after a while, never, or by forecast."""
-    default = {} if case.current.has_own_policy else {PROFILE_KEY: "default"}
+    default = _or_default(case, {})
     if case.current.recipe.concurrency:
         # Pods for a queue at once. With no limit there is none.
         yield default
@@ -96,7 +96,7 @@ def _or_default(case: Case, best: Changes) -> Changes:
 
 
 def _uses_one_pod(case: Case, tally: Tally) -> bool:
-    """Or none. The chart has the seconds of work in each part of the trace."""
+    """Whether at most one pod is needed. The chart has the seconds of work in each part of the trace."""
     target = case.current.recipe.settings().spec.target
     return bool(tally.load_chart.max() / (case.span_s / len(tally.load_chart)) < target / 4)
 

@@ -15,20 +15,20 @@ Changes = Mapping[str, str]
 @dataclass(frozen=True)
 class Current:
     recipe: Recipe
-    # Where its settings come from, if not from the defaults.
+    # The file and line of the Service's settings; empty if they are the defaults.
     location: str = ""
-    # Why its real settings cannot be replayed. It is then not tuned.
+    # Why the Service's real settings cannot be replayed. Such a Service is not tuned.
     obstacle: str = ""
 
     @property
     def has_own_policy(self) -> bool:
-        """It may hold guards, so it is never replaced."""
+        """A Service's own policy may hold guards, so it is never replaced."""
         annotations = self.recipe.annotations
         return POLICY_KEY in annotations or annotations.get(PROFILE_KEY, "default").strip() not in built_in_profiles()
 
     def changed(self, changes: Changes) -> Recipe:
         annotations = {CLASS_KEY: CLASS} | {k: v for k, v in self.recipe.annotations.items() if k != CLASS_KEY}
         for key, value in full_keys(changes).items():
-            # Under the spelling that the manifest has, since two that differ are a fault.
+            # The change uses the spelling that the manifest has, since two that differ are a fault.
             annotations |= dict.fromkeys([each for each in annotations if dashed(each) == key] or [key], value)
         return replace(self.recipe, name=policy_name(annotations), annotations=annotations)

@@ -23,9 +23,9 @@ FEWEST_ACTIVE_MINUTES = 6
 LEAST_GAIN_TO_CHANGE, LEAST_GAIN_TO_PREFER = 0.05, 0.01
 # Where no setting is acceptable, a dearer one has to come this much closer.
 LEAST_GAIN_IN_EXCESS = 0.2
-# Each keeps the figures of all its candidates until its round ends.
+# Each Service keeps the figures of all its candidates until its round ends.
 SERVICES_AT_ONCE = 500
-# Of the time, roughly: each round, and then the measuring.
+# Rough shares of the time: each round, and then the measuring.
 _SHARES = (0.45, 0.13, 0.03, 0.02, 0.01, 0.01, 0.35)
 
 
@@ -71,7 +71,7 @@ def _tune(
         for (place, changes, _), tally in zip(trials, tallies, strict=True):
             searches[place].consider(changes, tally)
 
-    # From the very start, so that a forecast has learned as much as it would have.
+    # The measuring replays from the very start, so that a forecast has learned as much as it would have.
     chosen = [search.chosen() for search in searches]
     runs = [Run(place, current.recipe) for place, current in enumerate(currents)]
     runs += (Run(place, recipe) for place, recipe in enumerate(chosen) if recipe)
@@ -85,7 +85,7 @@ def _tune(
 
 @dataclass
 class _Search:
-    """One Service's."""
+    """The search for one Service's settings."""
 
     case: Case
     before: Tally | None = None
@@ -101,7 +101,7 @@ class _Search:
             self.verdict_if_unchanged = Verdict.NOT_TUNED
 
     def trials(self, number: int) -> Iterator[tuple[Changes | None, Recipe]]:
-        """Of one round. None stands for the current settings."""
+        """The trials of one round. None stands for the current settings."""
         current = self.case.current
         if self.verdict_if_unchanged is Verdict.KEEP:
             candidates = list(ROUNDS[number](self.case, self.best, self.best_tally))
@@ -116,7 +116,7 @@ class _Search:
             try:
                 effect = _effect(recipe := current.changed(changes))
             except ReplayError:
-                # It contradicts a setting that is kept, such as max-scale.
+                # The candidate contradicts a setting that is kept, such as max-scale.
                 continue
             if effect not in self.tried:
                 self.tried.add(effect)
@@ -139,7 +139,7 @@ class _Search:
         return current.changed(changes)
 
     def _is_unused(self) -> bool:
-        """Pods are kept for it, and it has had hardly a request in a day or more."""
+        """Pods are kept for the Service, which has had hardly a request in a day or more."""
         case = self.case
         known_s = case.span_s - sum(end - start for start, end in case.service.gaps)
         return not case.current.obstacle and known_s >= DAY_S and case.current.recipe.settings().spec.min_scale > 0

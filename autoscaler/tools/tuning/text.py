@@ -26,7 +26,7 @@ def parts(advice: Sequence[Advice], span_s: float, held_out_from_s: float) -> It
         yield "\n" + "".join(f"# {name}\n" for name in services) + text
     if notes := [f"{each.service}: {one_line(note)}" for each in ranked for note in each.notes()]:
         yield "\n" + "\n".join(notes)
-    # Last, where a terminal leaves it in view.
+    # The summary comes last, where a terminal leaves it in view.
     yield "\n" + "\n".join(wording.basis(advice, span_s, held_out_from_s)) + "\n"
     yield text_table([""], ("Before", "After", "Change"), wording.comparisons(advice))
     yield "\n" + wording.headline(advice)

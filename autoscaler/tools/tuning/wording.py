@@ -22,10 +22,8 @@ def headline(advice: Sequence[Advice]) -> str:
     what, share = "cost" if aim.under_s is None else "pod time", 1 - aim.cost(after) / max(aim.cost(before), 1)
     outcome = f"save {share:.0%} of the {what}" if share >= 0 else f"add {-share:.0%} to the {what}"
     if aim.under_s is None:
-        cold, pods = (
-            _less_or_more(before.cold_starts, after.cold_starts, "fewer"),
-            _less_or_more(before.pod_seconds, after.pod_seconds, "less"),
-        )
+        cold = _less_or_more(before.cold_starts, after.cold_starts, "fewer")
+        pods = _less_or_more(before.pod_seconds, after.pod_seconds, "less")
         return f"These settings would {outcome}: {pods} pod time and {cold} cold starts."
     met, was_met = (sum(aim.is_met(getattr(each, side)) for each in advice) for side in ("after", "before"))
     return f"These settings would {outcome}. The objective is met by {met:,} of {len(advice):,}; it was by {was_met:,}."
