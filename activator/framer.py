@@ -46,7 +46,7 @@ FIELD_OVERHEAD, FIELD_OBJECT_BYTES = 32, 200
 SESSION_BYTES = 48 * KIB
 # A peer may open streams before it has received our limit, and a refused stream would be a failed request.
 EARLY_STREAMS_FACTOR = 8
-# A read this large is mostly a body, in frames of 16 KiB. They cost less to pass on together.
+# A read this large is mostly a body, in frames of 16 KiB, which cost less to pass on together.
 JOIN_ABOVE_BYTES = 64 * KIB
 # ngh2's own limit on resets is set out of reach, because ours closes with the right error code.
 _NO_RATE_LIMIT = (2**32, 2**32)
@@ -102,7 +102,7 @@ class Framer:
 
     @property
     def unfinished_header_bytes(self) -> int:
-        """The most that it can be holding."""
+        """The most that libnghttp2 can be holding of a header block that has not ended."""
         if not (self._in_headers and (self._skip or self._open_at_end)):
             return 0
         config = self._session.config
@@ -210,12 +210,12 @@ class Framer:
             self._session.set_local_window_size(size, stream_id=stream_id)
 
     def reset(self, stream_id: int, code: int) -> None:
-        """This overtakes, and drops, whatever of the stream has not been through `output`."""
+        """A reset overtakes, and drops, whatever of the stream has not been through `output`."""
         with suppress(NGH2Error):
             self._session.reset_stream(stream_id, code)
 
     def announce_shutdown(self) -> None:
-        """Ask a client to open no more streams. Those that it has sent are served."""
+        """Ask a client to open no more streams. The streams that are already open are served."""
         with suppress(NGH2Error):
             self._session.send_shutdown_notice()
 

@@ -105,7 +105,7 @@ async def _serve(own_pod: Key, config_namespace: str, limits: Limits) -> None:
             await autoscalers.synced.wait()
             await pods.synced.wait()
             await configuration.wait_until_read()
-            # One that restarts while the API server is away stays in the Endpoints, and could serve nothing.
+            # An activator that restarts while the API server is away stays in the Endpoints, and could serve nothing.
             # A refused connection lets an ingress that retries try another activator.
             for port in (ACTIVATOR_HTTP1_PORT, ACTIVATOR_H2C_PORT):
                 await activator.server.listen(None, port)

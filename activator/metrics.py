@@ -36,17 +36,17 @@ class Metrics(Collector):
             self._activator.recorder.request_log.dropped,
         )
         if expires_at := server.certificates.expires_at:
-            meaning = "When its certificate for system-internal-tls expires."
+            meaning = "When the activator's certificate for system-internal-tls expires."
             yield GaugeMetricFamily("podtide_activator_certificate_expiry_timestamp_seconds", meaning, expires_at)
         running = sum(sum(each.backends.running_by_pod().values()) for each in router.revisions.values())
         gauges = {
             "requests_held": ("Requests that wait for a pod.", router.held.requests),
-            "bytes_held": ("What has been read of them.", router.held.bytes),
+            "bytes_held": ("What has been read of the waiting requests.", router.held.bytes),
             "requests_running": ("Requests at pods.", running),
             "connections": ("Open connections from clients.", len(server.connections)),
             "memory_budget_bytes": ("What connections and requests may use.", memory.allowance),
-            "memory_used_bytes": ("What they use, the kernel's socket buffers included.", memory.used),
-            "links": ("Controllers that it is linked to.", len(self._activator.reporter.receivers)),
+            "memory_used_bytes": ("What connections and requests use, socket buffers included.", memory.used),
+            "links": ("Controllers that this activator is linked to.", len(self._activator.reporter.receivers)),
         }
         for name, (meaning, value) in gauges.items():
             yield GaugeMetricFamily(f"podtide_activator_{name}", meaning, value)

@@ -94,7 +94,7 @@ class Server:
                 try:
                     connection.sweep(now)
                 except Exception:
-                    # Its time limits no longer apply, so it could otherwise stay open for ever.
+                    # With no time limits, the connection could stay open for ever.
                     self._failures.exception("checking a client's connection")
                     sockets.abort(connection.transport)
             self.memory.sweep(now)
@@ -102,11 +102,13 @@ class Server:
     async def drain(self) -> None:
         """Go on serving, with `Connection: close`, until requests have stopped coming and all are answered."""
         self.draining = True
-        seen, seen_at = self.requests, monotonic()
-        while monotonic() - seen_at < self.limits.shutdown_quiet_s or any(each.busy for each in self.connections):
+        counted, last_request_at = self.requests, monotonic()
+        while monotonic() - last_request_at < self.limits.shutdown_quiet_s or any(
+            each.busy for each in self.connections
+        ):
             await asyncio.sleep(DRAIN_POLL_S)
-            if self.requests != seen:
-                seen, seen_at = self.requests, monotonic()
+            if self.requests != counted:
+                counted, last_request_at = self.requests, monotonic()
 
     def close(self) -> None:
         for listener in self._listeners:

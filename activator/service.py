@@ -57,7 +57,7 @@ class Activator:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Run the periodic loops. Each survives a failure in one revision; any other failure ends the block."""
+        """Run the periodic loops. Each loop survives a failure in one revision; any other failure ends the block."""
         async with asyncio.TaskGroup() as group:
             timers = [
                 group.create_task(part.run()) for part in (self.router, self.reporter, self.server, self.recorder)
@@ -98,13 +98,13 @@ class Activator:
         async def metrics(request: web.Request) -> web.Response:
             return await metrics_page(request, self.recorder.metrics.render())
 
-        async def admission(request: web.Request) -> web.Response:
+        async def election(request: web.Request) -> web.Response:
             peer_of(request)
             status = self.router.election_status(Key(**request.match_info), nominated=request.method == "POST")
             return web.Response(body=msgspec.json.encode(status), content_type="application/json")
 
         app = web.Application()
-        app.router.add_route("*", "/admission/{namespace}/{name}", admission)
+        app.router.add_route("*", "/admission/{namespace}/{name}", election)
         app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])
         app.router.add_get("/slots/{channel}", slots)
         return app

@@ -1,4 +1,4 @@
-"""Upgrades the sandbox from an earlier commit under traffic, rolls it back, and counts the requests that fail."""
+"""Upgrades the sandbox from an earlier commit and rolls it back, counting failed requests and lost jobs."""
 
 import argparse
 import asyncio
@@ -15,6 +15,9 @@ from tests.cli.run import ROOT
 from tests.integration.rig import SYSTEM, App, Rig, open_rig, until
 
 TIMEOUT_S = 300
+# Longer than the whole run. The job ends only when the benchmark says so.
+JOB_S = 3600
+GUARDED = "guards: [{use: metric-above, metric: activity}]"
 
 
 def check_out(commit: str, folder: Path) -> None:
@@ -33,45 +36,71 @@ async def wake_again_and_again(app: App) -> None:
         await app.call()
 
 
-async def replace_podtide(rig: Rig, manifests: Path, apps: list[App]) -> str:
+async def start_held_job(rig: Rig, name: str) -> tuple[App, str]:
+    """A revision that wants no pod, and has one only because a guard holds it."""
+    app = await rig.running(1, name, policy=GUARDED)
+    (pod,) = app.ready
+    await app.instruct(pod, background=JOB_S)
+    await app.annotate({"min-scale": 0})
+    await until(lambda: pod in app.says("ScaleDownAllowed"), TIMEOUT_S)
+    return app, pod
+
+
+async def replace_podtide(rig: Rig, manifests: Path, apps: list[App], *, stop_controllers: bool) -> str:
     old, before = {pod.uid for pod in rig.system_pods.all()}, [len(app.answered_by) for app in apps]
+    if stop_controllers:
+        words = ("-n", SYSTEM, "delete", "deployment", "controller", "--cascade=foreground")
+        await asyncio.to_thread(rig.sandbox.kubectl, *words)
     await asyncio.to_thread(rig.sandbox.kubectl, "apply", "-k", str(manifests))
     await until(lambda: old.isdisjoint(pod.uid for pod in rig.system_pods.all()), TIMEOUT_S)
-    await until(lambda: [pod.ready for pod in rig.podtide("activator")] == [True] * 2, TIMEOUT_S)
+    await until(lambda: is_running(rig), TIMEOUT_S)
     after = [len(app.answered_by) for app in apps]
     await until(lambda: all(len(app.answered_by) > count for app, count in zip(apps, after, strict=True)), TIMEOUT_S)
-    logs = "".join(rig.sandbox.logs(SYSTEM, pod.key.name) for pod in rig.podtide("activator"))
-    link = "TLS" if logs.rpartition("linked to the controller at ")[2].startswith("wss") else "plain"
     answered = ", ".join(f"{len(app.answered_by) - n} by {app.name}" for app, n in zip(apps, before, strict=True))
-    return f"answered {answered}; {sum(len(app.failures) for app in apps)} failed so far; the link is {link}"
+    return f"answered {answered}; {sum(len(app.failures) for app in apps)} failed so far"
 
 
-async def measure(sandbox: Sandbox, earlier: Path) -> list[str]:
+def is_running(rig: Rig) -> bool:
+    return all([pod.ready for pod in rig.podtide(component)] == [True] * 2 for component in ("controller", "activator"))
+
+
+async def measure(sandbox: Sandbox, earlier: Path, *, stop_controllers: bool) -> list[str]:
+    """Returns each failed request and each lost job."""
     async with open_rig(sandbox) as rig:
-        await until(lambda: sum(pod.ready for pod in rig.system_pods.all()) == 4, TIMEOUT_S)
+        await until(lambda: is_running(rig), TIMEOUT_S)
         apps = [await rig.running(3, "limited", container_concurrency=1), await rig.running(1, "unlimited")]
         await apps[0].scale_to(3)
         for app in apps:
             await app.load(5, ms=50)
         apps.append(await rig.deploy("cold"))
         rig.start(wake_again_and_again(apps[-1]))
-        print("Upgrade:", await replace_podtide(rig, MANIFESTS.resolve() / "standalone", apps))
-        print("Rollback:", await replace_podtide(rig, earlier, apps))
+        lost = []
+        for name, manifests in (("Upgrade", MANIFESTS.resolve() / "standalone"), ("Rollback", earlier)):
+            worker, pod = await start_held_job(rig, name.lower())
+            requests = await replace_podtide(rig, manifests, apps, stop_controllers=stop_controllers)
+            if pod in worker.ready:
+                # The pod must also go once its job is over, or the new controllers may merely have forgotten it.
+                await worker.instruct(pod, background=0)
+                await until(lambda worker=worker: not worker.pods, TIMEOUT_S)
+            else:
+                lost.append(f"{worker.name}: the pod {pod} went before its job ended")
+            print(f"{name}: {requests}; {len(lost)} jobs lost so far", flush=True)
         for app in apps:
             await app.load(0)
-        return [f"{app.name}: {failure}" for app in apps for failure in app.failures]
+        return lost + [f"{app.name}: {failure}" for app in apps for failure in app.failures]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.upgrade", description=__doc__)
-    parser.add_argument("commit", nargs="?", default="89a1d19", help="by default, that of release 0.1.0")
-    commit = parser.parse_args().commit
+    parser.add_argument("commit", nargs="?", default="7a01e66", help="by default, that of release 0.1.0")
+    parser.add_argument("--rolling", action="store_true", help="skip the changelog's step of stopping the controllers")
+    options = parser.parse_args()
     # Pods have a /tmp of their own.
     with tempfile.TemporaryDirectory(dir=ROOT / ".venv") as folder, Sandbox(install=False) as sandbox:
-        check_out(commit, Path(folder))
+        check_out(options.commit, Path(folder))
         sandbox.kubectl("apply", "-k", folder)
         sandbox.apply(autoscaler_config(CONFIG))
-        failures = asyncio.run(measure(sandbox, Path(folder)))
+        failures = asyncio.run(measure(sandbox, Path(folder), stop_controllers=not options.rolling))
     print(*failures[:5], sep="\n")
     sys.exit(bool(failures))
 

@@ -45,22 +45,22 @@ class SizedBody(Body):
 
 
 class ChunkedBody(Body):
-    __slots__ = ("_left", "_step", "_trailer_limit")
+    __slots__ = ("_left", "_read_part", "_trailer_limit")
 
     def __init__(self, trailer_limit: int) -> None:
         super().__init__()
         self._trailer_limit = trailer_limit
         self._left = 0
         # A plain function, since a bound method here would make a cycle for the garbage collector to find.
-        self._step = ChunkedBody._size
+        self._read_part = ChunkedBody._size
 
     def read(self, reader: Reader) -> bytes:
         pieces = []
-        while reader.buffer and not self.done and (piece := self._step(self, reader)) is not None:
+        while reader.buffer and not self.done and (piece := self._read_part(self, reader)) is not None:
             pieces.append(piece)
         return b"".join(pieces)
 
-    # Each step returns its share of the payload, or None if it needs more bytes.
+    # Each method below reads one part of a chunk, and returns any payload, or None while more bytes are needed.
 
     def _size(self, reader: Reader) -> bytes | None:
         if (line := reader.take_line(LONGEST_CHUNK_LINE)) is None:
@@ -68,14 +68,14 @@ class ChunkedBody(Body):
         if not (match := _CHUNK_LINE.fullmatch(line)):
             raise MessageError(400, "malformed chunk size")
         self._left = int(match[1], 16)
-        self._step = ChunkedBody._data if self._left else ChunkedBody._trailers
+        self._read_part = ChunkedBody._data if self._left else ChunkedBody._trailers
         return b""
 
     def _data(self, reader: Reader) -> bytes | None:
         piece = reader.take(self._left)
         self._left -= len(piece)
         if not self._left:
-            self._step = ChunkedBody._data_end
+            self._read_part = ChunkedBody._data_end
         return piece
 
     def _data_end(self, reader: Reader) -> bytes | None:
@@ -83,7 +83,7 @@ class ChunkedBody(Body):
             if len(reader.buffer) < 2:
                 return None
             raise MessageError(400, "a chunk is longer than its size says")
-        self._step = ChunkedBody._size
+        self._read_part = ChunkedBody._size
         return b""
 
     def _trailers(self, reader: Reader) -> bytes | None:

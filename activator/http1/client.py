@@ -138,7 +138,7 @@ class ClientConnection(asyncio.Protocol):
         if self._exchange and (usage := self._exchange.usage()):
             user, state, exchange_heap, exchange_queued, arrived_at = usage
             return Usage(user, state, heap + exchange_heap, queued + exchange_queued, arrived_at)
-        # It is not idle until the client has all of the last reply, which closing it would lose.
+        # The connection is not idle until the client has all of the last reply, which closing would lose.
         return Usage(
             None, State.STALLED if queued and sockets.unsent_bytes(self.transport) else State.IDLE, heap, queued
         )

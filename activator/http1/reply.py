@@ -36,7 +36,7 @@ class Reply:
         self.body: Body
         if status == 101:
             if not request.upgrade or b"upgrade" not in fields.own:
-                raise MessageError(502, "it switched to a protocol that was not offered")
+                raise MessageError(502, "the pod switched to a protocol that was not offered")
             fields.lines.append(b"Connection: Upgrade\r\nUpgrade: %b\r\n" % fields.own[b"upgrade"])
             self.body, self.ends_by_close, self.unframed = Body(), True, True
         elif status < 200 or status in (204, 304) or request.method == b"HEAD":

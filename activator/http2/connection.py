@@ -1,4 +1,4 @@
-"""The base of client and pod connections: it passes events to streams, and writes their frames in batches."""
+"""The base of client and pod connections, which passes events to streams, and writes their frames in batches."""
 
 import asyncio
 from typing import Protocol, cast
@@ -30,7 +30,7 @@ BATCH_BYTES = 256 * KIB
 
 
 class StreamHandler(Consumer, Protocol):
-    """The request that a stream carries. It is registered with both the client's connection and the pod's."""
+    """The request that a stream carries, which is registered with both the client's connection and the pod's."""
 
     def receive_data(self, connection: "Connection", data: bytes, ended: bool) -> None: ...
 
@@ -66,9 +66,9 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         framer, memory = self.framer, self.memory
-        step = PARSE_BYTES if framer.scan(data) > PARSE_BYTES else len(data)
-        for start in range(0, len(data), step):
-            self._dispatch(framer.receive(part := data[start : start + step]))
+        part_bytes = PARSE_BYTES if framer.scan(data) > PARSE_BYTES else len(data)
+        for start in range(0, len(data), part_bytes):
+            self._dispatch(framer.receive(part := data[start : start + part_bytes]))
             memory.touch(self, len(part) + framer.unfinished_header_bytes)
             memory.enforce()
         # libnghttp2 answers pings, settings and errors by itself.

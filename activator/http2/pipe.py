@@ -10,17 +10,17 @@ WIDE_WINDOW = 1024 * KIB
 
 
 class Pipe:
-    """`source` and `sink` are None while no pod has the stream. Each has its own id for it."""
+    """`sender` and `receiver` are connections, each with its own id for the stream. The pod's may be None."""
 
     __slots__ = (
-        "_passed", "_unacknowledged", "buffer", "delivered", "ended", "sink", "sink_id", "source", "source_id",
-        "trailers",
+        "_passed", "_unacknowledged", "buffer", "delivered", "ended", "receiver", "receiver_id", "sender",
+        "sender_id", "trailers",
     )  # fmt: skip
 
-    def __init__(self, source: Connection | None, source_id: int, ended: bool) -> None:
-        self.source, self.source_id = source, source_id
-        self.sink: Connection | None = None
-        self.sink_id = self._unacknowledged = self._passed = 0
+    def __init__(self, sender: Connection | None, sender_id: int, ended: bool) -> None:
+        self.sender, self.sender_id = sender, sender_id
+        self.receiver: Connection | None = None
+        self.receiver_id = self._unacknowledged = self._passed = 0
         self.buffer = bytearray()
         self.trailers: Headers | None = None
         # `ended`: the sender has finished. `delivered`: the receiver has been sent END_STREAM.
@@ -34,13 +34,13 @@ class Pipe:
     def pump(self, data: bytes = b"") -> bytes:
         """Take in `data`, pass on as much as the receiver has room for, and return that."""
         self._unacknowledged += len(data)
-        sink, buffer = self.sink, self.buffer
-        if sink is None or sink.blocked or self.delivered:
+        receiver, buffer = self.receiver, self.buffer
+        if receiver is None or receiver.blocked or self.delivered:
             buffer += data
             return b""
-        framer = sink.framer
+        framer = receiver.framer
         if buffer or data:
-            room = framer.room(self.sink_id)
+            room = framer.room(self.receiver_id)
             if buffer or len(data) > room:
                 buffer += data
                 data = bytes(buffer[:room])
@@ -48,25 +48,25 @@ class Pipe:
         self.delivered = self.ended and not buffer
         if self.delivered and self.trailers:
             if data:
-                framer.send_data(self.sink_id, data, False)
-            framer.send_trailers(self.sink_id, self.trailers)
+                framer.send_data(self.receiver_id, data, False)
+            framer.send_trailers(self.receiver_id, self.trailers)
         elif data or self.delivered:
-            framer.send_data(self.sink_id, data, self.delivered)
+            framer.send_data(self.receiver_id, data, self.delivered)
         else:
             return b""
-        sink.flush_soon(len(data))
-        if (credit := self._unacknowledged - len(buffer)) > 0 and (source := self.source):
+        receiver.flush_soon(len(data))
+        if (credit := self._unacknowledged - len(buffer)) > 0 and (sender := self.sender):
             self._unacknowledged -= credit
-            source.framer.acknowledge(self.source_id, credit)
+            sender.framer.acknowledge(self.sender_id, credit)
             if not self.ended:
                 if self._passed < WIDEN_AFTER_BYTES <= self._passed + credit:
-                    source.framer.set_window(self.source_id, WIDE_WINDOW)
+                    sender.framer.set_window(self.sender_id, WIDE_WINDOW)
                 self._passed += credit
-                source.flush_soon()
+                sender.flush_soon()
         return data
 
-    def drop_source(self) -> None:
+    def drop_sender(self) -> None:
         """What is still buffered stops counting against the window that the sender's streams share."""
-        if self._unacknowledged and self.source:
-            self.source.framer.acknowledge(self.source_id, self._unacknowledged)
-        self.source, self._unacknowledged = None, 0
+        if self._unacknowledged and self.sender:
+            self.sender.framer.acknowledge(self.sender_id, self._unacknowledged)
+        self.sender, self._unacknowledged = None, 0

@@ -29,7 +29,7 @@ POD_LOST = Refusal(502, "the connection to the pod closed before the end of its 
 
 
 class Stream(ClientRequest[PodConnection]):
-    """`_up.sink` is the pod's connection, once there is one. `_down.sink` is set once the reply has begun."""
+    """`_up.receiver` is the pod's connection, once there is one. `_down.receiver` is set once the reply has begun."""
 
     __slots__ = (
         "_client",
@@ -79,7 +79,7 @@ class Stream(ClientRequest[PodConnection]):
             self._dialling = asyncio.create_task(self._dial(backend))
 
     def answer(self, refusal: Refusal) -> None:
-        if self._down.sink:
+        if self._down.receiver:
             if not self._head.is_grpc:
                 self._end(ErrorCode.INTERNAL_ERROR)
                 return
@@ -100,14 +100,14 @@ class Stream(ClientRequest[PodConnection]):
             return None
         heap = STREAM_BYTES + self._head.memory_bytes + len(self.path) + getsizeof(self._sent)
         heap += sum(getsizeof(pipe.buffer) + heap_bytes_of(pipe.trailers or []) for pipe in (self._up, self._down))
-        if not (self._up.sink or self._down.sink):
+        if not (self._up.receiver or self._down.receiver):
             state, heap = State.WAITING, heap + (STREAM_BYTES if self._dialling else 0)
         else:
             state = State.STALLED if self._up.buffer or self._down.buffer else State.RUNNING
         return Usage(self.owner.key, state, heap, 0, self.arrived_at)
 
     def shed(self) -> None:
-        self.refuse(SHED if self._up.sink or self._down.sink else NO_MEMORY)
+        self.refuse(SHED if self._up.receiver or self._down.receiver else NO_MEMORY)
 
     # From either connection.
 
@@ -119,7 +119,7 @@ class Stream(ClientRequest[PodConnection]):
             return
         self._up.ended = ended
         self._pump_request(data)
-        if self._up.sink is None:
+        if self._up.receiver is None:
             self.grow(self._head.size + len(self._up.buffer))
 
     def receive_trailers(self, connection: Connection, trailers: Headers) -> None:
@@ -138,7 +138,7 @@ class Stream(ClientRequest[PodConnection]):
         client, down = self._client, self._down
         # libnghttp2 has checked that the status comes first, and is a number.
         self.status, self._sent, self.wrote = int(headers[0][1]), None, True
-        down.sink, down.sink_id = client, self._id
+        down.receiver, down.receiver_id = client, self._id
         # A gRPC reply with no message has its status in the headers, and clients recognise that by END_STREAM.
         down.ended = down.delivered = ended
         client.framer.send_response(self._id, cleaned(headers), ended)
@@ -167,7 +167,7 @@ class Stream(ClientRequest[PodConnection]):
             self.size = self._head.size + len(self._up.buffer)
             self._requeue(unreachable=self._replays > REPLAYS_BEFORE_PROBING)
             self.watch_deadline()
-        elif not self._down.sink:
+        elif not self._down.receiver:
             self.refuse(NO_REPLY)
         elif connection.transport.is_closing():
             self._pump_reply()
@@ -178,7 +178,7 @@ class Stream(ClientRequest[PodConnection]):
 
     def watch_deadline(self) -> None:
         """Apply a gRPC call's deadline for as long as no pod has the call."""
-        if (deadline := self._head.deadline) is not None and self.owner and not self._up.sink:
+        if (deadline := self._head.deadline) is not None and self.owner and not self._up.receiver:
             loop = asyncio.get_running_loop()
             self._deadline_timer = loop.call_later(deadline - monotonic(), self.refuse, grpc.DEADLINE_PASSED)
 
@@ -215,8 +215,8 @@ class Stream(ClientRequest[PodConnection]):
         up, down = self._up, self._down
         up.delivered = up.ended and not up.buffer and not up.trailers
         stream_id = connection.framer.send_request(self._head.for_pod(backend), up.delivered)
-        up.sink = down.source = connection
-        up.sink_id = down.source_id = stream_id
+        up.receiver = down.sender = connection
+        up.receiver_id = down.sender_id = stream_id
         connection.streams[stream_id] = self
         connection.flush_soon()
         connection.memory.touch(self)
@@ -232,7 +232,7 @@ class Stream(ClientRequest[PodConnection]):
         if self._deadline_timer:
             self._unwatch_deadline()
         self._drop_pod()
-        self._up.drop_source()
+        self._up.drop_sender()
         self._client.release(self._id, reset_code)
         self._client.memory.release(self)
         self.leave(served=served)
@@ -240,7 +240,7 @@ class Stream(ClientRequest[PodConnection]):
     def _drop_pod(self) -> None:
         self._cancel_dial()
         up, down = self._up, self._down
-        if pod := up.sink:
-            up.sink = None
-            down.drop_source()
-            pod.release(up.sink_id, None if up.delivered and down.ended else ErrorCode.CANCEL)
+        if pod := up.receiver:
+            up.receiver = None
+            down.drop_sender()
+            pod.release(up.receiver_id, None if up.delivered and down.ended else ErrorCode.CANCEL)

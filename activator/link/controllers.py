@@ -62,8 +62,7 @@ class Controllers:
         await asyncio.gather(*links, return_exceptions=True)
 
     def _endpoint(self, pod: PodRecord | None) -> Endpoint | None:
-        # Readiness is ignored: a controller needs the demand before it becomes ready,
-        # and while it shuts down.
+        # Readiness is ignored: a controller needs the demand before it becomes ready, and while it shuts down.
         if pod is None or pod.key.namespace != self._namespace or pod.component != "controller":
             return None
         port, certificate = port_number(LINK_PORT_NAME, pod.named_ports), pod.annotations.get(LINK_CERTIFICATE_KEY)

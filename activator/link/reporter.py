@@ -24,9 +24,9 @@ class Reporter:
         self._metered: dict[Revision, None] = {}
         # Updates about to be sent, with EARLY_READING for a revision whose traffic has just begun.
         self._updates: dict[Revision, Reading | None] = {}
-        # Revisions that just sent an update, and whether another is due. Each is throttled apart from the others.
+        # Revisions that just sent an update, and whether another is due. Each revision has its own throttle.
         self._throttled: dict[Revision, bool] = {}
-        # Revisions whose entry could not be built. They are tried again after the next periodic report.
+        # Revisions whose entry could not be built, to be tried again after the next periodic report.
         self._unsent: set[Revision] = set()
         self._failures = FailureLog()
 

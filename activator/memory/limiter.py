@@ -52,7 +52,7 @@ class Usage(NamedTuple):
     user: Hashable
     state: State
     heap_bytes: int
-    # What sockets have queued. That shrinks with no event, so it is measured again at each sweep.
+    # What sockets have queued. Queues shrink with no event, so they are measured again at each sweep.
     socket_bytes: int = 0
     arrived_at: float = 0
 
@@ -133,7 +133,7 @@ class MemoryLimiter:
             shed.clear()
 
     def free_connections(self, connections: Collection[Consumer]) -> None:
-        """Shed some of these that are idle or have long been stalled."""
+        """Shed some of the connections that are idle or have long been stalled."""
         if not self._may_find_connections:
             return
         self._measure_touched()

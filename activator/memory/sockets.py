@@ -12,9 +12,9 @@ from activator.tls.transport import TLS_BYTES, TlsTransport
 SOCKET_BYTES = 6 * KIB
 # The most that uvloop reads at once.
 READ_BYTES = 256 * KIB
-# Left alone, the kernel queues 4 MiB for a peer that does not read. This does not limit the bytes in flight.
+# Left alone, the kernel queues 4 MiB for a peer that does not read. The bytes in flight stay unlimited.
 KERNEL_UNSENT_BYTES = 64 * KIB
-# Linux doubles this. Pods are near, so a fixed window costs little speed; a client's is left to the kernel.
+# Linux doubles this size. Pods are near, so a fixed window costs little speed; a client's is left to the kernel.
 POD_RECEIVE_BYTES = 128 * KIB
 
 # A Python that was built against old headers, as conda's is, lacks the name.

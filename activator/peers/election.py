@@ -1,4 +1,4 @@
-"""Leader election for a revision with containerConcurrency or a size budget. The leader keeps its queue.
+"""Leader election for a revision with containerConcurrency or job sizes. The leader keeps the queue.
 
 Only a single queue can keep the limit, use every pod and serve in order. An activator leads only after every
 live peer has said that it is not leading. The peers' requests count against the limit until they end.
@@ -22,14 +22,14 @@ FOLLOWER_POLL_S = 0.5
 
 
 class Candidate(Protocol):
-    """The revision that an election is held for. It is told the result of each round."""
+    """The revision's relay, which is told the result of each round."""
 
     key: Key
 
     def set_role(self, *, leading: bool, leader: PodRecord | None, peer_running: Mapping[str, int]) -> None: ...
 
     def slots_in_use(self) -> Mapping[str, Mapping[str, int]]:
-        """Its requests at pods on slots that a leader granted, by channel and pod UID."""
+        """This activator's requests at pods on slots that a leader granted, by channel and pod UID."""
 
 
 class Election:
@@ -51,7 +51,7 @@ class Election:
         self.review()
 
     def resign_if_stalled(self) -> bool:
-        """A peer may have taken over while this process did not run, so a leader must ask again before it admits."""
+        """A peer may have taken over while this process did not run, so a leader must ask again before using a pod."""
         if not (self.leading and self._peers.last_stall() > self._asked_at and self._peers.others()):
             return False
         self.leading = False
@@ -84,7 +84,7 @@ class Election:
         try:
             await self._poll_peers()
         finally:
-            # A claim left standing would stop every peer from leading. A leader may stay one, since peers still see it.
+            # A leftover claim would stop every peer from leading. A leader may go on leading, since peers still see it.
             self.claiming = False
 
     async def _poll_peers(self) -> None:

@@ -20,12 +20,12 @@ from autoscaler.wire.ports import ADMIN_PORT
 
 log = logging.getLogger(__name__)
 
-# A peer that has not answered after SLOW_S is checked. It is dead if its kernel accepts no connection in
+# A peer that has not answered after SLOW_S is checked. The peer is dead if its kernel accepts no connection in
 # CONNECT_TIMEOUT_S, which allows for one lost SYN, or if its process stays silent for LONGEST_SILENCE_S.
 SLOW_S = 0.5
 CONNECT_TIMEOUT_S = 2.0
 LONGEST_SILENCE_S = 30.0
-# A dead peer is checked again whenever an election needs it. After this long with no check, it may be back and leading.
+# A dead peer is checked again whenever an election needs it. Unchecked for this long, the peer may be leading.
 DEAD_FOR_S = 2.0
 # If this process does not run for so long, its peers may have taken it for dead.
 STALL_S = 2.0
@@ -35,15 +35,15 @@ CONNECTIONS_TO_A_PEER = 16
 
 @dataclass(frozen=True, slots=True)
 class ElectionStatus:
-    """The JSON reply of `/admission/`: one activator's state for one revision. `claiming` means it wants to lead."""
+    """The JSON reply of `/admission/`: one activator's state for one revision. `claiming` is a bid to lead."""
 
     leading: bool = False
     claiming: bool = False
     # The answering activator's requests in flight, by pod UID.
     running: dict[str, int] = field(default_factory=dict)
-    # Apart from those: the slots that leaders have granted it, by channel and pod UID.
+    # Not in `running`: the slots that leaders have granted to that activator, by channel and pod UID.
     granted: dict[str, dict[str, int]] = field(default_factory=dict)
-    # The open channels on which it grants slots; `running` includes those slots.
+    # The open channels on which that activator grants slots; `running` includes those slots.
     channels: list[str] = field(default_factory=list)
 
     @property
@@ -65,8 +65,9 @@ class Peers:
         self._dead: dict[Key, float] = {}
         self._ran_at = self._stalled_at = monotonic()
         self._ready_since = math.inf
-        # The ids of the channels on which followers ask this activator for slots, and those on which it asks.
+        # The ids of the channels on which followers ask this activator for slots.
         self.served_channels: set[str] = set()
+        # The channel on which this activator asks each leader, and when that channel was opened.
         self._channels: dict[Key, tuple[SlotChannel, float]] = {}
 
     def observe(self, old: PodRecord | None, new: PodRecord | None) -> bool:
@@ -91,7 +92,7 @@ class Peers:
         return next((pod for pod in self.others() if pod.ip == ip), None)
 
     def slot_channel(self, leader: PodRecord) -> SlotChannel:
-        """It may not be open yet, or any more. A later call then opens another."""
+        """The channel may not be open yet, or any more. A later call then opens another."""
         channel, opened_at = self._channels.get(leader.key, (None, -math.inf))
         if channel is None or (channel.task.done() and monotonic() - opened_at >= SLOW_S):
             channel = SlotChannel(self._open_session(), f"http://{host_port(*self._address(leader))}")
@@ -102,7 +103,7 @@ class Peers:
         return [pod for key, pod in self.pods.items() if key != self.own_pod]
 
     def last_stall(self) -> float:
-        """When this process started, or last resumed from a stall. It has to be called many times in STALL_S."""
+        """When this process started, or last resumed from a stall. Call this many times in STALL_S."""
         now = monotonic()
         if now - self._ran_at >= STALL_S:
             self._stalled_at = now
@@ -115,7 +116,7 @@ class Peers:
         return monotonic() - max(self._ready_since, self.last_stall()) >= LONGEST_SILENCE_S
 
     async def ask(self, peer: PodRecord, revision: Key, *, nominate: bool, wait: bool) -> ElectionStatus | None:
-        """None means that the peer is dead or takes no part. Without `wait`, it may also be slow."""
+        """None means that the peer is dead or takes no part. Without `wait`, the peer may also be slow."""
         if peer.key not in self._checks and monotonic() - self._dead.get(peer.key, math.inf) >= DEAD_FOR_S:
             del self._dead[peer.key]
         if peer.key in self._dead or (peer.key in self._checks and not wait):

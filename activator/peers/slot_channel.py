@@ -12,10 +12,10 @@ import aiohttp
 from activator.peers.slot_messages import (
     HEARTBEAT_S,
     LARGEST_FRAME_BYTES,
+    ChannelEnd,
     Decline,
     Grant,
     Refuse,
-    Sender,
     decode_from_leader,
 )
 from activator.supervision import FailureLog
@@ -30,15 +30,15 @@ class Listener(Protocol):
 
 
 class SlotChannel:
-    """It is used once. Its id lets any activator tell whether a leader still counts the slots granted on it."""
+    """A channel is never reopened, so its id tells any activator whether a leader still counts the channel's slots."""
 
     def __init__(self, session: aiohttp.ClientSession, base_url: str) -> None:
         self.id = secrets.token_hex(8)
         self.is_open = False
         self.listeners: dict[int, Listener] = {}
         self.next_number: Callable[[], int] = count().__next__
-        self._sender, self._failures = Sender(), FailureLog()
-        self.send = self._sender.send
+        self._end, self._failures = ChannelEnd(), FailureLog()
+        self.send = self._end.send
         self.task = asyncio.create_task(self._run(session, f"{base_url}/slots/{self.id}"))
 
     async def _run(self, session: aiohttp.ClientSession, url: str) -> None:
@@ -48,19 +48,16 @@ class SlotChannel:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             log.debug("no slots from %s (%r); relaying requests instead", url, error)
 
+    def _answered(self, answer: Grant | Refuse | Decline) -> None:
+        if listener := self.listeners.get(answer.number):
+            listener.answered(answer)
+
     async def _exchange_frames(self, socket: aiohttp.ClientWebSocketResponse) -> None:
-        sending, self.is_open = asyncio.create_task(self._sender.run(socket.send_bytes)), True
+        self.is_open = True
         try:
-            while (frame := await socket.receive()).type is aiohttp.WSMsgType.BINARY:
-                for answer in decode_from_leader(frame.data):
-                    try:
-                        if listener := self.listeners.get(answer.number):
-                            listener.answered(answer)
-                    except Exception:
-                        self._failures.exception("using a slot")
+            await self._end.run(socket, decode_from_leader, self._answered)
         finally:
             self.is_open = False
-            sending.cancel()
             for listener in list(self.listeners.values()):
                 try:
                     listener.channel_closed()

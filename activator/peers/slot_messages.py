@@ -2,8 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
+import aiohttp
 import msgspec
+from aiohttp import web
+
+from activator.supervision import FailureLog
 
 # A connection whose peer misses a ping is closed after half as long again.
 HEARTBEAT_S = 4.0
@@ -50,8 +55,11 @@ decode_from_follower = msgspec.msgpack.Decoder(list[Ask | Release]).decode
 decode_from_leader = msgspec.msgpack.Decoder(list[Grant | Refuse | Decline]).decode
 
 
-class Sender:
-    """Sends all the messages of one iteration of the event loop as one frame."""
+Received = TypeVar("Received")
+
+
+class ChannelEnd:
+    """Either end of a slot channel. All the messages of one iteration of the event loop are sent as one frame."""
 
     def __init__(self) -> None:
         self._messages: list[_Message] = []
@@ -61,8 +69,25 @@ class Sender:
         self._messages.append(message)
         self._has_messages.set()
 
-    async def run(self, send_frame: Callable[[bytes], Awaitable[None]]) -> None:
+    async def run(
+        self,
+        socket: aiohttp.ClientWebSocketResponse | web.WebSocketResponse,
+        decode: Callable[[bytes], list[Received]],
+        handle: Callable[[Received], None],
+    ) -> None:
         """Returns once the connection has closed."""
+        sending, failures = asyncio.create_task(self._keep_sending(socket.send_bytes)), FailureLog()
+        try:
+            while (frame := await socket.receive()).type is aiohttp.WSMsgType.BINARY:
+                for message in decode(frame.data):
+                    try:
+                        handle(message)
+                    except Exception:
+                        failures.exception(f"handling a peer's {type(message).__name__} message")
+        finally:
+            sending.cancel()
+
+    async def _keep_sending(self, send_frame: Callable[[bytes], Awaitable[None]]) -> None:
         encode = msgspec.msgpack.Encoder().encode
         while await self._has_messages.wait():
             self._has_messages.clear()

@@ -134,7 +134,7 @@ class Backends:
         return backend
 
     def take_if(self, fits: Callable[[Backend], bool]) -> Backend | None:
-        """Take a slot at the pod with the least work among those that `fits` accepts. This scans every pod."""
+        """Take a slot at the pod with the least work among those that `fits` accepts. Every pod is scanned."""
         backend = min(
             (each for each in self.usable() if each.has_slot and fits(each)),
             key=lambda each: (each.work, each.running),

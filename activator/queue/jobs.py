@@ -14,7 +14,7 @@ SHRINK_AFTER_S = 10.0
 class Jobs:
     def __init__(self, sizing: Sizing) -> None:
         self.sizing = sizing
-        # The memory requested from the controller, by pod UID. Admission never assumes that a pod has more.
+        # The memory requested from the controller, by pod UID. `fits` never assumes that a pod has more.
         self.asked: dict[str, int] = {}
         self._busy_at: dict[str, float] = {}
         self._blocked: tuple[ProxiedRequest, float] | None = None

@@ -8,7 +8,7 @@ from activator.request import Refusal
 from autoscaler.kube.resources import Key
 
 HEALTHY = Refusal(200, "")
-# Time for the controller to add a pod when all have turned unready. It adds none at max-scale.
+# Time for the controller to add a pod when all have turned unready. At max-scale no pod is added.
 REPLACEMENT_WAIT_S = 15.0
 
 

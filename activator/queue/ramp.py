@@ -1,8 +1,8 @@
 """How much of a backlog each pod gets at once, when the revision has no containerConcurrency."""
 
 FIRST_LIMIT = 50
-STEP_S = 0.25
-STEP_WHILE_STARTING_S = 2.0
+DOUBLING_S = 0.25
+DOUBLING_WHILE_STARTING_S = 2.0
 
 
 class Ramp:
@@ -15,7 +15,7 @@ class Ramp:
         self.limit, self._changed_at = FIRST_LIMIT, now
 
     def raise_if_due(self, now: float, *, pods_starting: bool) -> bool:
-        if now - self._changed_at < (STEP_WHILE_STARTING_S if pods_starting else STEP_S):
+        if now - self._changed_at < (DOUBLING_WHILE_STARTING_S if pods_starting else DOUBLING_S):
             return False
         self.limit, self._changed_at = 2 * self.limit, now
         return True

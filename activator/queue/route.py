@@ -56,12 +56,12 @@ def read_route(pa: PodAutoscaler, previous: Route | None) -> Route:
     """A bad annotation keeps its last good value, or the default. The controller reports the error."""
     last = previous if previous and previous.uid == pa.uid else None
 
-    def annotation(key: str, parse: Callable[[str], T], default: T, last_good: T | None) -> T:
+    def annotation(key: str, parse: Callable[[str], T], default: T, field: str) -> T:
         if key not in pa.annotations:
             return default
         with suppress(ValueError):
             return parse(pa.annotations[key])
-        return default if last_good is None else last_good
+        return getattr(last, field) if last else default
 
     return Route(
         key=pa.key,
@@ -75,21 +75,17 @@ def read_route(pa: PodAutoscaler, previous: Route | None) -> Route:
         sizing=pa.sizing,
         has_one_queue=pa.has_one_queue,
         timeout_s=annotation(
-            podautoscalers.TIMEOUT_KEY,
-            podautoscalers.parse_timeout,
-            podautoscalers.DEFAULT_TIMEOUT_S,
-            last.timeout_s if last else None,
+            podautoscalers.TIMEOUT_KEY, podautoscalers.parse_timeout, podautoscalers.DEFAULT_TIMEOUT_S, "timeout_s"
         ),
         stream_timeout_s=annotation(
-            podautoscalers.STREAM_TIMEOUT_KEY, podautoscalers.parse_timeout, 0, last.stream_timeout_s if last else None
+            podautoscalers.STREAM_TIMEOUT_KEY, podautoscalers.parse_timeout, 0.0, "stream_timeout_s"
         ),
-        hosts=annotation(podautoscalers.HOSTS_KEY, podautoscalers.parse_hosts, (), last.hosts if last else None),
-        ignored_paths=annotation(podautoscalers.IGNORE_PATHS_KEY, _paths, (), last.ignored_paths if last else None),
-        health_paths=annotation(podautoscalers.HEALTH_PATHS_KEY, _paths, (), last.health_paths if last else None),
-        port=annotation(podautoscalers.PORT_KEY, podautoscalers.parse_port, None, last.port if last else None),
+        hosts=annotation(podautoscalers.HOSTS_KEY, podautoscalers.parse_hosts, (), "hosts"),
+        ignored_paths=annotation(podautoscalers.IGNORE_PATHS_KEY, _paths, (), "ignored_paths"),
+        health_paths=annotation(podautoscalers.HEALTH_PATHS_KEY, _paths, (), "health_paths"),
+        port=annotation(podautoscalers.PORT_KEY, podautoscalers.parse_port, None, "port"),
         # Another class's autoscaler does not honour the annotation, and will start a pod.
-        paused=pa.is_ours
-        and annotation(podautoscalers.PAUSED_KEY, podautoscalers.parse_boolean, False, last.paused if last else None),
+        paused=pa.is_ours and annotation(podautoscalers.PAUSED_KEY, podautoscalers.parse_boolean, False, "paused"),
     )
 
 

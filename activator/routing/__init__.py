@@ -1,1 +1,1 @@
-"""From the name that a request gives to the revision that admits it."""
+"""From the name that a request gives to the revision that queues the request."""

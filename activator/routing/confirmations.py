@@ -20,8 +20,8 @@ class Confirmations:
         self._confirmed_at: dict[int, float] = {}
         self._counted: set[Key] = set()
 
-    def note(self, shards: Iterable[int], confirmed: bool, now: float) -> bool:
-        """Take in a frame from these shards' holder. Returns whether it ends a lapse."""
+    def record(self, shards: Iterable[int], confirmed: bool, now: float) -> bool:
+        """Take in a frame from these shards' holder. Returns whether the frame ends a lapse."""
         ends_lapse = False
         for shard in shards:
             had_lapsed = self._lapse_of(shard, now)

@@ -150,7 +150,7 @@ class Router:
         """Replace the cordons of the listed revisions or, if `complete`, of all, in the sender's shards."""
         held = {shard: epoch for shard, epoch in epochs.items() if epoch >= self._epochs.get(shard, 0)}
         self._epochs |= held
-        if self.confirmations.note(held, confirmed, monotonic()):
+        if self.confirmations.record(held, confirmed, monotonic()):
             lapsed = {key: each.backends.cordons for key, each in self.revisions.items() if each.backends.lapse}
             # Setting the same cordons again ends their lapse at once. A complete frame sets them all anyway.
             cordons = cordons if complete else {**lapsed, **self._unapplied_cordons, **cordons}

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
-import aiohttp
 from aiohttp import web
 
 from activator.peers.roster import Peers
@@ -11,31 +11,30 @@ from activator.peers.slot_messages import (
     HEARTBEAT_S,
     LARGEST_FRAME_BYTES,
     Ask,
+    ChannelEnd,
     Decline,
     Grant,
     Refuse,
     Release,
-    Sender,
     decode_from_follower,
 )
 from activator.pods.backends import Backend
 from activator.queue.revision import Revision
 from activator.request import ProxiedRequest, Refusal
-from activator.supervision import FailureLog
 from autoscaler.kube.resources import Key
 
 CLOSE_TIMEOUT_S = 0.5
 
 
 class RemoteRequest(ProxiedRequest):
-    """It ends when the follower releases it, which also applies the time-outs."""
+    """A follower's request, which ends when the follower releases it. The follower applies the time-outs."""
 
-    __slots__ = ("_number", "_sender")
+    __slots__ = ("_end", "_number")
     is_remote = True
 
-    def __init__(self, ask: Ask, sender: Sender) -> None:
+    def __init__(self, ask: Ask, end: ChannelEnd) -> None:
         super().__init__(ask.ignored_path, ask.size)
-        self._number, self._sender = ask.number, sender
+        self._number, self._end = ask.number, end
 
     @property
     def has_body(self) -> bool:
@@ -45,17 +44,16 @@ class RemoteRequest(ProxiedRequest):
         return None
 
     def start(self, backend: Backend) -> None:
-        self._sender.send(Decline(self._number) if backend.relay_fields else Grant(self._number, backend.pod.uid))
+        self._end.send(Decline(self._number) if backend.relay_fields else Grant(self._number, backend.pod.uid))
 
     def answer(self, refusal: Refusal) -> None:
-        self._sender.send(Refuse(self._number, refusal.status, refusal.reason))
+        self._end.send(Refuse(self._number, refusal.status, refusal.reason))
 
 
 class SlotServer:
     def __init__(self, find: Callable[[Key], Revision | None], peers: Peers) -> None:
         self._find, self._peers = find, peers
         self._handlers: set[asyncio.Task[None]] = set()
-        self._failures = FailureLog()
 
     async def serve(self, request: web.Request, follower: Key) -> web.WebSocketResponse:
         socket = web.WebSocketResponse(
@@ -73,37 +71,30 @@ class SlotServer:
             handler.cancel()
 
     async def _exchange_frames(self, socket: web.WebSocketResponse, channel: str, follower: Key) -> None:
-        sender = Sender()
+        end = ChannelEnd()
         requests: dict[int, RemoteRequest] = {}
-        sending = asyncio.create_task(sender.run(socket.send_bytes))
         self._peers.served_channels.add(channel)
         try:
-            while (frame := await socket.receive()).type is aiohttp.WSMsgType.BINARY:
-                for message in decode_from_follower(frame.data):
-                    try:
-                        self._apply(message, requests, sender)
-                    except Exception:
-                        self._failures.exception(f"granting a slot to {follower.name}")
+            await end.run(socket, decode_from_follower, partial(self._apply, requests, end))
         finally:
-            sending.cancel()
             self._peers.served_channels.discard(channel)
             _abandon(list(requests.values()), follower)
 
-    def _apply(self, message: Ask | Release, requests: dict[int, RemoteRequest], sender: Sender) -> None:
+    def _apply(self, requests: dict[int, RemoteRequest], end: ChannelEnd, message: Ask | Release) -> None:
         if isinstance(message, Release):
             if request := requests.pop(message.number, None):
                 request.is_tunnel = message.was_tunnel
                 request.leave(served=message.served)
         elif revision := self._find(Key(message.namespace, message.name)):
-            request = requests[message.number] = RemoteRequest(message, sender)
+            request = requests[message.number] = RemoteRequest(message, end)
             revision.submit(request, message.waited_s)
         else:
-            sender.send(Decline(message.number))
+            end.send(Decline(message.number))
 
 
 def _abandon(requests: list[RemoteRequest], follower: Key) -> None:
-    """The follower may be alive, and using its slots. They stay taken until an election's round has counted them."""
-    # Those that wait go first, or they would be granted the others' slots.
+    """The follower may be alive, and using its slots, so the slots stay taken until an election has counted them."""
+    # Waiting requests go first, or they would be granted the others' slots.
     for request in sorted(requests, key=lambda each: each.backend is not None):
         if request.backend and isinstance(request.owner, Revision) and (election := request.owner.relay.election):
             election.after_asking(follower, request.leave)

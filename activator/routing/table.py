@@ -26,7 +26,7 @@ class RouteTable:
     def __init__(self) -> None:
         self.routes: dict[Key, Route] = {}
         self._named: dict[str, set[Key]] = {}
-        self._claims: dict[str, set[Key]] = {}
+        self._listed_hosts: dict[str, set[Key]] = {}
         self._lookups: dict[Target, Route] = {}
 
     def replace(self, key: Key, route: Route | None) -> None:
@@ -34,12 +34,12 @@ class RouteTable:
         if old := self.routes.pop(key, None):
             unindex(self._named, key.name, key)
             for host in set(old.hosts):
-                unindex(self._claims, host, key)
+                unindex(self._listed_hosts, host, key)
         if route:
             self.routes[key] = route
             self._named.setdefault(key.name, set()).add(key)
             for host in route.hosts:
-                self._claims.setdefault(host, set()).add(key)
+                self._listed_hosts.setdefault(host, set()).add(key)
 
     def find(self, target: Target) -> Route | None:
         route = self._lookups.get(target)
@@ -64,9 +64,9 @@ class RouteTable:
                 return same_name[0] if len(same_name) == 1 else None
             case [name, namespace] | [name, namespace, "svc", *_] if Key(namespace, name) in self.routes:
                 return self.routes[Key(namespace, name)]
-        name = next((name for name in _names_matching(host) if name in self._claims), host)
-        claimants = self._preferring_ours(self._claims.get(name, set()))
-        return min(claimants, key=lambda route: (route.created_at, route.key), default=None)
+        name = next((name for name in _names_matching(host) if name in self._listed_hosts), host)
+        listing = self._preferring_ours(self._listed_hosts.get(name, set()))
+        return min(listing, key=lambda route: (route.created_at, route.key), default=None)
 
     def _preferring_ours(self, keys: set[Key]) -> list[Route]:
         """PodAutoscalers of other classes get a name only when none of class podtide has it."""

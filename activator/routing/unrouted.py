@@ -41,7 +41,7 @@ class UnroutedQueue:
                     request.leave()
                     revision.submit(request)
             except Exception:
-                self._failures.exception(f"admitting a request for {name_in(target)}")
+                self._failures.exception(f"queueing a request for {name_in(target)}")
                 self._refuse(request, INTERNAL_ERROR)
 
     def expire(self, now: float, *, synced: bool) -> None:

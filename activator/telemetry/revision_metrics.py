@@ -39,7 +39,7 @@ class Counts:
         self._rendered, self._rendered_total = ("", "", "", ""), -1
 
     def render(self) -> tuple[str, str, str, str]:
-        """Its lines in each family. prometheus_client would stop the event loop some twenty times as long."""
+        """The revision's lines in each family. prometheus_client would stop the event loop twenty times as long."""
         if (total := sum(self.by_class)) != self._rendered_total:
             requests = "".join(
                 f'{_REQUESTS}{{{self._labels},status_class="{name}"}} {count}\n'

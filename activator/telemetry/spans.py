@@ -59,7 +59,7 @@ class Tracer:
         return RequestTrace(self._tracer, span)
 
     def close(self) -> None:
-        """Blocks while it sends what is left."""
+        """Blocks until the remaining spans are sent."""
         self._provider.shutdown()
 
 

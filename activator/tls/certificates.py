@@ -55,12 +55,12 @@ class Certificates:
 
     def _trust(self) -> None:
         self._clients = [_context(ssl.PROTOCOL_TLS_CLIENT, protocol) for protocol in ("http/1.1", "h2")]
-        for source, pem in {f"ca.crt of the Secret {SECRET}": self._own_authority, **self._bundles}.items():
+        for origin, pem in {f"ca.crt of the Secret {SECRET}": self._own_authority, **self._bundles}.items():
             try:
                 for client in self._clients if pem else ():
                     client.load_verify_locations(cadata=pem.decode("ascii", "ignore"))
             except (ValueError, ssl.SSLError):
-                log.warning("%s is not trusted, because it is not certificates in PEM", source)
+                log.warning("%s is not trusted, because it is not certificates in PEM", origin)
 
 
 def _context(role: ssl._SSLMethod, *protocols: str) -> ssl.SSLContext:

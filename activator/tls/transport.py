@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from activator.limits import KIB
 
-# OpenSSL's state, and the two buffers here. They never shrink, so they get one record's worth at a time.
+# OpenSSL's state, and the two buffers here. The buffers never shrink, so they get one record's worth at a time.
 TLS_BYTES = 64 * KIB
 RECORD_BYTES = 16 * KIB
 
@@ -156,7 +156,7 @@ class TlsTransport(asyncio.Protocol, asyncio.Transport):
 
     def _notify_close(self) -> None:
         if self._established and not self._sent_eof:
-            # It raises, to ask for the peer's notice in return, which is not waited for.
+            # `unwrap` raises, to ask for the peer's notice in return, which is not waited for.
             with suppress(ssl.SSLError):
                 self._session.unwrap()
             self._flush()

@@ -77,7 +77,7 @@ async def _listen(
     api, cluster, certificate = clients.webhook, controller.cluster, LinkCertificate()
     webhook = WebhookServer(api, cluster.namespace, controller.admission, controller.settings_warnings)
     authenticator = TokenAuthenticator(clients.leases, cluster.namespace, controller.activators.has_address)
-    link_server = serve_link(controller.link, authenticator.admit, link_socket, certificate.context)
+    link_server = serve_link(controller.link, authenticator.authenticate, link_socket, certificate.context)
     async with link_server, asyncio.TaskGroup() as tasks:
         tasks.create_task(certificate.keep_published(api, cluster.pods, own_pod))
         tasks.create_task(webhook.run(webhook_socket))

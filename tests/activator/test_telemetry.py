@@ -94,9 +94,9 @@ async def test_replay_reads_the_log_as_kubectl_shows_it(rig, tmp_path):
     own_message = {"time": cold["start_time"], "level": "info", "logger": "activator.main", "message": "ready"}
     prefix = "[pod/activator-7d4b9c-abcde/activator] "
     (file := tmp_path / "requests.log").write_text("".join(f"{prefix}{json.dumps(x)}\n" for x in (own_message, *lines)))
-    functions = {each.name: each for each in read_trace(file, 1).functions}
-    assert functions.keys() == {"ns/app", "ns/clock"}
-    assert list(functions["ns/app"].durations) == pytest.approx([cold["duration_s"], warm["duration_s"]])
+    services = {each.name: each for each in read_trace(file, 1).services}
+    assert services.keys() == {"ns/app", "ns/clock"}
+    assert list(services["ns/app"].durations) == pytest.approx([cold["duration_s"], warm["duration_s"]])
 
 
 async def test_an_output_that_is_not_read_drops_lines_and_delays_no_request(rig, monkeypatch):

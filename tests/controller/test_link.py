@@ -30,12 +30,12 @@ class Heard:
 async def served():
     heard, listener = Heard(), socket.create_server(("127.0.0.1", 0))
 
-    async def admit(*_):
+    async def authenticate(*_):
         return ""
 
     link = Link(heard, lambda: heard.has_lease)
     link.claim(EPOCHS)
-    async with serve_link(link, admit, listener, None):
+    async with serve_link(link, authenticate, listener, None):
         yield link, heard, f"ws://127.0.0.1:{listener.getsockname()[1]}"
 
 

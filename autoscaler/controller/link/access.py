@@ -21,16 +21,16 @@ class TokenAuthenticator:
     def __init__(self, api: Api, namespace: str, is_activators_address: Callable[[str], bool]) -> None:
         self._api, self._is_activators_address = api, is_activators_address
         self._account = f"system:serviceaccount:{namespace}:activator"
-        self._admitted: dict[bytes, tuple[str, float]] = {}
+        self._reviewed: dict[bytes, tuple[str, float]] = {}
         self._next_unknown_address_at = 0.0
 
-    async def admit(self, authorization: str, address: str) -> str | None:
+    async def authenticate(self, authorization: str, address: str) -> str | None:
         """Return the pod that the token is bound to, "" if it is bound to none, or None to refuse."""
         token, now = authorization.removeprefix("Bearer "), clock.now()
         digest = sha256(token.encode(errors="replace")).digest()
-        self._admitted = {known: entry for known, entry in self._admitted.items() if entry[1] > now}
-        if digest in self._admitted:
-            return self._admitted[digest][0]
+        self._reviewed = {known: entry for known, entry in self._reviewed.items() if entry[1] > now}
+        if digest in self._reviewed:
+            return self._reviewed[digest][0]
         if not token or not token.isascii():
             return None
         if not self._is_activators_address(address):
@@ -53,5 +53,5 @@ class TokenAuthenticator:
         ):
             return None
         pod: str = status["user"].get("extra", {}).get(POD_NAME_EXTRA, [""])[0]
-        self._admitted[digest] = pod, now + REMEMBERED_S
+        self._reviewed[digest] = pod, now + REMEMBERED_S
         return pod

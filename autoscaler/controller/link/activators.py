@@ -34,11 +34,11 @@ class Activators:
         self._was_ready: set[str] = set()
         self._linked: set[str] = set()
         self._demands: dict[Key, dict[str, Demand]] = {}
-        # When any of them last linked up.
+        # When any activator last linked up.
         self.joined_at = -math.inf
 
     def observe(self, old: PodRecord | None, new: PodRecord | None) -> bool:
-        """Follow a pod's change; returns whether it is an activator."""
+        """Follow a pod's change; returns whether the pod is an activator."""
         pod = new or old
         if pod is None or pod.key.namespace != self._namespace or pod.component != "activator":
             return False
@@ -113,7 +113,7 @@ class Activators:
     def have_drained(self, key: Key, token: int) -> bool:
         """Whether every activator that may have been sent a request has acknowledged this cordon."""
         reports = self._demands.get(key, {})
-        # One that has lost its link may let the cordon lapse, whatever it last reported.
+        # An activator that has lost its link may let the cordon lapse, whatever it last reported.
         return self._was_ready <= self._linked and all(
             token in reports.get(name, _NO_DEMAND).drained for name in self._linked
         )

@@ -15,12 +15,12 @@ from autoscaler.wire.ports import LINK_AUDIENCE, MAX_FRAME_BYTES
 
 
 def serve_link(
-    link: Link, admit: Callable[[str, str], Awaitable[str | None]], on: socket.socket, tls: ssl.SSLContext | None
+    link: Link, authenticate: Callable[[str, str], Awaitable[str | None]], on: socket.socket, tls: ssl.SSLContext | None
 ) -> serve:
-    """An async context manager. `admit` returns the pod for an Authorization header and an address, or None."""
+    """An async context manager. `authenticate` returns the pod for an Authorization header and an address, or None."""
 
     async def check(websocket: ServerConnection, request: Request) -> Response | None:
-        pod = await admit("".join(request.headers.get_all("Authorization")), websocket.remote_address[0])
+        pod = await authenticate("".join(request.headers.get_all("Authorization")), websocket.remote_address[0])
         if pod is None:
             LINK_DROPPED.labels("connection").inc()
             return websocket.respond(401, f"show an activator's token for the audience {LINK_AUDIENCE}\n")

@@ -9,7 +9,7 @@ from autoscaler.kube.pods import PodRecord
 from autoscaler.wire.placement import ranked
 from decider.counting.spec import Spec
 
-# The second is there because the list cannot be changed if the first dies while the API server is away.
+# While the API server is away, an activator that dies cannot be replaced among the addresses.
 FEWEST_ACTIVATORS = 2
 PODS_FOR_EACH_ACTIVATOR = 4
 
@@ -23,14 +23,14 @@ def backends(
     *,
     serve: bool,
 ) -> Collection[PodRecord]:
-    """`pods` are those that are ready and not cordoned, and `serve` is the decision to bypass the activators."""
+    """`pods` are ready and not cordoned, and `serve` is the decision to bypass the activators."""
     if pods and serve:
         return pods
     carried = len(pods) * spec.total + max(spec.target_burst_capacity, 0) if spec.target_burst_capacity else 0
     needed = carried / activator_capacity
     if autoscaler.has_one_queue:
-        # A revision's limit bounds its requests at pods, but not how many bytes they carry. Those with job sizes all
-        # pass through the leading activator, so more would not help.
+        # A revision's limit bounds its requests at pods, but not how many bytes they carry. Requests with job sizes all
+        # pass through the leading activator, so more activators would not help.
         needed = (
             0 if autoscaler.sizing else len(pods) * max(1 / PODS_FOR_EACH_ACTIVATOR, spec.total / activator_capacity)
         )

@@ -34,7 +34,7 @@ class Wanted:
         self._resource, self._content = resource, content
 
     async def create_or_find(self, api: Api, cache: Cache[T], parse: Callable[[Json], T]) -> T | None:
-        """Returns the object if it was there already. One that lacks podtide's label is in no cache."""
+        """Returns the object if it was there already. An object that lacks podtide's label is in no cache."""
         if found := cache.get(self.key):
             return found
         labels = {name: value for name, value in self.labels.items() if value is not None}
@@ -47,7 +47,7 @@ class Wanted:
         return None
 
     async def correct(self, api: Api, cache: Cache[T], found: T) -> None:
-        """Write it if it differs, on condition that it has not changed since it was read."""
+        """Write the object if it differs, on condition that it has not changed since it was read."""
         has_labels = all(found.labels.get(name) == value for name, value in self.labels.items())
         if (found.owner or {}).get("uid") != self._owner["uid"] or found.content != self._content or not has_labels:
             change = self._manifest(labels=self.labels, resourceVersion=found.version)

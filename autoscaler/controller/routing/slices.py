@@ -48,19 +48,19 @@ class Slices:
         self._api, self._cluster, self._cache = api, cluster, cluster.slices
 
     async def write(self, autoscaler: PodAutoscaler, subsets: Collection[Json]) -> None:
-        """Those that are no longer needed go last, so that the Service is never without an address."""
+        """Slices that are no longer needed go last, so that the Service is never without an address."""
         written: set[str] = set()
         for content in slices_of(subsets):
             written.add(await self._write_one(autoscaler, content, written))
         await self._delete([each for each in self._cluster.own_slices(autoscaler.key) if each.key.name not in written])
 
     async def yield_to_mirror(self, key: Key) -> None:
-        """Delete those that cannot be kept current, once Kubernetes' mirror is there to take their place."""
+        """Delete the slices that cannot be kept current, once Kubernetes' mirror is there to take their place."""
         if any(each.is_mirror for each in self._cache.group(key)):
             await self._delete(self._cluster.own_slices(key))
 
     async def delete_mirrors(self, key: Key) -> None:
-        """Kubernetes would delete them too, but at 20 a second for the whole cluster, and meanwhile they go stale."""
+        """Kubernetes deletes only 20 mirrors a second in the whole cluster, and meanwhile they would go stale."""
         await self._delete([each for each in self._cache.group(key) if each.is_mirror])
 
     def has_any_to_give_back(self, key: Key) -> bool:
@@ -83,9 +83,9 @@ class Slices:
             self._cache.accept(await self._api.patch(ENDPOINT_SLICES.path(*each.key), {"metadata": metadata}))
 
     async def _write_one(self, autoscaler: PodAutoscaler, content: Json, written: Collection[str]) -> str:
-        """Returns its name. A slice that is there is used again, so a move between activators and pods is one write.
+        """Returns the slice's name. An existing slice is reused, so a move between activators and pods is one write.
 
-        One that was given to Kubernetes is never taken back, since Kubernetes may be about to delete it by name.
+        A slice that was given to Kubernetes is never taken back, since Kubernetes may be about to delete it by name.
         """
         key, address_type = autoscaler.key, content["addressType"]
         labels = {SERVICE_NAME_LABEL: key.name, MANAGED_BY_LABEL: PODTIDE}

@@ -1,4 +1,4 @@
-"""A controller's own Lease. It keeps all the controller's shards valid with one write, however many they are."""
+"""A controller's own Lease, which keeps all the controller's shards valid with one write, however many they are."""
 
 import asyncio
 import logging
@@ -52,7 +52,7 @@ class Membership:
             await asyncio.sleep(sent_at + RENEW_S - clock.now())
 
     async def resign(self) -> None:
-        """Frees all its shards in one write."""
+        """Frees all this controller's shards in one write."""
         self._valid_until = -math.inf
         await self._api.delete(LEASES.path(self._namespace, self.identity))
 
@@ -66,6 +66,6 @@ class Membership:
         if self._created:
             await self._api.patch(LEASES.path(self._namespace, self.identity), {"spec": spec})
         else:
-            # Whatever comes of this, an identity is created only once: one that was evicted must stay gone.
+            # Whatever comes of this call, an identity is created only once: an evicted one must stay gone.
             self._created = True
             await self._api.create(LEASES.path(self._namespace), lease_manifest(self.identity, MEMBER, spec))

@@ -10,7 +10,7 @@ spec:
   metrics:
     - type: Resource
       resource: {name: cpu, target: {type: AverageValue, averageValue: 500m}}
-  # Each one that goes moves its revisions' addresses and queues.
+  # Each activator that goes moves its revisions' addresses and queues.
   behavior:
     scaleDown:
       policies: [{type: Pods, value: 1, periodSeconds: 60}]

@@ -11,7 +11,7 @@ rules:
   - apiGroups: [autoscaling.internal.knative.dev]
     resources: [podautoscalers]
     verbs: [list, watch]
-  # It reads a pod again when a PodAutoscaler comes to name that pod's Deployment.
+  # The activator reads a pod again when a PodAutoscaler comes to name that pod's Deployment.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]

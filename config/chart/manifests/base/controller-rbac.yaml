@@ -24,7 +24,7 @@ rules:
   - apiGroups: [apps]
     resources: [deployments/scale]
     verbs: [patch]
-  # To warn of one that scales the same Deployment.
+  # To warn of a HorizontalPodAutoscaler that scales the same Deployment.
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
@@ -49,7 +49,7 @@ rules:
     resources: [serviceaccounts]
     resourceNames: [replicaset-controller]
     verbs: [get]
-  # These three are used only while some policy needs them.
+  # The next three rules are used only while some policy needs them.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
@@ -107,7 +107,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch]
-  # The webhook's, and those that sources name.
+  # The webhook's Secret, and those that sources name.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]

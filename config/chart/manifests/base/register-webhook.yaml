@@ -5,7 +5,7 @@ metadata:
 spec:
   # A Job cannot be edited, so it goes once it has succeeded, and the next apply makes a new one with its own image.
   ttlSecondsAfterFinished: 0
-  # It never gives up, since a failed Job would be deleted too, along with the log that says why.
+  # The Job never gives up, since a failed Job would be deleted too, along with the log that says why.
   backoffLimit: 1000000
   template:
     metadata:

@@ -28,13 +28,13 @@ spec:
   selector: {podtide.dev/component: controller}
   ports: [{name: https, port: 443, targetPort: 8443}]
 ---
-# The Job register-webhook fills it in. Since it has no `data` here, applying it again keeps what the Job stored.
+# The Job register-webhook fills this Secret in. With no `data` here, applying the file again keeps what the Job stored.
 apiVersion: v1
 kind: Secret
 metadata:
   name: podtide-webhook
 ---
-# The Job adds `caBundle` and `service.path`. They are left out so that applying this again keeps them.
+# The Job adds `caBundle` and `service.path`, which are left out so that applying this file again keeps them.
 # The first two entries differ only in their names and Services. The others give warnings, and never refuse.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
