@@ -11,7 +11,7 @@ from autoscaler.policy.settings.engine_config import engine_config
 from autoscaler.policy.settings.keys import PROFILE_KEY
 from autoscaler.policy.settings.resolve import Defaults, Settings, Subject, resolve
 from decider.counting.averages import TICK_S
-from decider.engine.adoption import NO_TIMERS, adopt
+from decider.engine.adoption import adopt
 from decider.engine.observation import Answer, Observation
 from decider.engine.questions import Question
 from decider.engine.step import decide
@@ -31,16 +31,16 @@ class Revision:
         self.config, self.table = engine_config(settings, settings.policy.entries), table
         self.plugins, self.row = PluginSet(settings.policy.entries, lambda: None), table.add(settings.spec)
         self.workload = Workload(len(PODS), PODS)
-        self.state = adopt(settings.spec, self.workload, None, NO_TIMERS, 0)
+        self.state = adopt(settings.spec, self.workload, now=0)
 
     def step(self, now: int) -> None:
-        def ask(question: Question, seen: Observation) -> tuple[Answer, ...]:
-            load = question.load(seen, self.table.windows.history(self.row, now), service_time_s=1, start_time_s=5)
+        def ask(question: Question) -> tuple[Answer, ...]:
+            load = question.load(self.table.windows.history(self.row, now), service_time_s=1, start_time_s=5)
             pods = tuple(Pod(name=pod.name, age_s=now) for pod in PODS)
             return self.plugins.ask(question, Fleet(now=now, replicas=len(pods), pods=pods, load=load), now)
 
-        seen = Observation(self.config, self.workload, self.table.averages(self.row), self.plugins.answers)
-        result = decide(self.state, seen, now, ask)
+        observation = Observation(self.config, self.workload, self.table.averages(self.row), self.plugins.answers)
+        result = decide(self.state, observation, now, ask)
         self.state = result.state
         self.table.expect(self.row, result.actions.next_change)
 

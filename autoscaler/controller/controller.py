@@ -14,6 +14,7 @@ from autoscaler.controller.cluster import Cluster, Deployment
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.driver import Driver
 from autoscaler.controller.events import Events
+from autoscaler.controller.inputs.call_log import CallLog
 from autoscaler.controller.inputs.load import LoadRecorder
 from autoscaler.controller.inputs.nodes import NodeAndUsageCache
 from autoscaler.controller.inputs.releases import Releases
@@ -94,7 +95,8 @@ class Controller:
         configuration = self._configuration = Configuration(cluster, events, loader, self._configuration_changed)
         nodes = self._nodes = NodeAndUsageCache(api, cluster, work.changed)
         load, scraper = LoadRecorder(), Scraper(session, ScrapeAllowance(memory_limit(), work.slices), work.changed)
-        workloads = WorkloadReader(cluster, activators)
+        calls = CallLog()
+        workloads = WorkloadReader(cluster, activators, calls)
         signals = self._signals = SignalReader(api, cluster.namespace, work)
         registry = Registry(cluster, configuration, activators, load, nodes, workloads, signals, events, work.due)
         self._budget_records, due_budgets = Records(api, cluster.namespace), WorkQueue()
@@ -110,13 +112,14 @@ class Controller:
         link = self.link = Link(self.reports, lambda: work.shards.membership.valid)
         cordons = Cordons(link)
         self.ticks = TickLoop(registry, activators, load, scraper, work)
-        drain_calls = self._drain_calls = DrainCalls(api, cluster, session, events, work)
+        drain_calls = self._drain_calls = DrainCalls(api, cluster, session, calls, events, work)
         removals = RemovalWrites(api, cluster, events)
         self._driver = Driver(
             api,
             cluster,
             registry,
             observer,
+            workloads,
             load.table,
             scraper,
             cordons,

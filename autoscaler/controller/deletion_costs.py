@@ -6,7 +6,7 @@ from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.removals import COST_KEY, LOWEST_COST, Clearance, is_lowest_cost
 from autoscaler.kube.resources import Json
 from autoscaler.runtime import clock
-from decider.removal.drain import CLEARANCE_S
+from decider.removal.sequence import CLEARANCE_S
 
 # Other programs write costs too, so a pod's earlier cost is put back if the pod stays.
 EARLIER_COST_KEY = "podtide.dev/earlier-deletion-cost"
@@ -26,6 +26,6 @@ def cost_patch(pod: PodRecord, *, lowest: bool) -> Json:
 
 
 def clearance_patch(pod: PodRecord) -> Json:
-    """Has the webhook let a victim go. A deletion that comes too late finds it detached, and it is judged again."""
+    """Has the webhook let a victim go. A deletion that comes too late has the pod detached and judged again."""
     text = msgspec.json.encode(Clearance(round(clock.wall() + CLEARANCE_S, 3), pod.app_instance)).decode()
     return {"metadata": {"resourceVersion": pod.version, "annotations": {Clearance.KEY: text}}}

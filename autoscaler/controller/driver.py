@@ -1,14 +1,13 @@
 """The controller's driver of the engine: observe one revision, step, and carry out the actions."""
 
-import math
 from collections.abc import Container
 
 from autoscaler.controller.budgets.budgets import Budgets
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.deletion_costs import has_lowest_cost
 from autoscaler.controller.events import AFTER_SCALING_S
-from autoscaler.controller.inputs.pods import TrackedPod
 from autoscaler.controller.inputs.scraper import Scraper
+from autoscaler.controller.inputs.workload import WorkloadReader
 from autoscaler.controller.link.cordons import Cordons
 from autoscaler.controller.pacing import StepPacer
 from autoscaler.controller.queue import RETRY
@@ -25,13 +24,14 @@ from autoscaler.kube.client import Api
 from autoscaler.kube.removals import REMEMBERED_S
 from autoscaler.kube.resources import Key
 from autoscaler.runtime import clock
-from decider.engine.observation import Answer, Observation
+from decider.engine.observation import Answer
 from decider.engine.questions import Question
 from decider.engine.result import Actions
 from decider.engine.step import decide
 from decider.load.table import LoadTable
+from decider.removal.drain_calls import resume_all
 from decider.removal.state import Stage
-from decider.removal.workload import NO_WRITES
+from decider.times import earliest
 
 
 class Driver:
@@ -41,6 +41,7 @@ class Driver:
         cluster: Cluster,
         registry: Registry,
         observer: Observer,
+        workloads: WorkloadReader,
         table: LoadTable,
         scraper: Scraper,
         cordons: Cordons,
@@ -50,7 +51,7 @@ class Driver:
         budgets: Budgets,
         work: Work,
     ) -> None:
-        self._pacer = StepPacer()
+        self._pacer, self._workloads = StepPacer(), workloads
         self._api, self._cluster, self._registry, self._observer = api, cluster, registry, observer
         self._table, self._scraper, self._cordons, self._budgets = table, scraper, cordons, budgets
         self._drain_calls, self._removals, self._announcer, self._work = drain_calls, removals, announcer, work
@@ -67,66 +68,82 @@ class Driver:
         try:
             with self._pacer.timing(key):
                 if revision := self._registry.refresh(key, now):
-                    before = None if must_publish else published_parts(revision)
+                    before = None if must_publish else published_parts(revision, now)
                     actions = self._step(revision, now)
             if revision is None:
                 self._cordons.lift_all(key)
                 self._budgets.ask(key, None, None)
-                await self._resume_and_unannotate(key)
-                return None
+                return _delay_s(await self._resume_and_unannotate(key))
             is_waking = bool(actions.replicas) and not revision.deployment.replicas
             try:
-                await self._carry_out(revision, actions)
+                recheck_at = await self._carry_out(revision, actions)
             finally:
-                must_publish = must_publish or published_parts(revision) != before
+                must_publish = must_publish or published_parts(revision, now) != before
         finally:
             # After the writes, so that publishing never delays a wake-up.
             if must_publish:
                 self._work.publish(key, AFTER_SCALING_S if is_waking else 0)
-        # An annotation that has been remembered long enough is removed at a step.
-        recheck_at = min(actions.recheck_at, now + REMEMBERED_S / 10 if self._cluster.noted_pods.of(key) else math.inf)
-        return None if recheck_at == math.inf else recheck_at - clock.now()
+        if self._cluster.noted_pods.of(key):
+            # An annotation that has been remembered long enough is removed at a step.
+            recheck_at = earliest(recheck_at, now + REMEMBERED_S / 10)
+        return _delay_s(recheck_at)
 
-    async def _resume_and_unannotate(self, key: Key, kept: Container[str] = ()) -> None:
-        """Pods that are no longer podtide's are resumed, and lose its annotations. `kept` has the others' UIDs."""
-        noted = (pod for pod in self._cluster.noted_pods.of(key) if pod.active and pod.uid not in kept)
-        pods = [pod for pod in noted if not (pod.detached or self._cluster.is_scaled_for_another(pod, key))]
-        self._drain_calls.follow(key, (TrackedPod(pod, None) for pod in pods), None, ())
-        await self._removals.carry_out(key, pods, None, ())
+    async def _resume_and_unannotate(self, key: Key, kept: Container[str] = ()) -> float | None:
+        """For pods that are no longer podtide's; `kept` has the others' UIDs. Returns when to look again."""
+        annotated = (pod for pod in self._cluster.noted_pods.of(key) if pod.active and pod.uid not in kept)
+        pods = {
+            pod.uid: pod for pod in annotated if not (pod.detached or self._cluster.is_scaled_for_another(pod, key))
+        }
+        facts = {uid: self._workloads.facts(pod) for uid, pod in pods.items()}
+        calls, plan = resume_all(self._registry.resuming.pop(key, {}), facts, clock.now())
+        if calls and self._work.shards.owns(key):
+            self._registry.resuming[key] = calls
+        self._drain_calls.carry_out(key, pods, plan)
+        await self._removals.carry_out(key, pods.values(), None, ())
+        return plan.recheck_at
 
     def _step(self, revision: Revision, now: float) -> Actions:
-        def ask(question: Question, seen: Observation) -> tuple[Answer, ...]:
-            if not seen.is_asleep:
+        def ask(question: Question) -> tuple[Answer, ...]:
+            if not question.observation.is_asleep:
                 revision.saving.note_learned()
-            return revision.plugins.ask(question, self._observer.fleet(revision, seen, question, now), now)
+            return revision.plugins.ask(question, self._observer.fleet(revision, question, now), now)
 
         result = decide(revision.state, self._observer.observe(revision, now), now, ask)
-        revision.state, revision.explanation, revision.outcome = result.state, result.explanation, NO_WRITES
+        revision.state, revision.explanation, revision.outcome = result.state, result.explanation, None
+        revision.cordons = result.actions.cordons
+        revision.pods.forget_requests()
         self._budgets.ask(revision.key, revision.budget, result.actions.demand)
         revision.standing = self._budgets.standing(revision.key)
         if result.explanation.stage not in (Stage.WRITING, Stage.REMOVING):
             revision.refused_write = None
         return result.actions
 
-    async def _carry_out(self, revision: Revision, actions: Actions) -> None:
+    async def _carry_out(self, revision: Revision, actions: Actions) -> float | None:
+        """Returns when the next step is due."""
         if actions.clear_windows:
             self._table.clear(revision.row)
         self._table.expect(revision.row, actions.next_change)
         self._cordons.announce(revision.key, actions.cordons, revision.pods.by_uid)
         self._announcer.decided(revision, actions.events)
-        key, policy = revision.key, revision.settings.policy
-        self._drain_calls.follow(key, revision.pods.by_uid.values(), policy.drain, actions.stop)
+        key, policy, recheck_at = revision.key, revision.settings.policy, actions.recheck_at
+        pods = {uid: pod.record for uid, pod in revision.pods.by_uid.items()}
+        if actions.drain_calls:
+            self._drain_calls.carry_out(key, pods, actions.drain_calls)
         if actions.scrape_after is not None:
-            self._scraper.read_metrics(key, revision.pods, policy, revision.latency, actions.scrape_after, awaited=True)
+            self._scraper.read_metrics(
+                key, revision.started, policy, revision.latency, actions.scrape_after, awaited=True
+            )
             revision.signals.read_again(policy.signals_for_removal, actions.scrape_after)
         try:
             if revision.autoscaler.is_ours:
                 await self._scale(revision, actions)
         finally:
-            if actions.removal_statuses or self._cluster.noted_pods.of(key):
-                pods = [pod.record for pod in revision.pods.by_uid.values()]
-                await self._removals.carry_out(key, pods, actions.removal_statuses, actions.delete)
-                await self._resume_and_unannotate(key, revision.pods.by_uid)
+            if actions.removal_statuses or self._cluster.noted_pods.of(key) or key in self._registry.resuming:
+                try:
+                    await self._removals.carry_out(key, pods.values(), actions.removal_statuses, actions.delete)
+                finally:
+                    recheck_at = earliest(recheck_at, await self._resume_and_unannotate(key, pods))
+        return recheck_at
 
     async def _scale(self, revision: Revision, actions: Actions) -> None:
         pods = revision.pods.attached
@@ -141,12 +158,16 @@ class Driver:
                 budgeted=revision.budget is not None,
             )
             revision.other_writers.expect(actions.replicas)
-            revision.outcome = await writes.carry_out(actions)
-            if writes.refusal or revision.outcome.lowered:
+            outcome = revision.outcome = await writes.carry_out(actions)
+            if writes.refusal or outcome.lowered:
                 revision.refused_write = writes.refusal
-            self._announcer.wrote(revision, actions, pods, writes.resized)
+            self._announcer.wrote(revision, actions, outcome, pods, writes.resized)
             if writes.errors:
                 # The queue then steps again, with back-off.
                 raise writes.errors[0]
-            if revision.outcome.refused_resizes:
+            if outcome.refused_resizes:
                 self._work.due(revision.key)
+
+
+def _delay_s(at: float | None) -> float | None:
+    return None if at is None else at - clock.now()

@@ -84,7 +84,7 @@ class Publisher:
 
         if self._class_change.leftovers(key):
             starting = why.want > 0 and not pods
-            if starting or clock.now() < revision.state.adoption.at + max(spec.grace_s, LEFTOVERS_S):
+            if starting or clock.now() < revision.adopted_at + max(spec.grace_s, LEFTOVERS_S):
                 return BLOCKED_RETRY_S
             await self._class_change.remove_leftovers(key)
         if refusal:

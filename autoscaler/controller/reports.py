@@ -62,7 +62,7 @@ class Reports:
 
     def _record(self, revision: Revision, activator: str, message: link_pb2.WireStatMessage, now: float) -> bool:
         """Returns whether the revision needs a step at once."""
-        stat, demand = message.stat, message.demand
+        stat, demand, why = message.stat, message.demand, revision.explanation
         revision.pods.note_requests(demand.running_by_pod)
         if message.HasField("stat"):
             self._load.add(revision.row, direct_load(stat, counts_requests=revision.settings.counts_requests))
@@ -72,11 +72,11 @@ class Reports:
                 revision.latency.reported(activator, message, now)
             if finished:
                 revision.traffic.note_service_time(demand.service.seconds / finished)
-            if stat.average_concurrent_requests > 0 and not revision.state.window.pods:
+            if stat.average_concurrent_requests > 0 and not (why and why.window_pods):
                 self._load.tick_now(revision.row, now)
                 return True
         # The choice of victims waits for news of which pods are busy.
-        return revision.explanation is not None and revision.explanation.stage is Stage.READING
+        return why is not None and why.stage is Stage.READING
 
     def _forget_demand(self, activator: str) -> None:
         for key in self._activators.forget(activator):

@@ -68,6 +68,8 @@ class Takeover:
         self._link.disclaim(shards)
         for revision in [each for each in self._registry.all() if shard_of(each.key) in shards]:
             self._registry.forget(revision)
+        for key in [each for each in self._registry.resuming if shard_of(each) in shards]:
+            del self._registry.resuming[key]
         self._budgets.forget(shards)
 
     async def save(self, shards: Collection[int]) -> None:

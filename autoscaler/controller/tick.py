@@ -14,7 +14,6 @@ from autoscaler.controller.revisions.registry import Registry
 from autoscaler.controller.revisions.revision import Revision
 from autoscaler.controller.work import Work
 from autoscaler.runtime import clock
-from decider.removal.state import Stage
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +42,10 @@ class TickLoop:
     def scrape(self, second: int) -> None:
         def start_scrapes(revision: Revision) -> None:
             key, pods, settings, why = revision.key, revision.pods, revision.settings, revision.explanation
-            self._scraper.read_load(key, pods, settings.spec, revision.cordons, second - SCRAPE_LEAD_S)
-            awaited = why is not None and (why.stage is not Stage.STEADY or bool(revision.state.requested.cordons))
-            self._scraper.read_metrics(key, pods, settings.policy, revision.latency, second - 1, awaited=awaited)
+            started, at = revision.started, second - SCRAPE_LEAD_S
+            self._scraper.read_load(key, pods, settings.spec, started=started, cordoned=revision.cordons, now=at)
+            awaited = why is not None and why.awaits_readings
+            self._scraper.read_metrics(key, started, settings.policy, revision.latency, second - 1, awaited=awaited)
             if awaited:
                 revision.signals.read_again(settings.policy.signals_for_removal, second - FRESH_FOR_GUARDS_S)
 
@@ -79,12 +79,13 @@ class TickLoop:
             arrived = pods.direct_load(cordons, now, counts_requests=True) or 0
             revision.traffic.add(arrived, arrived, in_flight)
             self._load.add(revision.row, arrived if revision.settings.counts_requests else in_flight)
-        elif all_heard and pods.proxied_since <= now and pods.serving(cordons):
+        elif all_heard and pods.proxied_since is not None and pods.serving(cordons):
             # While every request passes an activator, the activators' silence is a report of no load.
             self._load.add(revision.row, 0)
 
     def _sample(self, revision: Revision, now: float) -> None:
         revision.traffic.sample(self._load.table.averages(revision.row).panic, len(revision.pods.by_uid), now)
         # What is to be saved can become due while the decision stands.
-        if revision.state.delay.peaks or revision.saving.is_due(now, has_pods=True):
+        why = revision.explanation
+        if (why and why.delays_scale_down) or revision.saving.is_due(now, has_pods=True):
             self._work.publish(revision.key)

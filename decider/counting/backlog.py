@@ -7,16 +7,15 @@ from decider.value import Value
 
 
 class BacklogCount(Value, frozen=True):
-    pods: int = 0
-    until: float = math.inf
+    pods: int
+    until: float
 
 
-NO_BACKLOG = BacklogCount()
-
-
-def next_backlog_count(before: BacklogCount, spec: Spec, waiting: int, running: float, now: float) -> BacklogCount:
+def next_backlog_count(
+    before: BacklogCount | None, spec: Spec, *, waiting: int, running: float, now: float
+) -> BacklogCount | None:
     needed = math.ceil((waiting + running) / spec.slots) if waiting else 0
     # Kept for a stable window, or pods would be dropped before they start and asked for again by the next queue.
-    if needed < before.pods and now < before.until:
+    if before and needed < before.pods and now < before.until:
         return before
-    return BacklogCount(needed, now + spec.stable_window_s) if needed else NO_BACKLOG
+    return BacklogCount(needed, now + spec.stable_window_s) if needed else None

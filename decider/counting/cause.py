@@ -1,7 +1,5 @@
 """The rule that set a revision's count."""
 
-import math
-
 from decider.value import Value
 
 
@@ -12,4 +10,4 @@ class Cause(Value, frozen=True):
     name: str
     text: str
     # When the rule stops applying, if it is a timer.
-    until: float = math.inf
+    until: float | None = None

@@ -20,16 +20,13 @@ class Delay(Value, frozen=True):
     peaks: tuple[Peak, ...] = ()
 
 
-NO_DELAY = Delay()
-
-
 def restored_delay(peaks: Iterable[tuple[int, float]]) -> Delay:
     return Delay(0, tuple(Peak(pods, at // TICK_S * TICK_S) for pods, at in peaks))
 
 
-def next_delay(before: Delay, pods: int, delay_s: float, now: float) -> Delay:
-    peaks = before.peaks
-    if pods < before.latest:
+def next_delay(before: Delay | None, pods: int, delay_s: float, now: float) -> Delay:
+    peaks = before.peaks if before else ()
+    if before and pods < before.latest:
         # The earlier count stood until this step, whether or not the ticks in between needed one.
         peaks = (*peaks, Peak(before.latest, (now - 1) // TICK_S * TICK_S))
     return Delay(pods, tuple(peak for peak in peaks if peak.pods > pods and now < expiry(peak, delay_s)))

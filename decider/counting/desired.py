@@ -1,12 +1,11 @@
 """From the recommenders' counts to one, with the rates, the activation scale and the scale-down delay applied."""
 
-import math
-
 from decider.counting.averages import Averages
 from decider.counting.cause import Cause
-from decider.counting.delay import NO_DELAY, Delay, expiry, next_delay
+from decider.counting.delay import Delay, expiry, next_delay
 from decider.counting.rates import rate_limits
 from decider.counting.spec import Spec
+from decider.times import earliest
 from decider.value import Value
 
 IDLE = Cause("idle", "there are no requests")
@@ -28,12 +27,12 @@ class Advice(Value, frozen=True):
     hold: bool = False
     # With no requests, skip the stable window and the retention period.
     release: bool = False
-    at_most: float = math.inf
+    at_most: int | None = None
 
 
 def desired_count(
-    advice: Advice, delay: Delay, spec: Spec, load: Averages, ready: int, busy: bool, now: float
-) -> tuple[int, Cause, Delay, float]:
+    advice: Advice, delay: Delay | None, spec: Spec, load: Averages, *, ready: int, busy: bool, now: float
+) -> tuple[int, Cause, Delay | None, float | None]:
     """Return the count, its cause, the next state of the delay, and when a timer may next change the count."""
     pods, cause = advice.pods, advice.cause
     # Whatever the recommenders say, requests keep one pod.
@@ -53,12 +52,12 @@ def desired_count(
         pods, cause, change_at = advice.window_pods, advice.window_cause, advice.window_cause.until
 
     delay_s = spec.scale_down_delay_s if spec.reachable else 0
-    delay = next_delay(delay, pods, delay_s, now) if delay_s else NO_DELAY
-    if delay.peaks:
+    delay = next_delay(delay, pods, delay_s, now) if delay_s else None
+    if delay and delay.peaks:
         peak = delay.peaks[0]
         pods = peak.pods
         cause = Cause("scale-down-delay", "scale-down-delay keeps an earlier count", expiry(peak, delay_s))
-        change_at = min(change_at, cause.until)
-    if pods >= advice.at_most:
-        pods, cause = int(advice.at_most), CEILING
+        change_at = earliest(change_at, cause.until)
+    if advice.at_most is not None and pods >= advice.at_most:
+        pods, cause = advice.at_most, CEILING
     return pods, cause, delay, change_at

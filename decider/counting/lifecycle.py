@@ -1,6 +1,5 @@
-"""Bounds, activation and the timed steps to zero: from the desired count to the count to run."""
+"""Bounds, activation and the timers on the way to zero: from the desired count to the count to run."""
 
-import math
 from enum import Enum
 
 from decider.counting.cause import Cause
@@ -44,62 +43,67 @@ class Desired(Value, frozen=True):
     # Skip the stable window and the retention period.
     release: bool
     max_scale: float
-    # The pods that its budget allows, if it names one.
+    # The pods that the revision's budget allows, if there is one.
     allowed: int | None = None
 
 
 def next_lifecycle(
-    life: Lifecycle, spec: Spec, desired: Desired, ready: int, replicas: int, proxied_since: float, now: float
+    life: Lifecycle, spec: Spec, desired: Desired, *, ready: int, replicas: int, proxied_since: float | None, now: float
 ) -> tuple[Lifecycle, int, Cause]:
     """Return the next state, the count to run and its cause.
 
     `proxied_since` is the time since which every request has gone through a live activator.
     """
-    phase, since, initialized, timed_out = life.phase, life.since, life.initialized, life.timed_out
     want, cause, hold, release, most = desired.pods, desired.cause, desired.hold, desired.release, desired.max_scale
-    floor, floor_cause, need = _floor(spec, initialized, replicas)
+    floor, floor_cause, need = _floor(spec, life.initialized, replicas)
     if need > most:
         need = int(most)
     if desired.allowed is not None:
         need = min(need, max(desired.allowed, 1))
-        if not replicas and phase is ACTIVATING:
-            # The wait for room is no failure to start. It ends with the requests, unless no pod has ever been ready.
-            life, release = replace(life, since=(since := now)), True
-    has_need = ready >= need
+        if not replicas and life.phase is ACTIVATING:
+            # The wait for room is no failure to start. The wait ends with the requests, unless no pod was ever ready.
+            life, release = replace(life, since=now), True
     if floor > want:
         want, cause = floor, floor_cause
-    # A hold does not wake an inactive revision. It is applied to a count of zero further down.
-    if hold and replicas > want and (want or phase is not INACTIVE):
+    # A hold does not wake an inactive revision. A count of zero gets the hold further down.
+    if hold and replicas > want and (want or life.phase is not INACTIVE):
         want, cause = replicas, hold
-    if want > most:
-        want, cause = int(most), MAX_SCALE if most else MAX_HOLD
 
-    next_phase = ACTIVE if has_need else ACTIVATING
-    expired = False
-    if not want:
-        expired = phase is ACTIVATING and not has_need and now - since > spec.activation_timeout_s
-        served_a_window = phase is ACTIVE and now - since >= spec.stable_window_s
-        if phase is INACTIVE or served_a_window or expired or not need or (release and initialized):
-            next_phase = INACTIVE
-    now_timed_out = next_phase is INACTIVE and (timed_out or expired)
-    if next_phase is not phase or now_timed_out != timed_out or (has_need and not initialized):
-        life = Lifecycle(next_phase, since if next_phase is phase else now, initialized or has_need, now_timed_out)
-
-    if not want:
-        if next_phase is ACTIVATING:
+    if want and most:
+        phase = ACTIVE if ready >= need else ACTIVATING
+        if phase is not life.phase or life.timed_out or not life.initialized:
+            life = _in_phase(life, phase, has_need=ready >= need, timed_out=False, now=now)
+    else:
+        life = _with_no_load(life, spec, need=need, ready=ready, release=release, now=now)
+        cause = MAX_HOLD if want else cause
+        want = 0
+        if life.phase is ACTIVATING:
             want, cause = max(replicas, need), _activating(life, spec)
-        elif next_phase is ACTIVE:
-            until = life.since + spec.stable_window_s
-            want, cause = 1, Cause("window", "a pod stays for one stable window after it began to serve", until)
-        elif replicas and (kept := _last_pod_stays(life, spec, release, proxied_since, now)):
+        elif (life.phase is ACTIVE or replicas) and (kept := _last_pod_stays(life, spec, release, proxied_since, now)):
             want, cause = 1, kept
         elif life.timed_out:
             cause = TIMED_OUT
         if hold and replicas > want:
             want, cause = replicas, hold
-        if want > most:
-            want, cause = int(most), MAX_SCALE if most else MAX_HOLD
+    if want > most:
+        want, cause = int(most), MAX_SCALE if most else MAX_HOLD
     return life, want, cause
+
+
+def _with_no_load(life: Lifecycle, spec: Spec, *, need: int, ready: int, release: bool, now: float) -> Lifecycle:
+    phase, has_need = life.phase, ready >= need
+    if phase is INACTIVE and life.initialized:
+        return life
+    expired = phase is ACTIVATING and not has_need and now - life.since > spec.activation_timeout_s
+    served_a_window = phase is ACTIVE and now - life.since >= spec.stable_window_s
+    if phase is INACTIVE or served_a_window or expired or not need or (release and life.initialized):
+        return _in_phase(life, INACTIVE, has_need=has_need, timed_out=life.timed_out or expired, now=now)
+    return _in_phase(life, ACTIVE if has_need else ACTIVATING, has_need=has_need, timed_out=False, now=now)
+
+
+def _in_phase(life: Lifecycle, phase: Phase, *, has_need: bool, timed_out: bool, now: float) -> Lifecycle:
+    since = life.since if phase is life.phase else now
+    return Lifecycle(phase, since, initialized=life.initialized or has_need, timed_out=timed_out)
 
 
 def _floor(spec: Spec, initialized: bool, replicas: int) -> tuple[int, Cause, int]:
@@ -123,15 +127,19 @@ def _activating(life: Lifecycle, spec: Spec) -> Cause:
     return Cause("activating", "it is waiting for a pod to become ready", until)
 
 
-def _last_pod_stays(life: Lifecycle, spec: Spec, release: bool, proxied_since: float, now: float) -> Cause | None:
-    if proxied_since == math.inf:
+def _last_pod_stays(
+    life: Lifecycle, spec: Spec, release: bool, proxied_since: float | None, now: float
+) -> Cause | None:
+    if life.phase is ACTIVE:
+        until = life.since + spec.stable_window_s
+        return Cause("window", "a pod stays for one stable window after it began to serve", until)
+    if proxied_since is None:
         return NO_ACTIVATOR
     if life.timed_out:
         return None
-    retained_until = life.since + spec.retention_s if spec.reachable and not release else -math.inf
     # The grace period lets every ingress learn that the activator is in the path before the last pod goes.
-    grace_until = proxied_since + spec.grace_s
-    if now < retained_until and grace_until < retained_until:
+    grace_until, retained_until = proxied_since + spec.grace_s, life.since + spec.retention_s
+    if spec.reachable and not release and now < retained_until and grace_until < retained_until:
         return Cause("retention", "scale-to-zero-pod-retention-period keeps the last pod", retained_until)
     if now < grace_until:
         return Cause("grace", "scale-to-zero-grace-period keeps the last pod", grace_until)

@@ -4,10 +4,13 @@ from decider.value import Value
 
 
 class NextChange(Value, frozen=True):
-    """The count stands until one of these is crossed, or until the pods, requests or answers change."""
+    """The count stands until one of these is crossed, or until the pods, requests or answers change.
+
+    The load table compares whole arrays of these bounds, so a bound that is never crossed is infinite.
+    """
 
     at: float
-    # It stands while low < average <= high.
+    # The count stands while low < average <= high.
     stable_low: float
     stable_high: float
     panic_low: float

@@ -13,7 +13,7 @@ class WindowCount(Value, frozen=True):
     # In panic mode: the time of the last surge, and the highest count since the panic began.
     last_surge_at: float | None = None
     peak: int = 0
-    # The tick, settings and ready pods (at least one) that it was worked out from.
+    # The tick, settings and ready pods (at least one) that the count was worked out from.
     at: float = -math.inf
     spec: Spec | None = None
     ready: int = 1
@@ -25,11 +25,11 @@ class WindowCount(Value, frozen=True):
 
 def count_after_restart(pods: int, now: float) -> WindowCount:
     """Begin in panic mode: empty windows say nothing about the load that the running pods were started for."""
-    return WindowCount(pods, now, pods) if pods > 1 else WindowCount()
+    return WindowCount(pods=pods, last_surge_at=now, peak=pods) if pods > 1 else WindowCount()
 
 
 def next_window_count(before: WindowCount, spec: Spec, load: Averages, ready: int) -> WindowCount:
-    """The count after this tick. It moves only once for each tick, however often it is asked for."""
+    """The count after this tick. The count moves only once for each tick, however many steps there are."""
     at = load.at
     if at <= before.at:
         return before
@@ -49,11 +49,17 @@ def next_window_count(before: WindowCount, spec: Spec, load: Averages, ready: in
         pods = _limited(stable_need, limits, spec)
         if last_surge_at is not None:
             pods = peak = max(peak, pods, _limited(panic_need, limits, spec))
-    stable_high, panic_high = (
-        stable_need * target,
-        (surge - 1 if last_surge_at is None or surge <= peak else peak) * target,
+    return WindowCount(
+        pods=pods,
+        last_surge_at=last_surge_at,
+        peak=peak,
+        at=at,
+        spec=spec,
+        ready=ready or 1,
+        stable_low=stable_need * target - target,
+        stable_high=stable_need * target,
+        panic_high=(surge - 1 if last_surge_at is None or surge <= peak else peak) * target,
     )
-    return WindowCount(pods, last_surge_at, peak, at, spec, ready or 1, stable_high - target, stable_high, panic_high)
 
 
 def _limited(need: int, limits: tuple[int, int], spec: Spec) -> int:

@@ -1,18 +1,18 @@
 """A revision's first state: where its last controller, or its last class, left off."""
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 
-from decider.counting.delay import NO_DELAY, restored_delay
+from decider.counting.delay import restored_delay
 from decider.counting.lifecycle import ACTIVATING, ACTIVE, Lifecycle
 from decider.counting.spec import Spec
 from decider.counting.window import count_after_restart
 from decider.engine.pause import Pause
-from decider.engine.state import Adoption, RevisionState
+from decider.engine.state import Adoption, Removals, RevisionState
 from decider.engine.unrouted import Unrouted
 from decider.removal import requested
 from decider.removal.fence import LATEST_WRITE_S
-from decider.removal.state import ALL_ANSWERED, NO_SCALE_DOWN, ScaleDownState, UnansweredWrites
+from decider.removal.history import remember, with_history
+from decider.removal.state import ScaleDownState, UnansweredWrites
 from decider.removal.workload import EMPTY, Workload
 from decider.value import Value
 
@@ -33,16 +33,22 @@ class Timers(Value, frozen=True):
     paused_count: int | None = None
 
 
-NO_TIMERS = Timers()
-
-
 def adopt(
-    spec: Spec, workload: Workload, resumed: Lifecycle | None, timers: Timers, now: float, *, has_webhook: bool = True
+    spec: Spec,
+    workload: Workload,
+    *,
+    now: float,
+    resumed: Lifecycle | None = None,
+    timers: Timers | None = None,
+    has_webhook: bool = True,
 ) -> RevisionState:
     """`resumed` is what the PodAutoscaler's conditions say, if anyone has written them."""
+    timers = timers or Timers()
+    if history := remember(None, workload, now):
+        workload = with_history(workload, history, tells_apps=False, now=now)
     # Empty windows say nothing about the load that the pods were started for, so their count is kept for one window.
     needed = sum(pod.serving for pod in workload.pods)
-    delay = NO_DELAY
+    delay = None
     if resumed:
         needed = max(workload.replicas - len(timers.held_since), 0)
         if timers.peaks and timers.peaks[0][0] >= needed:
@@ -51,32 +57,40 @@ def adopt(
         elif resumed.phase is ACTIVE:
             delay = restored_delay([(needed, now)])
 
-    scale_down, unanswered = NO_SCALE_DOWN, ALL_ANSWERED
     # Our cost on a pod means that a scale-down was under way, and its lower count may still be on its way.
-    if victims := frozenset(pod.uid for pod in workload.pods if pod.has_lowest_cost):
-        scale_down, unanswered = ScaleDownState(cordons=dict.fromkeys(victims, now)), UnansweredWrites(victims)
+    victims = frozenset(pod.uid for pod in workload.pods if pod.has_lowest_cost)
+    removals = Removals(
+        scale_down=ScaleDownState(cordons=dict.fromkeys(victims, now)),
+        unanswered=UnansweredWrites(victims),
+        requested=requested.resumed(workload, now),
+    )
     # The webhook keeps a protected pod whatever its deletion cost is, so with the webhook there is no need to wait.
-    late_costs_until = now + LATEST_WRITE_S if resumed and workload.pods and not has_webhook else -math.inf
+    late_costs_until = now + LATEST_WRITE_S if resumed and workload.pods and not has_webhook else None
     return RevisionState(
-        adoption=Adoption(now, timers.held_since, late_costs_until),
+        adoption=Adoption(at=now, held_since=timers.held_since, late_costs_until=late_costs_until),
         lifecycle=resumed or Lifecycle(ACTIVATING, now),
         window=count_after_restart(needed, now),
         delay=delay,
-        unrouted=Unrouted(timers.requests_open_since),
-        scale_down=scale_down,
-        unanswered=unanswered,
-        requested=requested.resumed(workload, now),
+        unrouted=None if timers.requests_open_since is None else Unrouted(timers.requests_open_since),
+        history=history,
+        removals=removals if removals.cordons else None,
         pause=None if timers.paused_count is None else Pause(timers.paused_count),
     )
 
 
+def inherited_cordons(adopted: RevisionState) -> Mapping[str, float]:
+    """The cordons that have to be in force even before the first step."""
+    return adopted.removals.cordons if adopted.removals else EMPTY
+
+
 def timers_of(state: RevisionState, spec: Spec, present: Collection[str], now: float) -> Timers:
-    """`present` has the UIDs of its pods."""
+    """`present` has the UIDs of the revision's pods."""
     settled_s = min(SETTLED_PEAK_S, spec.scale_down_delay_s / 5)
-    held_since = {**state.adoption.held_since, **state.scale_down.held_since}
+    held_since = {**state.adoption.held_since, **(state.removals.scale_down.held_since if state.removals else EMPTY)}
+    peaks = state.delay.peaks[:MOST_PEAKS] if state.delay else ()
     return Timers(
-        [peak for peak in state.delay.peaks[:MOST_PEAKS] if now - peak.at >= settled_s],
-        {uid: since for uid, since in held_since.items() if uid in present},
-        state.unrouted.requests_open_since,
-        state.pause.added_to if state.pause else None,
+        peaks=[peak for peak in peaks if now - peak.at >= settled_s],
+        held_since={uid: since for uid, since in held_since.items() if uid in present},
+        requests_open_since=state.unrouted.requests_open_since if state.unrouted else None,
+        paused_count=state.pause.added_to if state.pause else None,
     )

@@ -1,6 +1,5 @@
 """The recommenders' answers as one piece of advice."""
 
-import math
 from functools import lru_cache
 
 from decider.counting.backlog import BacklogCount
@@ -11,29 +10,31 @@ from decider.engine.freshness import is_unsure
 from decider.engine.observation import Observation
 
 
-def advise(seen: Observation, window: WindowCount, backlog: BacklogCount, now: float) -> Advice:
+def advise(observation: Observation, window: WindowCount, backlog: BacklogCount | None, now: float) -> Advice:
     """The largest count wins, and of equal ones the first."""
-    config = seen.config
+    config = observation.config
     pods, cause, window_pods, window_cause = 0, IDLE, 0, IDLE
     if config.window_shortcut and window.pods:
-        window_pods, window_cause = window.pods, _window_cause(config.window_shortcut, window.pods, window, seen)
-    if config.backlog_shortcut and backlog.pods:
+        window_pods, window_cause = window.pods, _window_cause(config.window_shortcut, window.pods, window, observation)
+    if config.backlog_shortcut and backlog:
         pods, cause = backlog.pods, _backlog_cause(config.backlog_shortcut, backlog)
 
-    hold, release, wants_pods = seen.lacks_signal and config.spec.reachable, False, False
-    at_most = math.inf
+    hold, release, wants_pods = observation.lacks_signal and config.spec.reachable, False, False
+    at_most = None
     for place in config.recommenders:
-        entry, answer = config.entries[place], seen.answers[place]
-        # With no route to it, only its last requests keep a revision up. A queue's consumer would otherwise never end.
+        entry, answer = config.entries[place], observation.answers[place]
+        # With no route, only its last requests keep a revision up. A queue's consumer would otherwise never end.
         if entry.shadow or not (config.spec.reachable or entry.follows):
             continue
         hold = hold or is_unsure(entry, answer, now)
         if (value := answer.value) is None:
             continue
-        hold, release, at_most = hold or value.hold, release or value.release, min(at_most, value.at_most or at_most)
+        hold, release = hold or value.hold, release or value.release
+        if value.at_most:
+            at_most = min(value.at_most, at_most or value.at_most)
         if entry.follows == "window_pods":
             if value.pods > window_pods:
-                window_pods, window_cause = value.pods, _window_cause(entry.name, value.pods, window, seen)
+                window_pods, window_cause = value.pods, _window_cause(entry.name, value.pods, window, observation)
         elif value.pods > pods:
             pods = value.pods
             cause = (
@@ -41,18 +42,26 @@ def advise(seen: Observation, window: WindowCount, backlog: BacklogCount, now: f
             )
         # A count that only follows past requests does not stand in the way of a release.
         wants_pods = wants_pods or bool(value.pods and not entry.follows)
-    return Advice(pods, cause, window_pods, window_cause, hold, release and not (hold or wants_pods), at_most)
+    return Advice(
+        pods=pods,
+        cause=cause,
+        window_pods=window_pods,
+        window_cause=window_cause,
+        hold=hold,
+        release=release and not (hold or wants_pods),
+        at_most=at_most,
+    )
 
 
-def _window_cause(name: str, pods: int, window: WindowCount, seen: Observation) -> Cause:
+def _window_cause(name: str, pods: int, window: WindowCount, observation: Observation) -> Cause:
     if window.last_surge_at is None:
         return _asks(name, pods == 1)
-    until = window.last_surge_at + seen.config.spec.stable_window_s + 1
+    until = window.last_surge_at + observation.config.spec.stable_window_s + 1
     return Cause(name, f"{name} asks for them, and panic mode allows no fewer", until)
 
 
-def _backlog_cause(name: str, backlog: BacklogCount) -> Cause:
-    return Cause(name, f"{name} asked for them when requests queued", backlog.until)
+def _backlog_cause(name: str, backlog: BacklogCount | None) -> Cause:
+    return Cause(name, f"{name} asked for them when requests queued", backlog.until if backlog else None)
 
 
 @lru_cache(maxsize=1024)

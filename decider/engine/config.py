@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from decider.counting.spec import Spec
 from decider.plugins.kinds import Kind
+from decider.removal.workload import Hook
 from decider.value import Value
 
 
@@ -16,9 +17,9 @@ class PolicyEntry(Value, frozen=True):
     # The field of `Load` that a recommender's count comes from, if it has declared one, and whether it is exactly that.
     follows: str | None = None
     uses_shortcut: bool = False
-    # It answers later, from another process.
+    # The plugin answers later, from another process.
     remote: bool = False
-    # Those that it says it reads.
+    # The signals that the plugin says it reads.
     signals: tuple[str, ...] = ()
 
 
@@ -33,15 +34,15 @@ class Config:
     faults: tuple[str, ...] = ()
     # Nothing but requests and time changes what plugins see, so a recommender's `valid_for_s` holds with pods too.
     reuses_answers: bool = False
-    # The policy as written has a fault, and there is no earlier one to fall back on. It may well name a guard.
+    # The policy as written has a fault, and there is no earlier one to fall back on. The policy may name a guard.
     policy_unreadable: bool = False
-    # The policy has `drain`.
-    tells_apps: bool = False
+    # The policy's `drain`.
+    drain_hook: Hook | None = None
     paused: bool = False
     # The annotation that pauses has a fault, and its author may well have meant to pause.
     pause_unreadable: bool = False
 
-    # Places in `entries`. They leave out the recommenders whose shortcut spares the call.
+    # Places in `entries`, without the recommenders whose shortcut spares the call.
     called: tuple[int, ...] = field(init=False)
     recommenders: tuple[int, ...] = field(init=False)
     guards: tuple[int, ...] = field(init=False)

@@ -1,22 +1,24 @@
-"""The count to run: the advice, the rates and the delay, then the bounds and the steps to zero."""
+"""The count to run: the advice, the rates and the delay, then the bounds, the replacements and the budget."""
 
 import math
 
 from decider.counting.averages import REPORT_STALE_AFTER_S, Averages, tick_after
-from decider.counting.backlog import NO_BACKLOG, BacklogCount
+from decider.counting.backlog import BacklogCount
 from decider.counting.cause import Cause
-from decider.counting.delay import NO_DELAY, Delay
+from decider.counting.delay import Delay
 from decider.counting.desired import Advice, desired_count
 from decider.counting.lifecycle import INACTIVE, Desired, Lifecycle, next_lifecycle
 from decider.counting.next_change import NextChange
 from decider.counting.window import WindowCount, next_window_count
 from decider.engine.advice import advise
-from decider.engine.budgeted import NOTHING_WANTED, Wanted, next_wanted, within
+from decider.engine.budgeted import Wanted, next_wanted, within
 from decider.engine.observation import Observation
-from decider.engine.pause import PAUSED, Pause, pause_hold, paused_lifecycle
+from decider.engine.pause import PAUSED, Pause, next_pause, pause_hold, paused_lifecycle
 from decider.engine.questions import next_question_at
 from decider.engine.replacements import with_replacements
 from decider.engine.state import RevisionState
+from decider.engine.unrouted import Unrouted, next_unrouted
+from decider.times import earliest
 from decider.value import Value, replace
 
 UNSURE = Cause("hold", "no fewer while a recommender has no sure answer")
@@ -33,58 +35,172 @@ class Count(Value, frozen=True):
     released: bool
     next_change: NextChange
     window: WindowCount
-    backlog: BacklogCount
-    delay: Delay
+    backlog: BacklogCount | None
+    delay: Delay | None
     lifecycle: Lifecycle
-    wanted: Wanted
+    unrouted: Unrouted | None
+    pause: Pause | None
+    wanted: Wanted | None
+
+    @property
+    def max_hold_reached(self) -> bool:
+        return self.unrouted is not None and self.unrouted.max_hold_reached
 
 
 def decide_count(
     state: RevisionState,
-    seen: Observation,
+    observation: Observation,
+    *,
     window: WindowCount,
-    backlog: BacklogCount,
+    backlog: BacklogCount | None,
     ready: int,
-    max_scale: float,
-    pause: Pause | None,
     now: float,
 ) -> Count:
-    config, load, delay = seen.config, seen.load, state.delay
-    spec, busy = config.spec, bool(seen.waiting or seen.running)
-    advice = advise(seen, window, backlog, now)
-    released = advice.release and not busy and not load.latest
-    if released:
+    config, load, delay, allowance = observation.config, observation.load, state.delay, observation.allowance
+    spec, busy = config.spec, bool(observation.waiting or observation.running)
+    pause = next_pause(state.pause, config, now) if state.pause or config.paused else None
+    unrouted = None if spec.reachable or config.paused else _unrouted(state, observation, now)
+
+    advice = advise(observation, window, backlog, now)
+    if released := advice.release and not busy and not load.latest:
         # Drop whatever would wake the revision again with no new request.
         load, advice = Averages(load.at), Advice(release=True, at_most=advice.at_most)
-        window, backlog, delay = next_window_count(WindowCount(), spec, load, ready), NO_BACKLOG, NO_DELAY
-    desired, cause, delay, change_at = desired_count(advice, delay, spec, load, ready, busy, now)
+        window, backlog, delay = next_window_count(WindowCount(), spec, load, ready), None, None
+    desired, cause, delay, change_at = desired_count(advice, delay, spec, load, ready=ready, busy=busy, now=now)
 
     reported = load.has_data and now - load.reported_at <= REPORT_STALE_AFTER_S
     # With no pod ready there is nobody to report load, and the activators speak for themselves.
-    unsure = NO_SIGNAL if seen.lacks_signal else UNSURE
-    hold = unsure if advice.hold else UNREPORTED if ready and not (reported or released) else None
-    replicas, allowance = seen.workload.replicas, seen.allowance
-    if pause and config.paused:
-        want, cause = pause.count(replicas), PAUSED
-        # Of the replacements, that leaves only the one for the last serving pod.
-        lifecycle, max_scale = paused_lifecycle(state.lifecycle, spec, want, ready, now), want
-    else:
-        if pause or config.pause_unreadable:
-            hold = pause_hold(pause, config)
-        if config.pause_unreadable:
-            max_scale = max(max_scale, replicas)
-        asked = Desired(desired, cause, hold, released, max_scale, allowance.most if allowance else None)
-        lifecycle, want, cause = next_lifecycle(state.lifecycle, spec, asked, ready, replicas, seen.proxied_since, now)
-    if seen.workload.requests or (seen.waiting and not ready):
-        want, cause = with_replacements(want, cause, desired, state, seen, ready, max_scale)
-    wanted = NOTHING_WANTED
+    hold = UNREPORTED if ready and not (reported or released) else None
+    if advice.hold:
+        hold = NO_SIGNAL if observation.lacks_signal else UNSURE
+    max_scale = 0 if unrouted and unrouted.max_hold_reached else spec.max_scale
+    allowed = allowance.most if allowance else None
+    asked = Desired(desired, cause, hold=hold, release=released, max_scale=max_scale, allowed=allowed)
+    lifecycle, want, cause = _bounded(state, observation, asked, pause=pause, ready=ready, now=now)
+    wanted = None
     if allowance:
         wanted = next_wanted(state.wanted, want, now)
-        change_at = min(change_at, wanted.until)
-        if config.paused or config.pause_unreadable:
-            allowance = replace(allowance, most=max(allowance.most, min(want, replicas)))
-        want, cause = within(allowance, want, cause, replicas, seen.proxied_since)
+        want, cause, allowed = _within_budget(observation, want, cause)
+        change_at = earliest(change_at, wanted.until)
 
+    if lifecycle.initialized != state.lifecycle.initialized:
+        delay, change_at = _after_initial_scale(delay, observation, pause=pause, max_scale=max_scale), now
+    elif cause.until is not None:
+        change_at = earliest(change_at, cause.until)
+    excess, next_change = _outlook(
+        observation,
+        load,
+        window,
+        ready=ready,
+        reported=reported,
+        on_idle=advice.release and not released,
+        change_at=change_at,
+        now=now,
+    )
+    return Count(
+        want=want,
+        cause=cause,
+        desired=desired,
+        excess_burst_capacity=excess,
+        serve=excess >= 0 and ready > 0 and lifecycle.phase is not INACTIVE and allowed != 0,
+        released=released,
+        next_change=next_change,
+        window=window,
+        backlog=backlog,
+        delay=delay,
+        lifecycle=lifecycle,
+        unrouted=unrouted,
+        pause=pause,
+        wanted=wanted,
+    )
+
+
+def _unrouted(state: RevisionState, observation: Observation, now: float) -> Unrouted | None:
+    return next_unrouted(
+        state.unrouted,
+        max_hold_s=observation.config.max_hold_s,
+        waiting=observation.waiting,
+        running=observation.running,
+        adopted_at=state.adoption.at,
+        now=now,
+    )
+
+
+def _bounded(
+    state: RevisionState, observation: Observation, asked: Desired, *, pause: Pause | None, ready: int, now: float
+) -> tuple[Lifecycle, int, Cause]:
+    """The count within its bounds and timers, or a paused revision's count; and then any replacement."""
+    config, workload = observation.config, observation.workload
+    if pause and config.paused:
+        want, cause = pause.count(workload.replicas), PAUSED
+        # Of the replacements, that leaves only the one for the last serving pod.
+        lifecycle, asked = (
+            paused_lifecycle(state.lifecycle, config.spec, want, ready, now),
+            replace(asked, max_scale=want),
+        )
+    else:
+        if pause or config.pause_unreadable:
+            max_scale = _max_scale(observation, asked.max_scale)
+            asked = replace(asked, hold=pause_hold(pause, config), max_scale=max_scale)
+        lifecycle, want, cause = next_lifecycle(
+            state.lifecycle,
+            config.spec,
+            asked,
+            ready=ready,
+            replicas=workload.replicas,
+            proxied_since=observation.proxied_since,
+            now=now,
+        )
+    if workload.requests or (observation.waiting and not ready):
+        want, cause = with_replacements(
+            state, observation, want=want, cause=cause, desired=asked.pods, ready=ready, max_scale=asked.max_scale
+        )
+    return lifecycle, want, cause
+
+
+def _max_scale(observation: Observation, max_scale: float) -> float:
+    """A revision that may have been meant to pause keeps its pods."""
+    return max(max_scale, observation.workload.replicas) if observation.config.pause_unreadable else max_scale
+
+
+def _within_budget(observation: Observation, want: int, cause: Cause) -> tuple[int, Cause, int]:
+    """Return the count, its cause, and the pods that the budget allows. A paused revision keeps those that it has."""
+    config, allowance, replicas = observation.config, observation.allowance, observation.workload.replicas
+    assert allowance
+    if config.paused or config.pause_unreadable:
+        allowance = replace(allowance, most=max(allowance.most, min(want, replicas)))
+    want, cause = within(allowance, want, cause, replicas=replicas, is_proxied=observation.proxied_since is not None)
+    return want, cause, allowance.most
+
+
+def _after_initial_scale(
+    delay: Delay | None, observation: Observation, *, pause: Pause | None, max_scale: float
+) -> Delay | None:
+    """The initial scale has just stopped being a floor. Like any count, it is then kept for the scale-down delay."""
+    spec, delay_now = observation.config.spec, delay or Delay()
+    if spec.initial_scale <= max(delay_now.latest, 1) or not spec.scale_down_delay_s:
+        return delay
+    most = (
+        pause.count(observation.workload.replicas)
+        if pause and observation.config.paused
+        else _max_scale(observation, max_scale)
+    )
+    return replace(delay_now, latest=int(min(spec.initial_scale, most)))
+
+
+def _outlook(
+    observation: Observation,
+    load: Averages,
+    window: WindowCount,
+    *,
+    ready: int,
+    reported: bool,
+    on_idle: bool,
+    change_at: float | None,
+    now: float,
+) -> tuple[float, NextChange]:
+    """Return the excess burst capacity, and what would change its sign or the count."""
+    spec = observation.config.spec
     excess, panic_low, panic_high = spec.target_burst_capacity, -math.inf, window.panic_high
     if excess > 0:
         spare = ready * spec.total - excess
@@ -93,39 +209,30 @@ def decide_count(
             panic_high = min(panic_high, spare)
         elif spare >= 0:
             panic_low = spare
-    serve = excess >= 0 and ready > 0 and lifecycle.phase is not INACTIVE and (not allowance or allowance.most > 0)
 
-    if cause.until < change_at:
-        change_at = cause.until
+    at, on_load_after = math.inf if change_at is None else change_at, math.inf
     if window.last_surge_at is not None and load.has_data:
-        change_at = min(change_at, window.last_surge_at + spec.stable_window_s + 1)
+        at = min(at, window.last_surge_at + spec.stable_window_s + 1)
     if (
         # The next tick may differ even with the same load: its basis has changed, or it renews a surge.
         window.ready != (ready or 1)
         or window.spec is not spec
         or load.panic > window.panic_high
         # Only the requests in flight keep the count up, and their end is not reported as a change.
-        or (busy and not load.stable)
+        or (not load.stable and (observation.waiting or observation.running))
     ):
-        change_at = min(change_at, tick_after(now))
-    if lifecycle.initialized != state.lifecycle.initialized:
-        # The initial scale has just stopped being a floor. Like any count, it is then kept for the scale-down delay.
-        change_at = now
-        if spec.initial_scale > max(delay.latest, 1) and spec.scale_down_delay_s:
-            delay = replace(delay, latest=int(min(spec.initial_scale, max_scale)))
-    on_load_after = math.inf
-    if config.recommenders:
-        ask_at, on_load_after = next_question_at(seen, now)
-        change_at = min(change_at, ask_at)
-    next_change = NextChange(
-        change_at,
-        window.stable_low,
-        window.stable_high,
-        panic_low,
-        panic_high,
-        load.has_data,
-        reported,
-        advice.release and not released,
-        on_load_after,
+        at = min(at, tick_after(now))
+    if observation.config.recommenders:
+        ask_at, on_load_after = next_question_at(observation, now)
+        at = min(at, ask_at)
+    return excess, NextChange(
+        at=at,
+        stable_low=window.stable_low,
+        stable_high=window.stable_high,
+        panic_low=panic_low,
+        panic_high=panic_high,
+        has_data=load.has_data,
+        reported=reported,
+        on_idle=on_idle,
+        on_load_after=on_load_after,
     )
-    return Count(want, cause, desired, excess, serve, released, next_change, window, backlog, delay, lifecycle, wanted)

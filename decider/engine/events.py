@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 
-from decider.counting.window import WindowCount
 from decider.engine.config import PolicyEntry
+from decider.engine.count import Count
 from decider.engine.observation import Answer, Observation
+from decider.engine.removals import RemovalPlan
 from decider.engine.resizing import FailedResize
 from decider.engine.state import Announced, RevisionState
-from decider.engine.unrouted import Unrouted
-from decider.plugins.combine import Hold
 from decider.plugins.kinds import HoldAll, Kind
 from decider.text import listed
 from decider.value import Value
@@ -40,40 +39,43 @@ Event = PanicChanged | OpenRequestsGivenUp | HoldExpired | WrongPodsRemoved | Fa
 
 def new_events(
     before: RevisionState,
-    seen: Observation,
-    window: WindowCount,
-    unrouted: Unrouted,
-    overdue: Mapping[str, Hold],
-    wrongly_removed: tuple[str, ...],
+    observation: Observation,
+    *,
+    count: Count,
+    plan: RemovalPlan,
     failed_resizes: Mapping[str, FailedResize],
-) -> tuple[list[Event], Announced]:
+) -> tuple[list[Event], Announced | None]:
     events: list[Event] = []
-    announced, config = before.announced, seen.config
+    announced, config, overdue = before.announced or Announced(), observation.config, plan.overdue
     # An adopted revision begins in panic mode too, which is no news.
-    panic = window.last_surge_at is not None and (announced.panic or window.last_surge_at > before.adoption.at)
+    last_surge_at = count.window.last_surge_at
+    panic = last_surge_at is not None and (announced.panic or last_surge_at > before.adoption.at)
     if panic != announced.panic:
         events.append(PanicChanged(panic))
-    if unrouted.max_hold_reached and not before.unrouted.max_hold_reached:
+    if count.max_hold_reached and not (before.unrouted and before.unrouted.max_hold_reached):
         events.append(OpenRequestsGivenUp())
     if overdue:
-        events += (HoldExpired(pod, hold.reason) for pod, hold in overdue.items() if pod not in announced.overdue)
-    if wrongly_removed:
-        events.append(WrongPodsRemoved(wrongly_removed))
+        names = {pod.uid: pod.name for pod in observation.workload.all_pods}
+        events += (
+            HoldExpired(names[uid], hold.reason) for uid, hold in overdue.items() if uid not in announced.overdue
+        )
+    if plan.wrongly_removed:
+        events.append(WrongPodsRemoved(plan.wrongly_removed))
     if failed_resizes:
         known = {(uid, failed.retry_at) for uid, failed in before.failed_resizes.items()}
         events += (failed for uid, failed in failed_resizes.items() if (uid, failed.retry_at) not in known)
 
     verdicts = []
     for place in config.shadows:
-        entry, answer = config.entries[place], seen.answers[place]
+        entry, answer = config.entries[place], observation.answers[place]
         if verdict := shadow_verdict(entry, answer):
             verdicts.append(said := f"{entry.name} {verdict}")
             if said not in announced.shadow_verdicts:
                 why = f": {answer.value.reason}" if answer.value and entry.kind is Kind.RECOMMENDER else ""
                 events.append(ShadowVerdict(said + why))
-    if events or announced.overdue or announced.shadow_verdicts:
-        announced = Announced(panic, tuple(overdue), tuple(verdicts))
-    return events, announced
+    if not (panic or overdue or verdicts):
+        return events, None
+    return events, Announced(panic=panic, overdue=tuple(overdue), shadow_verdicts=tuple(verdicts))
 
 
 def shadow_verdict(entry: PolicyEntry, answer: Answer) -> str | None:

@@ -7,26 +7,23 @@ from decider.budget.ledger import Allowance
 from decider.counting.averages import Averages
 from decider.engine.config import Config
 from decider.engine.resizing import Memory
-from decider.removal.workload import NO_WRITES, Outcome, Workload
+from decider.removal.workload import Outcome, Workload
 from decider.value import Value
 
 
 class Answer(Value, frozen=True):
-    """What one entry of the policy last said."""
+    """What one entry of the policy last said. The times are None until its first answer."""
 
     # A `Recommendation`, holds or costs; None for no opinion, and after a failure.
     value: Any = None
-    # When the question behind it was put, and when the readings in that question began.
-    asked_at: float = -math.inf
-    read_at: float = -math.inf
-    answered_at: float = -math.inf
+    # When the question behind the answer was put, and when the readings in that question began.
+    asked_at: float | None = None
+    read_at: float | None = None
+    answered_at: float | None = None
     failure: str | None = None
     failures_in_a_row: int = 0
     # When a newer question was put, while that has no answer.
     pending_since: float | None = None
-
-
-NO_ANSWER = Answer()
 
 
 class Observation(Value, frozen=True):
@@ -38,25 +35,26 @@ class Observation(Value, frozen=True):
     # Requests right now: in the activators' queues, and at the pods.
     waiting: int = 0
     running: float = 0.0
-    # Since when every request has gone through a live activator.
-    proxied_since: float = -math.inf
-    # When there last was any load. It matters only with `config.reuses_answers`.
-    loaded_at: float = math.inf
+    # Since when every request has gone through a live activator; None while some do not. By default, always.
+    proxied_since: float | None = -math.inf
+    # When there last was any load, for `config.reuses_answers`.
+    loaded_at: float | None = None
     # The oldest of the activators' reports that say which pods are busy.
-    requests_read_at: float = math.inf
-    # False until the nodes and resource metrics that the policy reads have been listed.
-    has_cluster_data: bool = True
-    outcome: Outcome = NO_WRITES
+    requests_read_at: float | None = None
+    # False until the nodes and resource metrics that the policy reads, and its guards' and scorers' signals, are read.
+    has_all_readings: bool = True
+    # What came of the last step's writes, if there were any.
+    outcome: Outcome | None = None
     # Only for a revision whose pods are resized.
     memory: Memory | None = None
     # Before this time an activator may have been out of touch for so long that it set the cordons aside.
-    cordons_kept_since: float = -math.inf
+    cordons_kept_since: float | None = None
     # A signal that an acting entry reads has no value.
     lacks_signal: bool = False
     # An answer from before a signal changed is no longer valid, whatever it promised.
-    signals_changed_at: float = -math.inf
+    signals_changed_at: float | None = None
     # When the oldest reading began, of the signals that guards and scorers read.
-    signals_read_at: float = math.inf
+    signals_read_at: float | None = None
     # Only for a revision that names a budget.
     allowance: Allowance | None = None
 

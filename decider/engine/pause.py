@@ -1,7 +1,5 @@
 """While a revision is paused its count stays as it is found, whoever set it."""
 
-import math
-
 from decider.counting.cause import Cause
 from decider.counting.lifecycle import ACTIVATING, ACTIVE, INACTIVE, Lifecycle
 from decider.counting.spec import Spec
@@ -16,7 +14,7 @@ RESUMED = Cause("resumed", "no fewer for one stable window after a pause")
 class Pause(Value, frozen=True):
     # The count to go back to, while podtide has added a pod to it: a replacement, or a fence.
     added_to: int | None = None
-    ended_at: float = math.inf
+    ended_at: float | None = None
 
     def count(self, replicas: int) -> int:
         return replicas - 1 if self.added_to == replicas - 1 else replicas
@@ -25,10 +23,12 @@ class Pause(Value, frozen=True):
 def next_pause(before: Pause | None, config: Config, now: float) -> Pause | None:
     """None from one stable window after the pause has ended."""
     if config.paused:
-        return before if before and before.ended_at == math.inf else Pause()
-    if before and before.ended_at == math.inf:
+        return before if before and before.ended_at is None else Pause()
+    if before is None:
+        return None
+    if before.ended_at is None:
         return Pause(ended_at=now)
-    return before if before and now < before.ended_at + config.spec.stable_window_s else None
+    return before if now < before.ended_at + config.spec.stable_window_s else None
 
 
 def after_plan(pause: Pause, replicas: int, written: int | None) -> Pause:
@@ -41,12 +41,19 @@ def pause_hold(pause: Pause | None, config: Config) -> Cause | None:
     """Why the count of a revision that is not paused may still not fall."""
     if config.pause_unreadable:
         return UNREADABLE
+    if pause is None or pause.ended_at is None:
+        return None
     # Traffic is often held away during a pause, so the windows may say little about the load to come.
-    return replace(RESUMED, until=pause.ended_at + config.spec.stable_window_s) if pause else None
+    return replace(RESUMED, until=pause.ended_at + config.spec.stable_window_s)
 
 
 def paused_lifecycle(life: Lifecycle, spec: Spec, pods: int, ready: int, now: float) -> Lifecycle:
     """The phase follows the pods alone, since neither a bound nor a timer could change their number."""
     phase = INACTIVE if not pods else ACTIVE if ready else ACTIVATING
     initialized = life.initialized or ready >= (max(min(spec.initial_scale, pods), 1) if pods else spec.initial_scale)
-    return Lifecycle(phase, life.since if phase is life.phase else now, initialized, life.timed_out and not pods)
+    return Lifecycle(
+        phase,
+        life.since if phase is life.phase else now,
+        initialized=initialized,
+        timed_out=life.timed_out and not pods,
+    )

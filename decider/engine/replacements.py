@@ -10,21 +10,29 @@ FOR_UNREADY = Cause("unready", "requests wait, so one more replaces the pods tha
 
 
 def with_replacements(
-    want: int, cause: Cause, desired: int, state: RevisionState, seen: Observation, ready: int, max_scale: float
+    state: RevisionState,
+    observation: Observation,
+    *,
+    want: int,
+    cause: Cause,
+    desired: int,
+    ready: int,
+    max_scale: float,
 ) -> tuple[int, Cause]:
     """`desired` is what the load asks for. Unlike `want` it ignores the present count, so this cannot run away."""
-    pods = seen.workload.pods
-    unready = sum(pod.fell_unready for pod in pods) if seen.waiting and not ready else 0
+    pods = observation.workload.pods
+    unready = sum(pod.fell_unready for pod in pods) if observation.waiting and not ready else 0
     if unready and (needed := int(min(unready + 1, max_scale))) > want:
         want, cause = needed, FOR_UNREADY
 
-    requested = {each.uid for each in seen.workload.requests if each.requester is Requester.EVICTION}
+    requested = {each.uid for each in observation.workload.requests if each.requester is Requester.EVICTION}
     evicted = [pod for pod in pods if pod.uid in requested]
     if want == 1 and evicted:
         # Even past max-scale, since the last pod cannot be drained without it.
         return 2, FOR_EVICTION
-    if want and any(pod.uid in state.requested.cordons and pod.name in state.held for pod in evicted):
-        needed = int(min(max(desired, seen.config.spec.min_scale) + 1, max_scale))
+    before = state.removals
+    if want and before and any(pod.uid in before.requested.cordons and pod.uid in before.held for pod in evicted):
+        needed = int(min(max(desired, observation.config.spec.min_scale) + 1, max_scale))
         if needed > want:
             return needed, FOR_EVICTION
     return want, cause

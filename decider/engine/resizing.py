@@ -25,7 +25,7 @@ class PodMemory(Value, frozen=True):
 
 
 class Memory(Value, frozen=True):
-    # What the pod's template gives it, and the operator's limit.
+    # What the pod's template gives each pod, and the operator's limit.
     least: float
     ceiling: float
     pods: tuple[PodMemory, ...]
@@ -41,12 +41,12 @@ class FailedResize(Value, frozen=True):
 
 
 def plan_resizes(
-    before: Mapping[str, FailedResize], seen: Memory, refused: Mapping[str, tuple[float, str]], now: float
+    before: Mapping[str, FailedResize], memory: Memory, refused: Mapping[str, tuple[float, str]], now: float
 ) -> tuple[dict[str, FailedResize], dict[str, float]]:
     """Return the pods that cannot be resized for now, and the new size of each pod to resize, both by UID."""
     failed: dict[str, FailedResize] = {}
     resizes: dict[str, float] = {}
-    for pod in seen.pods:
+    for pod in memory.pods:
         earlier = before.get(pod.uid)
         passed_over = earlier is not None and now < earlier.retry_at
         size, cause = refused.get(pod.uid, (0.0, None))
@@ -56,13 +56,15 @@ def plan_resizes(
                 resizes[pod.uid] = pod.actual
             size, cause = pod.wanted, pod.pending
         elif pod.asked is not None and not passed_over and cause is None:
-            size = max(min(pod.asked, seen.ceiling), seen.least)
+            size = max(min(pod.asked, memory.ceiling), memory.least)
             if size != pod.wanted and (cause := _why_not(pod)) is None:
                 resizes[pod.uid] = size
         if earlier and passed_over:
             failed[pod.uid] = replace(earlier, refused=True) if pod.uid in refused else earlier
         elif cause:
-            failed[pod.uid] = FailedResize(pod.name, size, one_line(cause), now + RETRY_AFTER_S, pod.uid in refused)
+            failed[pod.uid] = FailedResize(
+                pod.name, size, one_line(cause), retry_at=now + RETRY_AFTER_S, refused=pod.uid in refused
+            )
     return failed, resizes
 
 

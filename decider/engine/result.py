@@ -4,13 +4,16 @@ from collections.abc import Collection, Mapping, Sequence
 
 from decider.budget.ledger import Demand
 from decider.counting.cause import Cause
+from decider.counting.lifecycle import Lifecycle
 from decider.counting.next_change import NextChange
 from decider.engine.events import Event
+from decider.engine.resizing import FailedResize
 from decider.engine.state import RevisionState
 from decider.plugins.combine import Hold
+from decider.removal.drain_calls import CallPlan
 from decider.removal.requested import RemovalStatus
-from decider.removal.state import NO_PODS, Stage
-from decider.removal.workload import EMPTY
+from decider.removal.state import Stage
+from decider.removal.workload import EMPTY, NO_PODS
 from decider.value import Value
 
 
@@ -34,30 +37,44 @@ class Actions(Value, frozen=True):
     events: Sequence[Event]
     # Step again at the first tick that finds this change, and in any case at `recheck_at`.
     next_change: NextChange
-    recheck_at: float
-    # With `drain`: the pods whose apps should take no new work. Every other app should.
-    stop: Collection[str] = ()
+    recheck_at: float | None
+    drain_calls: CallPlan | None = None
     # The status of each requested removal; no other pod should carry one. Then the detached pods to delete.
     removal_statuses: Mapping[str, RemovalStatus] = EMPTY
     delete: frozenset[str] = NO_PODS
-    # What it asks of its budget, if it names one.
+    # What the revision asks of its budget, if there is one.
     demand: Demand | None = None
 
 
 class Explanation(Value, frozen=True):
     want: int
     cause: Cause
-    # The count before bounds and the steps to zero.
+    # The count before bounds and the timers on the way to zero.
     desired: int
-    # While it is not negative, the pods have enough spare capacity to take the activator out of the path.
+    # While this is not negative, the pods have enough spare capacity to take the activator out of the path.
     excess_burst_capacity: float
     serve: bool
     stage: Stage
-    # The pods that should go and are held, by name.
-    held: Mapping[str, Hold]
-    # Each forbids a lower count: plugins that have failed, and pods whose metrics cannot be read, by name.
-    plugin_failures: Sequence[str]
-    unreadable: Mapping[str, str]
+    lifecycle: Lifecycle
+    # The counts from the windows and from the backlog.
+    window_pods: int
+    backlog_pods: int
+    panicking: bool
+    # The scale-down delay remembers a higher count.
+    delays_scale_down: bool = False
+    # No route leads to the revision, and open requests keep its pods.
+    waits_for_requests: bool = False
+    # Some removal is under way, so each new reading of a pod or a signal needs a step.
+    awaits_readings: bool = False
+    # Pods are named by UID, and `pod_names` has the name of each.
+    pod_names: Mapping[str, str] = EMPTY
+    # The pods that may be working, and those that should go and are held.
+    started: Collection[str] = ()
+    held: Mapping[str, Hold] = EMPTY
+    # Each forbids a lower count: plugins that have failed, and pods whose metrics cannot be read.
+    plugin_failures: Sequence[str] = ()
+    unreadable: Mapping[str, str] = EMPTY
+    failed_resizes: Mapping[str, FailedResize] = EMPTY
 
 
 class Result(Value, frozen=True):

@@ -1,18 +1,18 @@
 """All that is remembered about a revision from one step to the next."""
 
-import math
 from collections.abc import Collection, Mapping
 
-from decider.counting.backlog import NO_BACKLOG, BacklogCount
-from decider.counting.delay import NO_DELAY, Delay
+from decider.counting.backlog import BacklogCount
+from decider.counting.delay import Delay
 from decider.counting.lifecycle import Lifecycle
 from decider.counting.window import WindowCount
-from decider.engine.budgeted import NOTHING_WANTED, Wanted
+from decider.engine.budgeted import Wanted
 from decider.engine.pause import Pause
 from decider.engine.resizing import FailedResize
-from decider.engine.unrouted import ROUTED, Unrouted
-from decider.removal.requested import NONE_REQUESTED, RequestedState
-from decider.removal.state import ALL_ANSWERED, NO_SCALE_DOWN, ScaleDownState, UnansweredWrites
+from decider.engine.unrouted import Unrouted
+from decider.removal.history import History
+from decider.removal.requested import RequestedState
+from decider.removal.state import ScaleDownState, UnansweredWrites
 from decider.removal.workload import EMPTY
 from decider.value import Value
 
@@ -22,7 +22,7 @@ class Adoption(Value, frozen=True):
     # Since when an earlier controller had found each pod held, by UID.
     held_since: Mapping[str, float] = EMPTY
     # Until then, a deletion cost that an earlier controller sent may land on any pod and steer the ReplicaSet.
-    late_costs_until: float = -math.inf
+    late_costs_until: float | None = None
 
 
 class Announced(Value, frozen=True):
@@ -33,30 +33,35 @@ class Announced(Value, frozen=True):
     shadow_verdicts: Collection[str] = ()
 
 
-NOTHING_ANNOUNCED = Announced()
-
-
-class RevisionState(Value, frozen=True):
-    adoption: Adoption
-    lifecycle: Lifecycle
-    window: WindowCount
-    backlog: BacklogCount = NO_BACKLOG
-    delay: Delay = NO_DELAY
-    unrouted: Unrouted = ROUTED
-    scale_down: ScaleDownState = NO_SCALE_DOWN
-    unanswered: UnansweredWrites = ALL_ANSWERED
-    # The names of the pods that were held when the guards were last asked.
+class Removals(Value, frozen=True):
+    scale_down: ScaleDownState = ScaleDownState()
+    unanswered: UnansweredWrites = UnansweredWrites()
+    requested: RequestedState = RequestedState()
+    # The pods that were held when the guards were last asked.
     held: Collection[str] = ()
-    failed_resizes: Mapping[str, FailedResize] = EMPTY
-    announced: Announced = NOTHING_ANNOUNCED
-    requested: RequestedState = NONE_REQUESTED
-    pause: Pause | None = None
-    wanted: Wanted = NOTHING_WANTED
 
     @property
     def cordons(self) -> Mapping[str, float]:
-        return all_cordons(self.scale_down, self.requested)
+        own, requested = self.scale_down.cordons, self.requested.cordons
+        return {**own, **requested} if requested else own
+
+    @property
+    def read_after(self) -> float | None:
+        return self.scale_down.read_after if self.requested.read_after is None else self.requested.read_after
 
 
-def all_cordons(scale_down: ScaleDownState, requested: RequestedState) -> Mapping[str, float]:
-    return {**scale_down.cordons, **requested.cordons} if requested.cordons else scale_down.cordons
+class RevisionState(Value, frozen=True):
+    """A part is None while there is nothing of its kind to remember."""
+
+    adoption: Adoption
+    lifecycle: Lifecycle
+    window: WindowCount
+    backlog: BacklogCount | None = None
+    delay: Delay | None = None
+    unrouted: Unrouted | None = None
+    pause: Pause | None = None
+    wanted: Wanted | None = None
+    history: History | None = None
+    removals: Removals | None = None
+    failed_resizes: Mapping[str, FailedResize] = EMPTY
+    announced: Announced | None = None

@@ -1,4 +1,4 @@
-"""What the webhook answers when someone tries to remove a protected pod. It needs nothing but the pod's annotations."""
+"""What the webhook answers when someone tries to remove a protected pod. The pod's annotations are enough."""
 
 from enum import Enum
 
@@ -6,7 +6,7 @@ from decider.value import Value
 
 
 class Attempt(Value, frozen=True):
-    # Otherwise its ReplicaSet is deleting it.
+    # False if the pod's ReplicaSet is deleting it.
     is_eviction: bool
     is_detached: bool
     recreates: bool
@@ -20,7 +20,7 @@ class Answer(Enum):
     # The operator's ceiling has ended the wait.
     GIVE_UP = "give up"
     REFUSE = "refuse"
-    # Take it from its ReplicaSet, and tell that it has gone. A refusal would make the Revision unready.
+    # Take the pod from its ReplicaSet, and answer that it has gone. A refusal would make the Revision unready.
     DETACH = "detach"
 
 

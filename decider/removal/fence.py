@@ -1,8 +1,9 @@
 """Writes whose result is not known. A pod stays cordoned until no such write can remove it."""
 
-from decider.removal.drain import AFTER_CLEARANCE_S, CLEARANCE_S
-from decider.removal.state import ALL_ANSWERED, NO_PODS, Plan, ScaleDownState, Stage, UnansweredWrites
-from decider.removal.workload import Outcome, Workload, WriteResult
+from decider.removal.sequence import AFTER_CLEARANCE_S, CLEARANCE_S
+from decider.removal.state import Plan, ScaleDownState, Stage, UnansweredWrites
+from decider.removal.workload import NO_PODS, Outcome, Workload, WriteResult
+from decider.times import earliest
 from decider.value import replace
 
 # The API server gives up on a request after this long.
@@ -10,7 +11,7 @@ LATEST_WRITE_S = 60.0
 
 
 def after_writes(
-    state: ScaleDownState, unanswered: UnansweredWrites, outcome: Outcome, seen: Workload, now: float
+    state: ScaleDownState, unanswered: UnansweredWrites, outcome: Outcome, workload: Workload, now: float
 ) -> tuple[ScaleDownState, UnansweredWrites]:
     """Take in what came of the last step's writes."""
     victims = unanswered.victims
@@ -24,52 +25,57 @@ def after_writes(
     costs = {**unanswered.costs}
     costs |= {uid: (version, now + LATEST_WRITE_S) for uid, version in outcome.unanswered_costs.items()}
     if costs:
-        versions = {pod.uid: pod.version for pod in seen.pods}
+        versions = {pod.uid: pod.version for pod in workload.pods}
         costs = {uid: write for uid, write in costs.items() if versions.get(uid) == write[0] and now < write[1]}
-    return state, UnansweredWrites(victims, costs) if victims or costs else ALL_ANSWERED
+    return state, UnansweredWrites(victims, costs)
 
 
 def fenced(
     plan: Plan,
+    *,
     before: ScaleDownState,
     unanswered: UnansweredWrites,
-    outcome: Outcome,
-    seen: Workload,
+    outcome: Outcome | None,
+    workload: Workload,
     lowest_cost: frozenset[str],
     now: float,
 ) -> Plan:
     """The plan, held back as far as needed while it gives up on pods that a lower count may still remove."""
     chosen = plan.state.lowest_cost
-    if kept := _still_cordoned(before, unanswered, seen, lowest_cost, now):
+    if kept := _still_cordoned(before, unanswered, workload, lowest_cost, now):
         state = replace(plan.state, cordons=kept | dict(plan.state.cordons))
-        plan = replace(plan, state=state, recheck_at=min(plan.recheck_at, now + 1))
-    if cleared := _cleared(seen, now) - chosen:
+        plan = replace(plan, state=state, recheck_at=earliest(plan.recheck_at, now + 1))
+    if cleared := _cleared(workload, now) - chosen:
         # The cost keeps the pod cordoned, under the next controller too, while the webhook would let it go.
         state = replace(plan.state, lowest_cost=chosen | cleared)
-        plan = replace(plan, state=state, recheck_at=min(plan.recheck_at, now + 1))
-    lowers = plan.replicas is not None and plan.replicas < seen.replicas
+        plan = replace(plan, state=state, recheck_at=earliest(plan.recheck_at, now + 1))
+    lowers = plan.replicas is not None and plan.replicas < workload.replicas
     # Nothing is given up on: every pod that such a count could remove is still chosen, or is being removed now.
     if unanswered.victims <= chosen or (plan.stage is Stage.REMOVING and not lowers):
         return replace(plan, fence=True) if lowest_cost - chosen else plan
     replicas = None if lowers else plan.replicas
-    if replicas is None and outcome.fence is WriteResult.REFUSED:
+    if replicas is None and outcome and outcome.fence is WriteResult.REFUSED:
         # An admission policy may refuse changes to the Deployment and still allow /scale, which fences as well.
-        replicas = seen.replicas + 1
+        replicas = workload.replicas + 1
     kept = {uid: at for uid, at in before.cordons.items() if uid in unanswered.victims}
     state = replace(plan.state, cordons={**plan.state.cordons, **kept}, lowest_cost=lowest_cost, removal=None)
     return replace(plan, stage=Stage.REMOVING, state=state, replicas=replicas, fence=True, recheck_at=now)
 
 
-def _cleared(seen: Workload, now: float) -> frozenset[str]:
-    return frozenset(p.uid for p in seen.pods if p.has_lowest_cost and now < p.cleared_until + AFTER_CLEARANCE_S)
+def _cleared(workload: Workload, now: float) -> frozenset[str]:
+    return frozenset(
+        pod.uid
+        for pod in workload.pods
+        if pod.has_lowest_cost and pod.cleared_until is not None and now < pod.cleared_until + AFTER_CLEARANCE_S
+    )
 
 
 def _still_cordoned(
-    before: ScaleDownState, unanswered: UnansweredWrites, seen: Workload, lowest_cost: frozenset[str], now: float
+    before: ScaleDownState, unanswered: UnansweredWrites, workload: Workload, lowest_cost: frozenset[str], now: float
 ) -> dict[str, float]:
     """The cordons of pods that anyone could still remove, since a clearance may follow the lowest cost."""
-    written_at = dict.fromkeys(lowest_cost, seen.costs_changed_at)
+    written_at = {} if workload.costs_changed_at is None else dict.fromkeys(lowest_cost, workload.costs_changed_at)
     written_at |= {uid: until - LATEST_WRITE_S for uid, (_, until) in unanswered.costs.items()}
-    written_at |= dict.fromkeys(_cleared(seen, now), now)
+    written_at |= dict.fromkeys(_cleared(workload, now), now)
     since = now - CLEARANCE_S - AFTER_CLEARANCE_S
     return {uid: before.cordons[uid] for uid, at in written_at.items() if at > since and uid in before.cordons}

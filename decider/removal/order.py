@@ -9,15 +9,15 @@ from decider.removal.workload import PodState
 def removal_order(
     pods: Sequence[PodState], holds: Mapping[str, Hold], costs: Mapping[str, float], cordoned: Collection[str]
 ) -> Sequence[PodState]:
-    """The first to go comes first. Holds and costs are by pod name, and cordons by UID."""
+    """The first to go comes first."""
     if len(pods) < 2:
         return pods
 
     def key(pod: PodState) -> tuple[int, int, bool, float, float, str]:
-        hold = holds.get(pod.name)
+        hold = holds.get(pod.uid)
         held = 0 if hold is None else 1 + hold.pinned
         # A cordon lowers a pod's load and so changes its cost. To keep the choice stable, cordoned pods rank first.
-        return pod.rank, held, pod.uid not in cordoned, costs.get(pod.name, 0.0), -pod.created_at, pod.uid
+        return pod.rank, held, pod.uid not in cordoned, costs.get(pod.uid, 0.0), -pod.created_at, pod.uid
 
     return sorted(pods, key=key)
 

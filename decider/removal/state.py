@@ -1,14 +1,11 @@
 """What a scale-down remembers from one step to the next, and what each step asks for."""
 
-import math
 from collections.abc import Mapping
 from enum import StrEnum
 
 from decider.plugins.combine import Hold
-from decider.removal.workload import EMPTY
+from decider.removal.workload import EMPTY, NO_PODS
 from decider.value import Value
-
-NO_PODS: frozenset[str] = frozenset()
 
 
 class Stage(StrEnum):
@@ -26,7 +23,7 @@ class Stage(StrEnum):
 
 
 class Removal(Value, frozen=True):
-    """A lower count whose effect on the pods has not been seen yet."""
+    """A lower count whose effect on the pods has not shown yet."""
 
     at: float
     victims: frozenset[str]
@@ -43,15 +40,12 @@ class ScaleDownState(Value, frozen=True):
     held_since: Mapping[str, float] = EMPTY
     # The pods that should carry the lowest deletion cost, and since when they have been these.
     lowest_cost: frozenset[str] = NO_PODS
-    chosen_at: float = -math.inf
+    chosen_at: float | None = None
     # The scale-down waits for readings that began no earlier than this.
     read_after: float | None = None
     removal: Removal | None = None
     # Since when each cordoned pod has been drained.
     drained_at: Mapping[str, float] = EMPTY
-
-
-NO_SCALE_DOWN = ScaleDownState()
 
 
 class UnansweredWrites(Value, frozen=True):
@@ -63,17 +57,14 @@ class UnansweredWrites(Value, frozen=True):
     costs: Mapping[str, tuple[str, float]] = EMPTY
 
 
-ALL_ANSWERED = UnansweredWrites()
-
-
 class Verdicts(Value, frozen=True):
-    """What the guards and scorers say, by pod name."""
+    """What the guards and scorers say, by pod UID."""
 
     holds: Mapping[str, Hold] = EMPTY
     costs: Mapping[str, float] = EMPTY
-    # They rest on readings that began no earlier than this.
-    read_at: float = math.inf
-    # Why they cannot be relied on, if so.
+    # When the oldest reading behind the verdicts began. None while some reading is missing.
+    read_at: float | None = None
+    # Why the verdicts cannot be relied on, if so.
     in_doubt: str | None = None
 
 
@@ -99,10 +90,10 @@ class Goal(Value, frozen=True):
 
 class Plan(Value, frozen=True):
     stage: Stage
-    state: ScaleDownState
+    state: ScaleDownState = ScaleDownState()
     replicas: int | None = None
-    recheck_at: float = math.inf
-    # By name: the pods that should go and are held, and those whose holds `max-hold` has ended.
+    recheck_at: float | None = None
+    # The pods that should go and are held, and those whose holds `max-hold` has ended.
     held: Mapping[str, Hold] = EMPTY
     overdue: Mapping[str, Hold] = EMPTY
     # The names of pods that went with the last lower count, though they were not chosen.

@@ -1,14 +1,15 @@
-"""A revision's Deployment and pods as they were last seen, and what came of the last writes to them."""
+"""A revision's Deployment and pods as they were last observed, and what came of the last writes to them."""
 
 import math
 from collections.abc import Mapping
 from enum import Enum, IntEnum
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from decider.value import Value
 
 EMPTY: Mapping[Any, Any] = MappingProxyType({})
+NO_PODS: frozenset[str] = frozenset()
 
 
 class DeletionRank(IntEnum):
@@ -24,47 +25,100 @@ class DeletionRank(IntEnum):
 class QueueProxy(Value, frozen=True):
     """The latest scrape of a pod's queue-proxy, and the time since which every scrape has shown no request."""
 
-    read_at: float
-    quiet_since: float
+    read_at: float | None
+    quiet_since: float | None
 
 
 class PodState(Value, frozen=True):
     uid: str
+    # For plugins and messages.
     name: str
     rank: DeletionRank = DeletionRank.READY
     created_at: float = 0.0
-    # It is ready and has an address.
+    # The pod is ready and has an address.
     serving: bool = True
-    # Its app is running and has been ready at some time. Only such a pod can be working.
-    started: bool = True
-    # It carries podtide's deletion cost, which is the lowest possible.
+    # The pod carries podtide's deletion cost, which is the lowest possible.
     has_lowest_cost: bool = False
     # Every activator has acknowledged the cordon made at this time, with no request in flight to the pod.
-    drained_cordon_at: float = -math.inf
-    # The last time that the Service sent it requests directly, past the activators; infinite while it does.
-    exposed_at: float = -math.inf
+    drained_cordon_at: float | None = None
     queue_proxy: QueueProxy | None = None
-    # When the latest scrape of its own metrics began, and why that failed.
-    metrics_at: float = -math.inf
+    # When the latest scrape of the pod's own metrics began, and why that failed.
+    metrics_at: float | None = None
     metrics_failure: str | None = None
     replica_set: str = ""
     version: str = ""
-    # It has been ready, and is not now.
+    # The pod has been ready, and is not now.
     fell_unready: bool = False
-    # With `drain` in the policy: when its app acknowledged the call to stop, and infinite until then.
-    stopped_at: float = -math.inf
+    # The end of the clearance that the pod got just before a lower count was sent.
+    cleared_until: float | None = None
+
+    # `history.py` works the rest out from `Workload.facts`.
+    # The app is running and has been up at some time. Only such a pod can be working.
+    started: bool = True
+    # The last time that the Service may have sent the pod requests directly, past the activators.
+    exposed_at: float | None = None
+    # Since when the pod's annotation has said that it is cordoned for a requested removal.
+    marked_cordoned_at: float | None = None
+    # With `drain` in the policy: whether the app has yet to acknowledge a call to stop, and when it did.
+    awaits_stop: bool = False
+    stopped_at: float | None = None
     drain_failure: str | None = None
-    # Since when its annotation has said that it is cordoned for a requested removal.
-    marked_cordoned_at: float = math.inf
-    # The end of the clearance that it got just before a lower count was sent.
-    cleared_until: float = -math.inf
+
+
+class Hook(NamedTuple):
+    """Where an app is told to stop taking work, and to resume."""
+
+    port: int
+    path: str
+
+
+class CallKind(Enum):
+    # Write the hook on the pod. With no hook, remove that annotation.
+    ANNOTATE = "PATCH"
+    STOP = "PUT"
+    RESUME = "DELETE"
+
+
+class Call(Value, frozen=True):
+    kind: CallKind
+    hook: Hook | None
+    at: float
+
+
+class CallResult(Value, frozen=True):
+    call: Call
+    at: float
+    failure: str | None = None
+    # The call failed with no sign that the app refused it.
+    may_arrive_late: bool = False
+    # The pod had changed, so its annotation was not written.
+    conflict: bool = False
+
+
+class PodFacts(Value, frozen=True):
+    """What is true of a pod now, where the rules also need to know what was true before."""
+
+    # The app's container is running, and the pod has an address. `app_instance` differs for each run.
+    running: bool = True
+    app_instance: str = ""
+    # The pod's record shows that it has been ready, or an activator has just reported a request at it.
+    is_up: bool = True
+    # The Service sends the pod requests directly.
+    exposed: bool = False
+    marked_cordoned: bool = False
+    host_network: bool = False
+    # The annotation may be there and name no hook, if it cannot be read.
+    has_drain_annotation: bool = False
+    annotated_hook: Hook | None = None
+    call_under_way: bool = False
+    last_call: CallResult | None = None
 
 
 class Requester(Enum):
     EVICTION = "eviction"
-    # Its ReplicaSet, from which the webhook has detached it.
+    # The ReplicaSet, from which the webhook has detached the pod.
     DETACHED = "detached"
-    # Its ReplicaSet, which the webhook refuses, since the Recreate strategy lets no old pod run beside a new one.
+    # The ReplicaSet, which the webhook refuses, since the Recreate strategy lets no old pod run beside a new one.
     RECREATE = "recreate"
 
 
@@ -72,28 +126,30 @@ class RemovalRequest(Value, frozen=True):
     uid: str
     requester: Requester
     since: float
-    # Its PodDisruptionBudget has room for it.
-    within_budget: bool = True
+    # The pod's PodDisruptionBudget has room for this removal.
+    disruption_allowed: bool = True
 
 
 class Workload(Value, frozen=True):
     replicas: int
-    # Those that its ReplicaSets count.
+    # The pods that the ReplicaSets count.
     pods: tuple[PodState, ...] = ()
     # The Deployment's status is for its present spec, and agrees with `pods`.
     settled: bool = True
-    # When some pod was last seen to gain or lose the lowest cost.
-    costs_changed_at: float = -math.inf
+    # When some pod last gained or lost the lowest cost, as `history.py` works out.
+    costs_changed_at: float | None = None
     # The longest that a request can last.
     request_timeout_s: float = math.inf
-    # Its ReplicaSet is not allowed to create a pod, as when a quota is used up.
+    # The ReplicaSet is not allowed to create a pod, as when a quota is used up.
     pods_refused: bool = False
-    # Its template has changed, and pods of an earlier one remain. The new ReplicaSet may not have any yet.
+    # The template has changed, and pods of an earlier one remain. The new ReplicaSet may not have any yet.
     rolling: bool = False
     detached: tuple[PodState, ...] = ()
     requests: tuple[RemovalRequest, ...] = ()
-    # Its strategy is Recreate.
+    # The Deployment's strategy is Recreate.
     recreates: bool = False
+    # For every pod, by UID. Modelled pods never fail and have no app, so they need no facts or history.
+    facts: Mapping[str, PodFacts] = EMPTY
 
     @property
     def all_pods(self) -> tuple[PodState, ...]:
@@ -102,9 +158,9 @@ class Workload(Value, frozen=True):
 
 class WriteResult(Enum):
     DONE = "done"
-    # It was not made, for a passing reason: the object had changed, the server was busy, or the Lease had lapsed.
+    # Not made, for a passing reason: the object had changed, the server was busy, or the Lease had lapsed.
     CONFLICT = "conflict"
-    # It was not made, since the server does not allow it or the count was not the one that it was conditional on.
+    # The server does not allow the write, or the count was not the one that the write was conditional on.
     REFUSED = "refused"
     # No answer came, so the write may have happened, or may still happen.
     UNKNOWN = "unknown"
@@ -120,6 +176,3 @@ class Outcome(Value, frozen=True):
     unanswered_costs: Mapping[str, str] = EMPTY
     # The size and the API server's reason, by pod UID.
     refused_resizes: Mapping[str, tuple[float, str]] = EMPTY
-
-
-NO_WRITES = Outcome()

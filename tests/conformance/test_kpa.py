@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from autoscaler.policy.settings.engine_config import engine_config
-from decider.engine.adoption import NO_TIMERS, adopt
-from decider.engine.observation import NO_ANSWER, Observation
+from decider.engine.adoption import adopt
+from decider.engine.observation import Answer, Observation
 from decider.engine.step import step
 from decider.load.table import LoadTable
 from decider.removal.workload import PodState, Workload
@@ -35,11 +35,11 @@ class Revision:
         settings = settings_of("recommenders: [window]", **fields)
         self.config, self.table = engine_config(settings, settings.policy.recommenders), table
         self.row, self.ready = table.add(settings.spec), None
-        self.state = adopt(settings.spec, workload(case["ticks"][0][1]), None, NO_TIMERS, EPOCH)
+        self.state = adopt(settings.spec, workload(case["ticks"][0][1]), now=EPOCH)
 
     def step(self, ready, now):
-        seen = Observation(self.config, workload(ready), self.table.averages(self.row), (NO_ANSWER,))
-        result = step(self.state, seen, now)
+        observation = Observation(self.config, workload(ready), self.table.averages(self.row), (Answer(),))
+        result = step(self.state, observation, now)
         self.state, self.why, self.ready = forget_scale_down(result.state), result.explanation, ready
         self.table.expect(self.row, result.actions.next_change)
 

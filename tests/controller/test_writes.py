@@ -1,7 +1,5 @@
 """The order of one step's writes, and what each failure leads to."""
 
-import math
-
 import pytest
 
 from autoscaler.controller.cluster import Cluster, parse_deployment
@@ -34,7 +32,7 @@ def writes_for(app):
 
 def actions(replicas=None, *, fence=False, victim=False, resize=False):
     lowest_cost, resizes = frozenset(["uid-app-0"] * victim), {"uid-app-1": 256 * MIB} if resize else {}
-    return Actions({}, replicas, fence, lowest_cost, resizes, None, False, (), None, math.inf)
+    return Actions({}, replicas, fence, lowest_cost, resizes, None, False, (), None, None)
 
 
 def attempts(app):

@@ -1,16 +1,15 @@
 """One revision on the real engine, with pods that change only when a test says so."""
 
-import math
 from dataclasses import replace as replace_fields
 
 from decider.counting.averages import Averages
 from decider.counting.spec import Spec
-from decider.engine.adoption import NO_TIMERS, adopt
+from decider.engine.adoption import adopt
 from decider.engine.config import Config, PolicyEntry
-from decider.engine.observation import NO_ANSWER, Answer, Observation
+from decider.engine.observation import Answer, Observation
 from decider.engine.step import decide
 from decider.plugins.kinds import Kind, Recommendation
-from decider.removal.workload import PodState, RemovalRequest, Requester, Workload
+from decider.removal.workload import Hook, PodState, RemovalRequest, Requester, Workload
 from decider.value import replace
 
 ENTRIES = (PolicyEntry("metric", Kind.RECOMMENDER), PolicyEntry("guard", Kind.GUARD))
@@ -21,19 +20,18 @@ class Revision:
 
     def __init__(self, names, *, max_hold_s=None, tells_apps=False, **spec):
         spec = replace_fields(Spec(stable_window_s=6, grace_s=0, max_scale_down_rate=1000), **spec)
-        self.config = Config(spec, ENTRIES, max_hold_s, tells_apps=tells_apps)
-        stopped_at = math.inf if tells_apps else -math.inf
-        self.pods = {name: PodState(name, name, stopped_at=stopped_at) for name in names}
+        self.config = Config(spec, ENTRIES, max_hold_s, drain_hook=Hook(8081, "/drain") if tells_apps else None)
+        self.pods = {name: PodState(name, name, awaits_stop=tells_apps) for name in names}
         self.asked_for = self.replicas = len(names)
         self.now, self.holds, self.requests, self.waiting, self.deployment = 0, {}, {}, 0, {}
-        self.cordons_kept_since = -math.inf
+        self.cordons_kept_since = None
         self.restart()
 
     def restart(self):
-        self.state = adopt(self.config.spec, self._workload(), None, NO_TIMERS, self.now)
+        self.state = adopt(self.config.spec, self._workload(), now=self.now)
 
-    def request(self, name, requester=Requester.EVICTION, *, within_budget=True):
-        self.requests[name] = RemovalRequest(name, requester, self.now, within_budget)
+    def request(self, name, requester=Requester.EVICTION, *, disruption_allowed=True):
+        self.requests[name] = RemovalRequest(name, requester, self.now, disruption_allowed)
 
     def change(self, name, **fields):
         self.pods[name] = replace(self.pods.get(name, PodState(name, name)), **fields)
@@ -55,25 +53,26 @@ class Revision:
     def seconds(self, count):
         for _ in range(count):
             self.now += 1
-            seen = Observation(
+            observation = Observation(
                 self.config,
                 self._workload(),
                 Averages(self.now, has_data=True, reported_at=self.now),
-                (NO_ANSWER, NO_ANSWER),
+                (Answer(), Answer()),
                 self.waiting,
                 cordons_kept_since=self.cordons_kept_since,
             )
-            result = decide(self.state, seen, self.now, self._ask)
+            result = decide(self.state, observation, self.now, self._ask)
             self.state, self.actions, self.why = result.state, result.actions, result.explanation
             self._carry_out()
 
     def _carry_out(self):
         for name, pod in self.pods.items():
             status = self.actions.removal_statuses.get(name)
+            marked_at = self.now if pod.marked_cordoned_at is None else pod.marked_cordoned_at
             self.change(
                 name,
-                drained_cordon_at=self.actions.cordons.get(name, -math.inf),
-                marked_cordoned_at=min(pod.marked_cordoned_at, self.now) if status and status.cordoned else math.inf,
+                drained_cordon_at=self.actions.cordons.get(name),
+                marked_cordoned_at=marked_at if status and status.cordoned else None,
                 has_lowest_cost=name in self.actions.lowest_cost,
             )
 
@@ -88,6 +87,6 @@ class Revision:
             **self.deployment,
         )
 
-    def _ask(self, question, seen):
+    def _ask(self, question):
         values = Recommendation(self.asked_for, "the test says so"), self.holds
         return tuple(Answer(value, self.now, self.now, self.now) for value in values)

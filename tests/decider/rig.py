@@ -9,11 +9,10 @@ from autoscaler.policy.settings.engine_config import engine_config
 from autoscaler.policy.settings.keys import POLICY_KEY
 from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
 from decider import value
-from decider.engine.adoption import NO_TIMERS, adopt
+from decider.engine.adoption import adopt
 from decider.engine.observation import Observation
 from decider.engine.step import decide
 from decider.load.table import LoadTable
-from decider.removal.state import NO_SCALE_DOWN
 from decider.removal.workload import DeletionRank, PodState, Workload
 from podtide.testing import fleet, pod
 
@@ -39,7 +38,7 @@ class Run:
         self.row = self.table.add(self.config.spec)
         self.created_at = [-1] * replicas
         self.proxied_since, self.service_time_s, self.steps, self.events = -1000, None, 0, []
-        self.state = adopt(self.config.spec, Workload(replicas), None, NO_TIMERS, 0)
+        self.state = adopt(self.config.spec, Workload(replicas), now=0)
         self.why = self._inputs = None
         self.tick_s = 1
 
@@ -68,14 +67,14 @@ class Run:
 
     def step(self, waiting=0, running=0):
         states = (
-            PodState(str(n), str(n), DeletionRank.READY if ready else DeletionRank.UNREADY, at, ready, ready)
+            PodState(str(n), str(n), DeletionRank.READY if ready else DeletionRank.UNREADY, at, ready, started=ready)
             for n, at in enumerate(self.created_at)
             for ready in [self.now - at >= self.start_s]
         )
         workload = Workload(len(self.created_at), tuple(states))
         load, answers = self.table.averages(self.row), self.plugins.answers
-        seen = Observation(self.config, workload, load, answers, waiting, running, self.proxied_since)
-        result = decide(self.state, seen, self.now, self._ask)
+        observation = Observation(self.config, workload, load, answers, waiting, running, self.proxied_since)
+        result = decide(self.state, observation, self.now, self._ask)
         self.state, self.why, self.steps = result.state, result.explanation, self.steps + 1
         self.events += result.actions.events
         if result.actions.clear_windows:
@@ -86,13 +85,12 @@ class Run:
         # The pods that were to go have gone, so no scale-down is left to finish.
         self.state = forget_scale_down(self.state)
 
-    def _ask(self, question, seen):
+    def _ask(self, question):
         pods = (
             pod(each.name, age_s=self.now - each.created_at, ready=each.serving, started=each.started)
-            for each in seen.workload.pods
+            for each in question.observation.workload.pods
         )
         load = question.load(
-            seen,
             self.table.windows.history(self.row, self.now),
             service_time_s=self.service_time_s,
             start_time_s=self.start_s if self.ready else None,
@@ -101,4 +99,4 @@ class Run:
 
 
 def forget_scale_down(state):
-    return value.replace(state, scale_down=NO_SCALE_DOWN)
+    return value.replace(state, removals=None)

@@ -41,6 +41,6 @@ def test_missing_data_and_a_missing_activator_are_named():
     run.seconds(100, 3)
     run.seconds(100, reported=False)
     assert run.why.cause.name == "hold"
-    run.proxied_since = math.inf
+    run.proxied_since = None
     run.seconds(200)
     assert run.why.cause.name == "activator"

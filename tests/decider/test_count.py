@@ -50,7 +50,7 @@ def test_time_to_zero(spec, proxied_since, seconds):
 
 def test_no_step_to_zero_without_an_activator_in_the_path():
     run = Run()
-    run.proxied_since = math.inf
+    run.proxied_since = None
     assert run.seconds(300) == 1
 
 
@@ -102,7 +102,9 @@ def test_a_recommender_that_cannot_answer_holds_but_lets_the_count_rise():
 
 def test_a_hold_applies_in_the_step_that_makes_an_inactive_revision_active():
     asked = Desired(1, REQUESTS, hold=NO_SIGNAL, release=False, max_scale=NEVER)
-    life, *count = next_lifecycle(Lifecycle(Phase.INACTIVE, 0, initialized=True), Spec(), asked, 3, 3, 0, 10)
+    life, *count = next_lifecycle(
+        Lifecycle(Phase.INACTIVE, 0, initialized=True), Spec(), asked, ready=3, replicas=3, proxied_since=0, now=10
+    )
     assert (life.phase, count) == (Phase.ACTIVE, [3, NO_SIGNAL])
 
 

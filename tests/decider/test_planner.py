@@ -1,21 +1,19 @@
 """Choosing, cordoning, draining, writing and verifying, through the whole step."""
 
-import math
-
 import pytest
 
 from decider.counting.averages import Averages
 from decider.counting.lifecycle import Lifecycle, Phase
 from decider.counting.spec import Spec
-from decider.engine.adoption import NO_TIMERS, Timers, adopt, timers_of
+from decider.engine.adoption import Timers, adopt, timers_of
 from decider.engine.config import Config, PolicyEntry
 from decider.engine.events import HoldExpired, WrongPodsRemoved
-from decider.engine.observation import NO_ANSWER, Answer, Observation
+from decider.engine.observation import Answer, Observation
 from decider.engine.step import decide
 from decider.plugins.kinds import Kind, Pin
-from decider.removal.drain import is_drained
-from decider.removal.state import NO_SCALE_DOWN, Stage
-from decider.removal.workload import NO_WRITES, DeletionRank, Outcome, PodState, QueueProxy, Workload, WriteResult
+from decider.removal.sequence import is_drained
+from decider.removal.state import Stage
+from decider.removal.workload import DeletionRank, Outcome, PodState, QueueProxy, Workload, WriteResult
 from decider.value import replace
 
 BUSY, PINNED = "busy", Pin("keep")
@@ -25,19 +23,19 @@ ENTRIES = (PolicyEntry("guard", Kind.GUARD), PolicyEntry("scorer", Kind.SCORER))
 class World:
     """Carries out actions: cordoned pods drain unless they are `slow`, and costs are written at once."""
 
-    def __init__(self, want, slow=(), timers=NO_TIMERS, **pods):
+    def __init__(self, want, slow=(), timers=None, **pods):
         self.holds = {name: fields.pop("hold") for name, fields in pods.items() if "hold" in fields}
         self.costs = {name: fields.pop("cost", 0) for name, fields in pods.items()}
         self.pods = {name: PodState(name, name, **fields) for name, fields in pods.items()}
         self.want, self.slow, self.replicas, self.now = want, slow, len(pods), 0
-        self.answers, self.events = (NO_ANSWER, NO_ANSWER), []
+        self.answers, self.events = (Answer(), Answer()), []
         workload = Workload(self.replicas, tuple(self.pods.values()))
-        self.state = adopt(Spec(), workload, Lifecycle(Phase.ACTIVE, 0, initialized=True), timers, 0)
+        self.state = adopt(Spec(), workload, now=0, resumed=Lifecycle(Phase.ACTIVE, 0, initialized=True), timers=timers)
 
-    def step(self, outcome=NO_WRITES, max_hold_s=None, read_at=None, failure=None, write=True, **workload):
+    def step(self, outcome=None, max_hold_s=None, read_at=None, failure=None, write=True, **workload):
         self.now += 0.5
         spec = Spec(min_scale=self.want, max_scale=self.want)
-        seen = Observation(
+        observation = Observation(
             Config(spec, ENTRIES, max_hold_s),
             Workload(self.replicas, tuple(self.pods.values()), **workload),
             Averages(),
@@ -45,18 +43,19 @@ class World:
             outcome=outcome,
         )
 
-        def ask(question, seen):
-            at, answers = self.now, list(seen.answers)
+        def ask(question):
+            at, answers = self.now, list(question.observation.answers)
             for place in question.entries:
                 answers[place] = Answer((self.holds, self.costs)[place], at, read_at or at, at, failure, bool(failure))
             self.answers = tuple(answers)
             return self.answers
 
-        result = decide(self.state, seen, self.now, ask)
+        result = decide(self.state, observation, self.now, ask)
         self.state, self.why, actions = result.state, result.explanation, result.actions
+        self.actions = actions
         self.events += actions.events
         for name in self.pods:
-            drained_at = -math.inf if name in self.slow else actions.cordons.get(name, -math.inf)
+            drained_at = None if name in self.slow else actions.cordons.get(name)
             self.change(name, has_lowest_cost=name in actions.lowest_cost, drained_cordon_at=drained_at)
         if actions.replicas is not None and write:
             self.replicas = actions.replicas
@@ -64,7 +63,7 @@ class World:
 
     @property
     def cordoned(self):
-        return "".join(sorted(self.state.scale_down.cordons))
+        return "".join(sorted(self.actions.cordons))
 
     def change(self, name, **fields):
         self.pods[name] = replace(self.pods[name], **fields)
@@ -187,7 +186,12 @@ def test_the_pods_that_went_are_checked(taken, events):
     assert world.first_removal() == "a"
     del world.pods[taken]
     world.step()
-    assert (world.events, world.state.scale_down) == (events, NO_SCALE_DOWN)
+    assert (world.events, world.why.stage, world.cordoned, world.actions.lowest_cost) == (
+        events,
+        Stage.STEADY,
+        "",
+        set(),
+    )
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import pytest
 
 from decider.plugins.kinds import Pin
-from decider.removal.drain import AFTER_CLEARANCE_S, CLEARANCE_S
-from decider.removal.requested import ANOTHER_FIRST, CLEAR, NO_REPLACEMENT, OVER_BUDGET
+from decider.removal.requested import ANOTHER_FIRST, CLEAR, NO_DISRUPTION_ALLOWED, NO_REPLACEMENT
+from decider.removal.sequence import AFTER_CLEARANCE_S, CLEARANCE_S
 from decider.removal.state import Stage
 from decider.removal.workload import DeletionRank, Requester
 from tests.decider.removal_rig import Revision
@@ -33,9 +33,9 @@ def test_pods_are_evicted_one_at_a_time_in_the_order_asked():
 
 def test_a_pod_over_its_disruption_budget_keeps_serving():
     revision = Revision("ab")
-    revision.request("a", within_budget=False)
+    revision.request("a", disruption_allowed=False)
     revision.seconds(5)
-    assert (revision.cordoned, revision.reason("a")) == (set(), OVER_BUDGET)
+    assert (revision.cordoned, revision.reason("a")) == (set(), NO_DISRUPTION_ALLOWED)
     revision.request("a")
     revision.seconds(2)
     assert revision.reason("a") == CLEAR
@@ -161,11 +161,11 @@ def test_a_worker_stays_until_it_has_acknowledged_the_call_to_stop():
     revision = Revision("ab", tells_apps=True)
     revision.request("a", Requester.DETACHED)
     revision.seconds(400)
-    assert (list(revision.actions.stop), revision.actions.delete) == (["a"], set())
+    assert (revision.cordoned, revision.actions.delete) == ({"a"}, set())
     revision.change("a", drain_failure="took no connection")
     revision.seconds(1)
     assert "has not acknowledged the drain call" in revision.why.held["a"].reason
-    revision.change("a", drain_failure=None, stopped_at=revision.now)
+    revision.change("a", drain_failure=None, awaits_stop=False, stopped_at=revision.now)
     revision.seconds(1)
     assert revision.actions.delete == {"a"}
 
@@ -178,14 +178,6 @@ def test_an_only_pod_that_turns_unready_gets_a_second_one_while_requests_wait():
     revision.waiting = 1
     revision.seconds(1)
     assert revision.actions.replicas == 2
-
-
-@pytest.mark.parametrize(("reachable", "want", "told"), [(True, 2, set()), (False, 0, {"a", "b"})])
-def test_a_revision_with_no_route_ignores_its_own_metrics_and_tells_every_worker(reachable, want, told):
-    revision = Revision("ab", tells_apps=True, reachable=reachable)
-    revision.holds = {"a": Pin("busy")}
-    revision.seconds(20)
-    assert (revision.why.want, set(revision.actions.stop)) == (want, told)
 
 
 @pytest.mark.parametrize("asked_for", [0, 1, 2])

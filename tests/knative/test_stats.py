@@ -38,7 +38,7 @@ def test_the_stand_in_encodes_as_the_real_one():
 )
 async def test_rubbish_is_not_an_idle_pod(body):
     reading = await read(body)
-    assert (reading.stat, reading.quiet_since) == (None, float("inf"))
+    assert (reading.stat, reading.quiet_since) == (None, None)
     assert "other than a queue-proxy's stat" in reading.failure
 
 

@@ -16,7 +16,7 @@ from autoscaler.policy.settings.keys import POLICY_KEY
 from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
 from autoscaler.runtime import clock
 from decider.counting.averages import Averages
-from decider.engine.adoption import NO_TIMERS, adopt
+from decider.engine.adoption import adopt
 from decider.engine.advice import advise
 from decider.engine.observation import Observation
 from decider.engine.questions import retry_at
@@ -46,13 +46,13 @@ class Revision:
         settings = settings_of(policy, loader.catalog)
         self.config = engine_config(settings, settings.policy.entries)
         self.plugins = PluginSet(settings.policy.entries, lambda: None)
-        self.state = adopt(settings.spec, Workload(0), None, NO_TIMERS, clock.now())
+        self.state = adopt(settings.spec, Workload(0), now=clock.now())
 
     def step(self):
         """Returns the pods that its recommenders ask for, and whether they forbid fewer."""
         now = clock.now()
         seen = Observation(self.config, Workload(0), Averages(), self.plugins.answers)
-        result = decide(self.state, seen, now, lambda question, _: self.plugins.ask(question, Fleet(), now))
+        result = decide(self.state, seen, now, lambda question: self.plugins.ask(question, Fleet(), now))
         self.failures = result.explanation.plugin_failures
         advice = advise(replace(seen, answers=self.plugins.answers), result.state.window, result.state.backlog, now)
         return advice.pods, advice.hold
@@ -82,7 +82,7 @@ async def test_a_failure_is_named_holds_and_spares_other_revisions(loader, how, 
 async def test_retries_back_off(loader):
     revision, retries = Revision(loader, "recommenders: [{use: moody, how: raise}]"), set()
     await until(lambda: revision.step() and (retries.add(retry_at(revision.plugins.answers[0])) or len(retries) == 4))
-    _, first, second, third = sorted(retries)
+    first, second, third = sorted(retries - {None})
     assert second - first >= 2
     assert third - second >= 4
 

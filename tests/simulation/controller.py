@@ -6,12 +6,13 @@ import numpy as np
 
 from decider.counting.averages import TICK_S
 from decider.counting.lifecycle import Phase
-from decider.engine.adoption import NO_TIMERS, adopt, timers_of
+from decider.engine.adoption import adopt, inherited_cordons, timers_of
 from decider.engine.observation import Observation
 from decider.engine.step import decide
 from decider.load.table import LoadTable
+from decider.removal.sequence import apps_to_stop
 from decider.removal.state import Stage
-from decider.removal.workload import NO_WRITES, WriteResult
+from decider.removal.workload import WriteResult
 from decider.value import replace
 from tests.simulation import writes
 from tests.simulation.drain_calls import DrainCalls
@@ -26,20 +27,22 @@ class Controller:
         self.running, self.state, self.why = True, None, None
         # The work queue: whether a step is queued, whether its writes are under way, and whether another must follow.
         self._queued = self._writing = self._again = self._publishing = False
-        self._failures, self._timer, self._outcome = 0, 0, NO_WRITES
+        self._failures, self._timer, self._outcome = 0, 0, None
         self._table, self._load, self._cordons = LoadTable(), None, {}
         self._table.add(world.config.spec)
         self.sources = Sources(world, self.touch)
         self._drain_calls, self._links, self._linked_at = DrainCalls(world, self.sources), {}, -math.inf
 
-        now, resumed, timers = self._clock.now, None, NO_TIMERS
+        now, resumed, timers = self._clock.now, None, None
         if self._api.status:
             resumed, timers = self._api.status
             # As in the controller's conditions, an active revision gets a whole window again.
             resumed = replace(resumed, since=now) if resumed.phase is Phase.ACTIVE else resumed
         workload = self.sources.workload({})
-        self.state = adopt(world.config.spec, workload, resumed, timers, now, has_webhook=world.setting.has_webhook)
-        self._cordons = dict(self.state.cordons)
+        self.state = adopt(
+            world.config.spec, workload, now=now, resumed=resumed, timers=timers, has_webhook=world.setting.has_webhook
+        )
+        self._cordons = dict(inherited_cordons(self.state))
         self._clock.at(math.floor(now) + 1.005, self._each_second)
         self.touch()
 
@@ -84,7 +87,7 @@ class Controller:
             return
         now, sources = self._clock.now, self.sources
         self._clock.after(1, self._each_second)
-        cordons = self.state.cordons
+        cordons = inherited_cordons(self.state)
         if (direct := sources.direct_load()) is not None:
             self._load = (self._load or 0) + direct
         elif len(self._links) == len(self._world.activators) and sources.proxied_since <= now:
@@ -112,7 +115,7 @@ class Controller:
             return
         now, sources, before = self._clock.now, self.sources, self.why
         waiting, running, requests_read_at = sources.requests()
-        workload = sources.workload(self.state.cordons)
+        workload = sources.workload(inherited_cordons(self.state))
         seen = Observation(
             config=self._world.config,
             workload=workload,
@@ -120,14 +123,14 @@ class Controller:
             answers=sources.answers,
             waiting=waiting,
             running=running,
-            proxied_since=sources.proxied_since,
+            proxied_since=None if sources.proxied_since == math.inf else sources.proxied_since,
             requests_read_at=requests_read_at,
             outcome=self._outcome,
             cordons_kept_since=self._linked_at,
             lacks_signal=self._world.lacks_signal,
         )
         result = decide(self.state, seen, now, sources.ask)
-        self.state, self.why, self._outcome, actions = result.state, result.explanation, NO_WRITES, result.actions
+        self.state, self.why, self._outcome, actions = result.state, result.explanation, None, result.actions
         if not before or (before.want, before.stage) != (self.why.want, self.why.stage):
             self._clock.tell("wants", self.why.want, f"({self.why.cause.text}):", self.why.stage)
 
@@ -140,7 +143,7 @@ class Controller:
             for _, downlink in self._links.values():
                 downlink.send(self._epoch, actions.cordons)
         if self._world.has_workers:
-            self._drain_calls.follow(actions.stop)
+            self._drain_calls.follow(apps_to_stop(workload, actions.cordons, reachable=seen.config.spec.reachable))
         if actions.scrape_after is not None:
             sources.scrape(actions.scrape_after, awaited=True)
         self._api.status = self.state.lifecycle, timers_of(self.state, seen.config.spec, sources.pods, now)
@@ -183,7 +186,7 @@ class Controller:
         if self._again:
             self._again = False
             self.touch()
-        elif recheck_at < math.inf:
+        elif recheck_at is not None:
             self._clock.at(max(recheck_at, self._clock.now), self._timer_fired, self._timer)
 
     def _timer_fired(self, timer):
@@ -193,7 +196,7 @@ class Controller:
     def _publish(self):
         """The Endpoints, which have a queue of their own."""
         seen, api = self.sources.endpoints, self._api
-        wanted = frozenset(self.sources.serving(self.state.cordons) if self.why.serve else ())
+        wanted = frozenset(self.sources.serving(inherited_cordons(self.state)) if self.why.serve else ())
         if self._publishing or wanted == seen.pods:
             return
 

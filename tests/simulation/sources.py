@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from decider.engine.observation import NO_ANSWER, Answer
+from decider.engine.observation import Answer
 from decider.plugins.kinds import Kind, Pin, Recommendation
 from decider.removal.workload import PodState, QueueProxy, RemovalRequest, Requester, Workload
 from decider.value import replace
@@ -15,6 +15,10 @@ REQUEST_TIMEOUT_S = 60
 TAKEOVER_LAG_S = 0.9
 # As in autoscaler.controller.inputs.pods.
 DRAIN_FAILURE_S = 60
+
+
+def _finite(time):
+    return time if math.isfinite(time) else None
 
 
 class Readings:
@@ -31,7 +35,7 @@ class Sources:
         self.deployment = self.endpoints = None
         self.pods, self.readings, self._versions, self.reports = {}, {}, {}, {}
         self.proxied_since, self._costs_changed_at = math.inf, -math.inf
-        self.answers, self.open = (NO_ANSWER,) * len(world.setting.entries), True
+        self.answers, self.open = (Answer(),) * len(world.setting.entries), True
         delay = self._faults.delay("controller cache lags", 0.01, 5)
         behind_s = min(TAKEOVER_LAG_S * self._clock.chance.random(), self._clock.now)
         self._watches = [
@@ -81,7 +85,7 @@ class Sources:
     def workload(self, cordons):
         world, deployment, now = self._world, self.deployment, self._clock.now
         attached, detached, requests, ready = [], [], [], 0
-        tells_apps, has_queue_proxy = world.config.tells_apps, world.has_queue_proxy
+        tells_apps, has_queue_proxy = world.config.drain_hook, world.has_queue_proxy
         for name, pod in self.pods.items():
             readings, is_ready, stopped_at = self.readings[name], pod.ready, -math.inf
             if tells_apps and pod.app_instance:
@@ -95,16 +99,17 @@ class Sources:
                 started=pod.app_instance > 0 or readings.had_requests,
                 has_lowest_cost=pod.has_lowest_cost,
                 drained_cordon_at=self._drained_cordon_at(name, cordons[name]) if name in cordons else -math.inf,
-                exposed_at=readings.exposed_at,
+                exposed_at=_finite(min(readings.exposed_at, now)),
                 queue_proxy=readings.proxy if has_queue_proxy else None,
-                metrics_at=readings.began_at,
+                metrics_at=_finite(readings.began_at),
                 metrics_failure=readings.failure,
                 replica_set=str(pod.template),
                 version=str(pod.version),
                 fell_unready=not is_ready and pod.app_instance > 0,
-                stopped_at=stopped_at,
+                awaits_stop=stopped_at == math.inf,
+                stopped_at=_finite(stopped_at),
                 drain_failure=readings.drain_failure if now < readings.drain_failed_at + DRAIN_FAILURE_S else None,
-                marked_cordoned_at=readings.marked_cordoned_at,
+                marked_cordoned_at=_finite(readings.marked_cordoned_at),
                 cleared_until=pod.cost_clearance.until if pod.cost_clearance else -math.inf,
             )
             if pod.detached:
@@ -167,7 +172,8 @@ class Sources:
                 readings.direct_load, quiet_since = scrape_queue_proxy(app, readings.proxy.quiet_since, now)
             readings.proxy = QueueProxy(now, quiet_since)
 
-    def ask(self, question, seen):
+    def ask(self, question):
+        seen = question.observation
         clock, now = self._clock, self._clock.now
         for place in question.entries:
             entry = seen.config.entries[place]

@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from decider.engine import count, step
+from decider.engine import count, removals
 from decider.engine.advice import advise
-from decider.removal import drain, fence, planner, requested
+from decider.removal import fence, requested, sequence
 from decider.removal.admission import Answer
 from decider.value import replace
 from tests.simulation import webhook
@@ -21,8 +21,12 @@ DRAINS = ["node is drained"]
 WANTED_BACK = ["load returns at the worst moment", "write lands late"]
 
 
-def ignoring_the_app(pod, *others):
-    return drain.drained_since(replace(pod, stopped_at=-math.inf), *others)
+def ignoring_the_app(progress, pod, advance=sequence.Progress.advance, **others):
+    return advance(progress, replace(pod, awaits_stop=False, stopped_at=None), **others)
+
+
+def always_read(drained_before, goal, verdicts, now):
+    return sequence.Progress(drained_before, goal, replace(verdicts, read_at=now), now)
 
 
 def case(name, patches, faults, setting):
@@ -32,15 +36,15 @@ def case(name, patches, faults, setting):
 @pytest.mark.parametrize(
     ("patches", "faults", "setting"),
     [
-        case("the settling wait", [(planner, "SETTLE_S", 0)], ["replica set cache lags"], NO_WEBHOOK),
-        case("the fence", [(fence, "fenced", lambda plan, *_: plan)], WANTED_BACK, NO_WEBHOOK),
-        case("the fresh read", [(step, "oldest_reading", lambda *_: math.inf)], ["scrape is slow"], NO_WEBHOOK),
+        case("the settling wait", [(sequence, "SETTLE_S", 0)], ["replica set cache lags"], NO_WEBHOOK),
+        case("the fence", [(fence, "fenced", lambda plan, **_: plan)], WANTED_BACK, NO_WEBHOOK),
+        case("the fresh read", [(removals, "oldest_reading", lambda *_: math.inf)], ["scrape is slow"], NO_WEBHOOK),
         case("the webhook", [(webhook, "admit", lambda *_: Answer.ALLOW)], DRAINS, WEBHOOK),
-        case("the fresh read for a request", [(requested, "is_read_after", lambda *_: True)], DRAINS, WEBHOOK),
-        case("the hold on an unreadable policy", [(step, "POLICY_UNREADABLE", None)], ["policy is unreadable"], {}),
+        case("the fresh read for a request", [(requested, "Progress", always_read)], DRAINS, WEBHOOK),
+        case("the hold on an unreadable policy", [(removals, "POLICY_UNREADABLE", None)], ["policy is unreadable"], {}),
         case(
             "the acknowledgement",
-            [(planner, "drained_since", ignoring_the_app), (requested, "drained_since", ignoring_the_app)],
+            [(sequence.Progress, "advance", ignoring_the_app)],
             [*DRAINS, "drain call fails", "drain call is slow", "container restarts", "template changes"],
             WORKERS,
         ),

@@ -5,8 +5,10 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from decider.counting.spec import Spec
+from decider.engine.adoption import inherited_cordons
 from decider.engine.config import Config, PolicyEntry
 from decider.plugins.kinds import Kind
+from decider.removal.workload import Hook
 from tests.simulation.api_server import ApiServer, Deployment, Endpoints
 from tests.simulation.clock import Clock
 from tests.simulation.controller import Controller
@@ -163,7 +165,7 @@ class World:
                 return f"{pod.name} is still detached or annotated"
             if self.node.apps[pod.name].stopped:
                 return f"{pod.name} has not been told to resume"
-        if self.controller.state.cordons or any(activator.queue for activator in self.activators):
+        if inherited_cordons(self.controller.state) or any(activator.queue for activator in self.activators):
             return "a pod is still cordoned, or a request still waits"
         return None
 
@@ -207,7 +209,12 @@ class World:
         self.clock.after(self.clock.chance.uniform(1, 10), self.node.set_ready, name, True)
 
     def _good_config(self, spec):
-        return Config(spec, self.setting.entries, acts_on_metrics=True, tells_apps=self.has_workers)
+        return Config(
+            spec,
+            self.setting.entries,
+            acts_on_metrics=True,
+            drain_hook=Hook(8081, "/drain") if self.has_workers else None,
+        )
 
     def _correct_the_policy(self):
         self.clock.tell("the policy is corrected")

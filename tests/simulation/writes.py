@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from decider.removal.drain import CLEARANCE_S
-from decider.removal.workload import NO_WRITES, Outcome, WriteResult
+from decider.removal.sequence import CLEARANCE_S
+from decider.removal.workload import Outcome, WriteResult
 from tests.simulation.api_server import Clearance, Status
 
 
@@ -54,7 +54,7 @@ def scale(world, sources, actions, workload):
             late = wanted_back and world.faults("write lands late", times=4)
             lowered = yield "deployment", "", f"count {seen.replicas} to {replicas}", lower, late
         results.append(lowered)
-    return Outcome(raised, lowered, fence, unanswered) if results else NO_WRITES, results
+    return Outcome(raised, lowered, fence, unanswered) if results else None, results
 
 
 def removals(world, sources, actions, judged):

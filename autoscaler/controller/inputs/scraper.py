@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-import math
 import random
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine, Iterable
 
 from autoscaler.controller.inputs.latency import LatencyRecorder
-from autoscaler.controller.inputs.pods import PodTracker, TrackedPod
+from autoscaler.controller.inputs.pods import PodReadings, PodTracker
 from autoscaler.controller.scraping.allowance import ScrapeAllowance
 from autoscaler.controller.scraping.fetch import Session
 from autoscaler.controller.scraping.pod_metrics import read_metrics
@@ -19,7 +18,7 @@ from decider.counting.spec import Spec
 
 log = logging.getLogger(__name__)
 
-# The reading before may have gone stale by this age, so a new one needs a step even if it says the same.
+# The reading before may have gone stale by this age, so even an equal new one needs a step.
 READING_GAP_S = 4.0
 
 
@@ -31,7 +30,7 @@ class Scraper:
     def read_metrics(
         self,
         key: Key,
-        pods: PodTracker,
+        started: Iterable[PodReadings],
         policy: Policy,
         latency: LatencyRecorder | None,
         older_than: float,
@@ -41,24 +40,33 @@ class Scraper:
         """Read the pods' own metrics, if the policy has any. `awaited` means that a scale-down waits for them."""
         if not policy.scraped:
             return
-        for pod in pods.by_uid.values():
-            if pod.started and not pod.reading.under_way and pod.reading.began_at < older_than:
+        for pod in started:
+            if not pod.reading.under_way and (pod.reading.began_at is None or pod.reading.began_at < older_than):
                 pod.reading.under_way = True
                 self._start(self._read_metrics(key, pod, policy, latency, awaited=awaited))
 
-    def read_load(self, key: Key, pods: PodTracker, spec: Spec, cordoned: Collection[str], now: float) -> None:
+    def read_load(
+        self,
+        key: Key,
+        pods: PodTracker,
+        spec: Spec,
+        *,
+        started: Iterable[PodReadings],
+        cordoned: Collection[str],
+        now: float,
+    ) -> None:
         """Read the queue-proxies of a sample of the serving pods, and of every pod that is draining."""
         serving = pods.serving(cordoned) if spec.target_burst_capacity >= 0 else []
         random.shuffle(serving)
         # A young pod has had less than its share of long requests, and one that does not answer tells nothing.
         serving.sort(key=lambda pod: (bool(pod.proxy.failure), now - pod.record.created_at < spec.stable_window_s))
-        draining = [pod for uid in cordoned if (pod := pods.by_uid.get(uid)) and pod.started]
+        draining = [pod for pod in started if pod.record.uid in cordoned]
         for pod in (*serving[: sample_size(len(serving))], *draining):
             if pod.record.has_queue_proxy and not pod.proxy.under_way:
                 pod.proxy.under_way = True
                 self._start(self._read_load(key, pod, now))
 
-    async def _read_load(self, key: Key, pod: TrackedPod, now: float) -> None:
+    async def _read_load(self, key: Key, pod: PodReadings, now: float) -> None:
         failure = pod.proxy.failure
         try:
             await read_stat(self._session, pod.record.ip or "", pod.proxy, now)
@@ -68,7 +76,7 @@ class Scraper:
             self._on_news(key)
 
     async def _read_metrics(
-        self, key: Key, pod: TrackedPod, policy: Policy, latency: LatencyRecorder | None, *, awaited: bool
+        self, key: Key, pod: PodReadings, policy: Policy, latency: LatencyRecorder | None, *, awaited: bool
     ) -> None:
         assert policy.scraped
         reading, now = pod.reading, clock.now()
@@ -86,9 +94,9 @@ class Scraper:
             )
         finally:
             reading.under_way = False
-        if latency and -math.inf < began_at < reading.began_at:
+        if latency and began_at is not None and reading.began_at is not None and began_at < reading.began_at:
             latency.scraped(reading.metrics, policy.named_metrics, reading.began_at - began_at, clock.now())
-        if awaited or reading.failure != failure or now - began_at > READING_GAP_S:
+        if awaited or reading.failure != failure or began_at is None or now - began_at > READING_GAP_S:
             self._on_news(key)
 
     def _start(self, scrape: Coroutine[None, None, None]) -> None:

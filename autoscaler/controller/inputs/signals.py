@@ -1,7 +1,6 @@
 """Each revision's signals: which reading stands behind each name, and why one has no value."""
 
 import asyncio
-import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -43,7 +42,7 @@ class Signals:
     def __init__(self, on_news: Callable[[bool], None] = lambda _: None) -> None:
         """`on_news` is told whether the condition has changed too."""
         self.bound: dict[str, _Bound] = {}
-        self.changed_at = clock.now()
+        self.changed_at: float | None = clock.now()
         self._on_news, self._is_awaited = on_news, False
         self._problem: Problem | None = None
 
@@ -53,13 +52,13 @@ class Signals:
     def lacks_any(self, names: Iterable[str]) -> bool:
         return any(self.bound[name].value is None for name in names if name in self.bound)
 
-    def read_at(self, names: Iterable[str]) -> float:
-        """When the oldest of their readings began."""
+    def lacks_reading(self, names: Iterable[str]) -> bool:
+        return any(each.value is None or not each.reading for name in names if (each := self.bound.get(name)))
+
+    def read_at(self, names: Iterable[str]) -> float | None:
+        """When the oldest reading of these signals began."""
         bound = (self.bound[name] for name in names if name in self.bound)
-        return min(
-            (each.reading.read_at if each.reading and each.value is not None else -math.inf for each in bound),
-            default=math.inf,
-        )
+        return min((each.reading.read_at for each in bound if each.reading), default=None)
 
     def read_again(self, names: Iterable[str], older_than: float) -> None:
         """For a removal that waits for newer readings. The revision is stepped when one comes."""
@@ -106,7 +105,7 @@ class Signals:
 
 
 NO_SIGNALS = Signals()
-NO_SIGNALS.changed_at = -math.inf
+NO_SIGNALS.changed_at = None
 
 
 class SignalReader:

@@ -67,7 +67,13 @@ class Writes:
             )
         for uid, size in actions.resizes.items():
             await self._attempt(self._resize(self._pods[uid], size))
-        return Outcome(raised, lowered, fence, self._unanswered_costs, self._refused_resizes)
+        return Outcome(
+            raised=raised,
+            lowered=lowered,
+            fence=fence,
+            unanswered_costs=self._unanswered_costs,
+            refused_resizes=self._refused_resizes,
+        )
 
     async def _attempt(self, write: Awaitable[None], *, needed: bool = False) -> WriteResult:
         """`needed` means that the scale-down cannot go on without this write."""
@@ -82,7 +88,7 @@ class Writes:
 
     async def _raise(self, replicas: int) -> None:
         if self._budgeted:
-            # Its reservation is for this version alone.
+            # The budget's reservation is for this version of the Deployment alone.
             await self._write_unless_changed(replicas)
             return
         # Conditional on the count alone: the status changes too often in a burst, but this must never lower the count.

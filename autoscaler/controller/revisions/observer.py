@@ -1,6 +1,4 @@
-"""Turns the sources' readings of a revision into the engine's observation and the plugins' snapshot."""
-
-import math
+"""Turns the readings of a revision into the engine's observation and the plugins' snapshot."""
 
 from autoscaler.controller.budgets.budgets import Budgets
 from autoscaler.controller.budgets.standing import Standing
@@ -20,7 +18,7 @@ from decider.plugins.snapshot import Fleet, Pod, Resources
 
 
 class Observer:
-    """It only reads, so `podtide explain` can use it too."""
+    """The observer only reads, so `podtide explain` can use it too."""
 
     def __init__(
         self,
@@ -37,6 +35,7 @@ class Observer:
     def observe(self, revision: Revision, now: float) -> Observation:
         key, pods, settings, cordons = revision.key, revision.pods, revision.settings, revision.cordons
         demands, signals, policy = self._activators.demands(key), revision.signals, settings.policy
+        has_signals = not (signals.bound and signals.lacks_reading(policy.signals_for_removal))
         return Observation(
             config=revision.resolved.config,
             workload=self._workloads.read(revision.autoscaler, revision.deployment, settings, pods, cordons, now),
@@ -45,25 +44,26 @@ class Observer:
             waiting=sum(demand.waiting for demand in demands),
             running=sum(demand.running for demand in demands) + (pods.direct_load(cordons, now) or 0.0),
             proxied_since=pods.proxied_since,
-            requests_read_at=min((demand.at for demand in demands if demand.running), default=math.inf),
-            has_cluster_data=self._nodes.has_listed(key, settings.policy.acting.reads),
+            requests_read_at=min((demand.at for demand in demands if demand.running), default=None),
+            has_all_readings=has_signals and self._nodes.has_listed(key, settings.policy.acting.reads),
             outcome=revision.outcome,
             memory=self._memory(revision),
             cordons_kept_since=max(self._activators.joined_at, self._membership.valid_since),
             lacks_signal=bool(signals.bound) and signals.lacks_any(policy.required_signals),
             signals_changed_at=signals.changed_at,
-            signals_read_at=signals.read_at(policy.signals_for_removal) if signals.bound else math.inf,
+            signals_read_at=signals.read_at(policy.signals_for_removal) if signals.bound else None,
             allowance=self._budgets.allowance(key, revision.budget, revision.deployment),
         )
 
     def standing(self, revision: Revision) -> Standing | None:
         return self._budgets.standing(revision.key)
 
-    def fleet(self, revision: Revision, seen: Observation, question: Question, now: float) -> Fleet:
+    def fleet(self, revision: Revision, question: Question, now: float) -> Fleet:
+        workload = question.observation.workload
         demands, pods = self._activators.demands(revision.key), []
-        for state in sorted(seen.workload.all_pods, key=lambda state: state.name):
-            uid, tracked = state.uid, revision.pods.by_uid[state.uid]
-            record = tracked.record
+        for state in sorted(workload.all_pods, key=lambda state: state.name):
+            uid, readings = state.uid, revision.pods.by_uid[state.uid]
+            record = readings.record
             pods.append(
                 Pod(
                     name=state.name,
@@ -71,8 +71,9 @@ class Observer:
                     ready=record.ready,
                     started=state.started,
                     cordoned=uid in question.cordoned,
-                    held=state.name in question.held,
-                    requests=sum(each.running_by_pod.get(uid, 0) for each in demands) + (tracked.direct_load(now) or 0),
+                    held=uid in question.held,
+                    requests=sum(each.running_by_pod.get(uid, 0) for each in demands)
+                    + (readings.direct_load(now) or 0),
                     work=sum(each.work_by_pod.get(uid, 0) for each in demands),
                     node=self._nodes.node(record.node),
                     unschedulable=record.unschedulable,
@@ -83,14 +84,14 @@ class Observer:
                     missing_requests=dict(record.missing_requests),
                     labels=record.labels,
                     annotations=record.annotations,
-                    metrics={} if metrics_problem(state, now) else tracked.reading.metrics,
+                    metrics={} if metrics_problem(state, now) else readings.reading.metrics,
                 )
             )
         return Fleet(
             name=revision.key.name,
             namespace=revision.key.namespace,
             now=clock.wall(),
-            replicas=seen.workload.replicas,
+            replicas=workload.replicas,
             reachable=revision.autoscaler.reachable,
             refusal=revision.refusal,
             scraped=revision.settings.policy.acting.scraped is not None,
@@ -98,7 +99,6 @@ class Observer:
             signals=dict.fromkeys(revision.settings.policy.signals) | revision.signals.values(),
             latency=revision.latency.snapshot(now) if revision.latency else NO_LATENCY,
             load=question.load(
-                seen,
                 self._table.windows.history(revision.row, int(now)),
                 service_time_s=revision.traffic.service_time_s,
                 start_time_s=revision.pods.start_time_s,
@@ -113,7 +113,15 @@ class Observer:
             return None
         asked = {uid: size for demand in self._activators.demands(revision.key) for uid, size in demand.memory.items()}
         pods = tuple(
-            PodMemory(uid, pod.record.key.name, size.wanted, size.actual, asked.get(uid), size.pending, size.restarts)
+            PodMemory(
+                uid=uid,
+                name=pod.record.key.name,
+                wanted=size.wanted,
+                actual=size.actual,
+                asked=asked.get(uid),
+                pending=size.pending,
+                restarts=size.restarts,
+            )
             for uid, pod in revision.pods.by_uid.items()
             if not pod.record.detached
             for size in (pod.record.memory,)

@@ -1,6 +1,6 @@
-"""Keeps a `Revision` for each PodAutoscaler in this controller's shards, in step with the caches."""
+"""Keeps a `Revision` for each PodAutoscaler in this controller's shards, up to date with the caches."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -24,7 +24,8 @@ from autoscaler.controller.revisions.revision import Revision
 from autoscaler.kube.podautoscalers import PORT_KEY, PodAutoscaler
 from autoscaler.kube.resources import Key
 from autoscaler.policy.plugins.instance import PluginSet
-from decider.engine.adoption import NO_TIMERS, adopt
+from decider.engine.adoption import adopt, inherited_cordons
+from decider.removal.drain_calls import Calls
 
 MOST_FAULT_EVENTS = 10
 
@@ -68,6 +69,8 @@ class Registry:
         self.by_row: dict[int, Revision] = {}
         # The only revisions that need work of their own each second.
         self.with_pods: set[Revision] = set()
+        # The engine's state of the calls that resume pods which are no longer podtide's, by former PodAutoscaler.
+        self.resuming: dict[Key, Mapping[str, Calls]] = {}
 
     def get(self, key: Key) -> Revision | None:
         return self._by_key.get(key)
@@ -138,7 +141,7 @@ class Registry:
             timers, good_annotations = saved.read_timers(stored)
         except saved.UnreadableError as error:
             self._events.warn(about(autoscaler), "UnreadableState", str(error))
-            timers, good_annotations = NO_TIMERS, {}
+            timers, good_annotations = None, {}
         resolved = first_settings(subject_of(autoscaler), self._configuration.defaults, good_annotations)
         plugins = PluginSet(resolved.settings.policy.entries, partial(self._on_answer, key))
         try:
@@ -152,9 +155,23 @@ class Registry:
         self._follow_pods(pods, autoscaler, resolved, now)
         workload = self._workloads.read(autoscaler, deployment, resolved.settings, pods, {}, now)
         has_webhook = webhook_covers(key.namespace, self._configuration.defaults.config)
-        state = adopt(spec, workload, resumed_lifecycle(autoscaler, now), timers, now, has_webhook=has_webhook)
+        state = adopt(
+            spec, workload, now=now, resumed=resumed_lifecycle(autoscaler, now), timers=timers, has_webhook=has_webhook
+        )
         row, traffic = self._load.table.add(spec), TrafficLog(service_time_s)
-        revision = Revision(row, pods, traffic, plugins, saving, autoscaler, deployment, resolved, state)
+        revision = Revision(
+            adopted_at=now,
+            row=row,
+            pods=pods,
+            traffic=traffic,
+            plugins=plugins,
+            saving=saving,
+            autoscaler=autoscaler,
+            deployment=deployment,
+            resolved=resolved,
+            state=state,
+            cordons=inherited_cordons(state),
+        )
         self._by_key[key] = self.by_row[row] = revision
         self._report_faults(revision, None)
         return revision
@@ -163,7 +180,7 @@ class Registry:
         routed = self._cluster.routed_ips(autoscaler.key)
         group = self._cluster.pods.group(autoscaler.deployment) if autoscaler.is_ours else ()
         records = [pod for pod in group if pod.active]
-        # Detached pods of a Deployment that it no longer scales. None of its requests may go to them.
+        # Detached pods of a Deployment that the PodAutoscaler no longer scales. No request may go to them.
         records += [
             replace(pod, ready=False)
             for pod in self._cluster.noted_pods.of(autoscaler.key)

@@ -7,7 +7,7 @@ from autoscaler.controller.budgets.standing import Standing
 from autoscaler.controller.cluster import Deployment
 from autoscaler.controller.inputs.latency import LatencyRecorder
 from autoscaler.controller.inputs.other_writers import OtherWriters
-from autoscaler.controller.inputs.pods import PodTracker
+from autoscaler.controller.inputs.pods import PodReadings, PodTracker
 from autoscaler.controller.inputs.settings import ResolvedSettings
 from autoscaler.controller.inputs.signals import NO_SIGNALS, Signals
 from autoscaler.controller.inputs.traffic import TrafficLog
@@ -17,14 +17,16 @@ from autoscaler.kube.resources import Key
 from autoscaler.policy.plugins.instance import PluginSet
 from autoscaler.policy.settings.budget_claims import BudgetClaim
 from autoscaler.policy.settings.resolve import Settings
+from decider.engine.adoption import Timers, timers_of
 from decider.engine.result import Explanation
 from decider.engine.state import RevisionState
-from decider.removal.workload import NO_WRITES, Outcome
+from decider.removal.workload import Outcome
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, kw_only=True)
 class Revision:
     # These stay the same objects for as long as the revision is this controller's.
+    adopted_at: float
     row: int
     pods: PodTracker
     traffic: TrafficLog
@@ -34,17 +36,19 @@ class Revision:
     autoscaler: PodAutoscaler
     deployment: Deployment
     resolved: ResolvedSettings
-    signals: Signals = field(default=NO_SIGNALS, kw_only=True)
-    latency: LatencyRecorder | None = field(default=None, kw_only=True)
+    signals: Signals = NO_SIGNALS
+    latency: LatencyRecorder | None = None
     # Replaced by the `Driver`, after each step. There is no explanation before the first.
+    # The state is the engine's own: the controller only saves and restores it.
     state: RevisionState
+    cordons: Mapping[str, float]
     explanation: Explanation | None = None
-    outcome: Outcome = NO_WRITES
+    outcome: Outcome | None = None
     # Why the API server refuses a write that the present scale-down needs.
     refused_write: str | None = None
-    # Where it stood in its budget at the last step.
+    # The revision's place in its budget at the last step.
     standing: Standing | None = None
-    # The `Driver` tells it of podtide's own counts, and `Competitors` of every change.
+    # The `Driver` reports podtide's own counts here, and `Competitors` every change.
     other_writers: OtherWriters = field(default_factory=OtherWriters)
 
     @property
@@ -60,11 +64,17 @@ class Revision:
         return self.settings.budget if self.autoscaler.is_ours else None
 
     @property
-    def cordons(self) -> Mapping[str, float]:
-        return self.state.cordons
+    def started(self) -> list[PodReadings]:
+        """The pods to scrape: those that the last step found started, or that have had a request since."""
+        started = self.explanation.started if self.explanation else ()
+        return [pod for uid, pod in self.pods.by_uid.items() if uid in started or pod.had_request]
+
+    def timers(self, now: float) -> Timers:
+        """The part of the state that is saved for the next controller."""
+        return timers_of(self.state, self.settings.spec, self.pods.by_uid, now)
 
     @property
     def refusal(self) -> str | None:
-        """Why its ReplicaSet cannot create a pod that it needs."""
+        """Why the ReplicaSet cannot create a pod that the revision needs."""
         refusal, deployment = self.deployment.refusal, self.deployment
         return refusal if refusal and (deployment.rolling or deployment.replicas > len(self.pods.attached)) else None

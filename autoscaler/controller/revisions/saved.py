@@ -91,10 +91,10 @@ def read_timers(stored: Mapping[str, str]) -> tuple[Timers, Mapping[str, str]]:
         raise UnreadableError(TIMERS_KEY, error) from None
     skew, now = clock.skew_s(), int(clock.now())
     return Timers(
-        [(count, min(at - skew, now)) for count, at in timers.peaks[:MOST_PEAKS]],
-        {uid: min(at - skew, now) for uid, at in timers.holds.items()},
-        timers.lingering_since and min(timers.lingering_since - skew, now),
-        timers.paused_count,
+        peaks=[(count, min(at - skew, now)) for count, at in timers.peaks[:MOST_PEAKS]],
+        held_since={uid: min(at - skew, now) for uid, at in timers.holds.items()},
+        requests_open_since=timers.lingering_since and min(timers.lingering_since - skew, now),
+        paused_count=timers.paused_count,
     ), timers.good_annotations or {}
 
 

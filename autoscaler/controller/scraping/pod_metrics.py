@@ -1,6 +1,5 @@
 """The latest reading of each pod's own metrics."""
 
-import math
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -21,7 +20,7 @@ ACCEPT = "text/plain;version=0.0.4"
 @dataclass(slots=True)
 class Reading:
     # Infinitely long ago until the first scrape has ended.
-    began_at: float = -math.inf
+    began_at: float | None = None
     metrics: Samples = field(default_factory=dict)
     failure: str | None = None
     rates: Rates = field(default_factory=Rates)
@@ -42,7 +41,7 @@ class Reading:
             # Totals from one address say nothing about the counters at another.
             self.rates = Rates()
         if scrape != self.scrape or not _covers(self.kept, _frozen(names)):
-            self.began_at, self.metrics, self.failure = -math.inf, {}, None
+            self.began_at, self.metrics, self.failure = None, {}, None
         self.scrape, self.required = scrape, _frozen(names)
 
 

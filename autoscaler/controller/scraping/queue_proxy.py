@@ -17,11 +17,11 @@ SAMPLE_LIMIT = 1.96**2 * 4
 
 @dataclass(slots=True)
 class ProxyReading:
-    began_at: float = -math.inf
+    began_at: float | None = None
     stat: link_pb2.Stat | None = None
     failure: str | None = None
-    # When the current run of readings without requests began; infinite if the pod is busy or cannot be read.
-    quiet_since: float = math.inf
+    # When the current run of readings without requests began; None if the pod is busy or cannot be read.
+    quiet_since: float | None = None
     under_way: bool = False
 
 
@@ -45,11 +45,11 @@ async def read_stat(session: Session, ip: str, reading: ProxyReading, now: float
     try:
         stat = _decode(await session.fetch(ip, port, "/metrics", "application/protobuf", MOST_BYTES))
     except ScrapeError as error:
-        reading.stat, reading.failure, reading.quiet_since = None, f"{error} at :{port}/metrics", math.inf
+        reading.stat, reading.failure, reading.quiet_since = None, f"{error} at :{port}/metrics", None
     else:
         busy = stat.average_concurrent_requests or stat.request_count
-        reading.stat, reading.failure = stat, None
-        reading.quiet_since = math.inf if busy else min(reading.quiet_since, now)
+        quiet_since = now if reading.quiet_since is None else reading.quiet_since
+        reading.stat, reading.failure, reading.quiet_since = stat, None, None if busy else quiet_since
     reading.began_at = now
 
 

@@ -14,7 +14,7 @@ from autoscaler.kube.resources import Json
 from decider.engine.events import Event, HoldExpired, OpenRequestsGivenUp, PanicChanged, ShadowVerdict, WrongPodsRemoved
 from decider.engine.resizing import FailedResize
 from decider.engine.result import Actions
-from decider.removal.workload import WriteResult
+from decider.removal.workload import Outcome, WriteResult
 from decider.text import listed
 
 # By condition: the event for its end.
@@ -56,18 +56,23 @@ class Announcer:
                     note(subject, "Shadow", text)
 
     def wrote(
-        self, revision: Revision, actions: Actions, pods: Mapping[str, PodRecord], resized: Iterable[str]
+        self,
+        revision: Revision,
+        actions: Actions,
+        outcome: Outcome,
+        pods: Mapping[str, PodRecord],
+        resized: Iterable[str],
     ) -> None:
         """`pods` are as they were before the writes."""
         subject, before, note = about(revision.autoscaler), revision.deployment.replicas, self._events.note
         change = f"From {before} to {actions.replicas} pods"
-        if revision.outcome.raised is WriteResult.DONE:
+        if outcome.raised is WriteResult.DONE:
             note(
                 subject,
                 "ScaledUp" if before else "Waking",
                 f"{change}; {detailed_cause(revision, actions.replicas or 0)}",
             )
-        if revision.outcome.lowered is WriteResult.DONE:
+        if outcome.lowered is WriteResult.DONE:
             victims = [pods[uid] for uid in actions.lowest_cost]
             removing = f", removing {listed(pod.key.name for pod in victims)}" if victims else ""
             note(subject, "ScaledDown" if actions.replicas else "ScaledToZero", change + removing)

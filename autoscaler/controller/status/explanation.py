@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace as replace_fields
 
 from autoscaler.controller.budgets.standing import explained
@@ -16,73 +16,37 @@ from autoscaler.policy.settings.origins import origins
 from decider.engine import freshness
 from decider.engine.events import shadow_verdict
 from decider.engine.observation import Answer, Observation
-from decider.engine.questions import Question
-from decider.engine.verdicts import costs_of, holds_of
+from decider.engine.preview import RankedPod, preview_question, ranked_pods
+from decider.engine.verdicts import holds_of
 from decider.plugins.kinds import Kind
 from decider.plugins.latency import MEASURED
 from decider.plugins.snapshot import Fleet
-from decider.removal.order import removal_order
 from decider.value import replace
 
 MOST_PODS = 50
 MOST_METRICS = 8
-# For a plugin in a worker. One that takes longer is shown with the answer that it last gave.
+# For a plugin in a worker. A slower plugin is shown with its last answer.
 PREVIEW_S = freshness.CALL_DEADLINE_S + 0.5
 
 
 async def explanation(revision: Revision, observer: Observer, now: float) -> Json:
     # Everything is read before the first wait, during which other steps may run.
-    state, why, resolved, instances = (
-        revision.state,
-        revision.explanation,
-        revision.resolved,
-        revision.plugins.instances,
-    )
+    state, why, resolved = revision.state, revision.explanation, revision.resolved
     assert why
-    seen, standing = observer.observe(revision, now), observer.standing(revision)
-    config, cordons = seen.config, state.cordons
-    question = Question([], freshness.read_at(seen, now), state.window, state.backlog, cordons, state.held)
-    fleet, signals = observer.fleet(revision, seen, question, now), _signals(revision, now)
+    question = preview_question(state, observer.observe(revision, now), now)
+    observation, instances, standing = question.observation, revision.plugins.instances, observer.standing(revision)
+    config, policy = observation.config, resolved.settings.policy
+    fleet, signals = observer.fleet(revision, question, now), _signals(revision, now)
 
     # A step asks guards and scorers only when pods are to go, and never a recommender that has a shortcut.
     shortcuts = [place for place, entry in enumerate(config.entries) if entry.uses_shortcut]
-    seen = await _previewed(seen, instances, [*shortcuts, *config.guards], fleet, now)
-    holds = holds_of(seen, now)
-    fleet = replace_fields(fleet, pods=tuple(replace_fields(pod, held=pod.name in holds) for pod in fleet.pods))
-    seen = await _previewed(seen, instances, config.scorers, fleet, now)
-    costs = costs_of(seen)
-
-    ranked = [*seen.workload.detached, *removal_order(seen.workload.pods, holds, costs, cordons)]
-    by_name, requests = {pod.name: pod for pod in fleet.pods}, {each.uid: each for each in seen.workload.requests}
-    policy = resolved.settings.policy
-    held_since = {**state.scale_down.held_since, **{uid: each.since for uid, each in requests.items()}}
-    guards = [(config.entries[place], seen.answers[place]) for place in config.guards]
-    failed_guards = [
-        f"{entry.name}: it {answer.failure}" for entry, answer in guards if answer.failure and not entry.shadow
-    ]
-    scores = {
-        entry.name: answer.value or {}
-        for entry, answer in zip(config.entries, seen.answers, strict=True)
-        if entry.kind is Kind.SCORER and not entry.shadow
-    }
-    pods = [
-        {
-            "name": each.name,
-            "node": pod.node and pod.node.name,
-            "state": "cordoned" if pod.cordoned else each.rank.name.lower(),
-            "requests": pod.requests,
-            "metrics": {name: pod.metric(name) for name in sorted(policy.named_metrics or pod.metrics)[:MOST_METRICS]}
-            | ({"cpu": pod.usage.cpu, "memory": pod.usage.memory} if pod.usage else {}),
-            "scores": {name: by_pod.get(each.name) for name, by_pod in scores.items()},
-            "cost": costs.get(each.name, 0.0),
-            "hold": "; ".join([*failed_guards, *([holds[each.name].reason] if each.name in holds else ())]) or None,
-            "hold_ends_in_s": _left(held_since.get(each.uid, math.inf) + (policy.max_hold_s or math.inf), now),
-            "next": place < max(len(ranked) - why.want, not config.paused) or each.uid in requests,
-            **({"removal_requested": requests[each.uid].requester.value} if each.uid in requests else {}),
-        }
-        for place, each in enumerate(ranked[:MOST_PODS])
-        for pod in (by_name[each.name],)
-    ]
+    observation = await _previewed(observation, instances, [*shortcuts, *config.guards], fleet, now)
+    holds = holds_of(observation, now)
+    held = {pod.name for pod in observation.workload.all_pods if pod.uid in holds}
+    fleet = replace_fields(fleet, pods=tuple(replace_fields(pod, held=pod.name in held) for pod in fleet.pods))
+    observation = await _previewed(observation, instances, config.scorers, fleet, now)
+    ranked = ranked_pods(state, observation, holds=holds, want=why.want)
+    pods = _pods(ranked[:MOST_PODS], observation, fleet, policy.named_metrics, now)
     chart_load, chart_pods = zip(*revision.traffic.chart(now), strict=True)
     return {
         "namespace": revision.key.namespace,
@@ -102,21 +66,53 @@ async def explanation(revision: Revision, observer: Observer, now: float) -> Jso
         "signals": signals,
         **({"latency": _latency(fleet, policy.named_metrics)} if "latency" in policy.reads else {}),
         **({"budget": explained(standing)} if standing else {}),
-        "recommenders": _recommenders(seen),
+        "recommenders": _recommenders(observation),
         "in_force": {"name": why.cause.name, "text": why.cause.text, "ends_in_s": _left(why.cause.until, now)},
         "scale_down": why.stage.value,
         "pods": pods,
         "pods_left_out": len(ranked) - len(pods),
         "shadows": [
-            {"name": config.entries[place].name, "verdict": shadow_verdict(config.entries[place], seen.answers[place])}
+            {
+                "name": config.entries[place].name,
+                "verdict": shadow_verdict(config.entries[place], observation.answers[place]),
+            }
             for place in config.shadows
         ],
         "settings": [each._asdict() for each in origins(resolved.subject, resolved.defaults, resolved.settings)],
     }
 
 
+def _pods(
+    ranked: Iterable[RankedPod], observation: Observation, fleet: Fleet, metrics: Collection[str], now: float
+) -> list[Json]:
+    acting = [pair for pair in zip(observation.config.entries, observation.answers, strict=True) if not pair[0].shadow]
+    failed_guards = [
+        f"{entry.name}: it {answer.failure}" for entry, answer in acting if entry.kind is Kind.GUARD and answer.failure
+    ]
+    scores = {entry.name: answer.value or {} for entry, answer in acting if entry.kind is Kind.SCORER}
+    by_name = {pod.name: pod for pod in fleet.pods}
+    return [
+        {
+            "name": pod.name,
+            "node": pod.node and pod.node.name,
+            "state": "cordoned" if pod.cordoned else each.pod.rank.name.lower(),
+            "requests": pod.requests,
+            "metrics": {name: pod.metric(name) for name in sorted(metrics or pod.metrics)[:MOST_METRICS]}
+            | ({"cpu": pod.usage.cpu, "memory": pod.usage.memory} if pod.usage else {}),
+            "scores": {name: by_pod.get(pod.name) for name, by_pod in scores.items()},
+            "cost": each.cost,
+            "hold": "; ".join([*failed_guards, *([each.hold.reason] if each.hold else ())]) or None,
+            "hold_ends_in_s": _left(each.hold_ends_at, now),
+            "next": each.is_next,
+            **({"removal_requested": each.requester.value} if each.requester else {}),
+        }
+        for each in ranked
+        for pod in (by_name[each.pod.name],)
+    ]
+
+
 async def _previewed(
-    seen: Observation, instances: Sequence[PluginInstance], places: Sequence[int], fleet: Fleet, now: float
+    observation: Observation, instances: Sequence[PluginInstance], places: Sequence[int], fleet: Fleet, now: float
 ) -> Observation:
     """The observation with the answers that these entries would give now."""
 
@@ -128,7 +124,9 @@ async def _previewed(
         except TimeoutError:
             return answer
 
-    return replace(seen, answers=tuple(await asyncio.gather(*map(preview, range(len(instances)), seen.answers))))
+    return replace(
+        observation, answers=tuple(await asyncio.gather(*map(preview, range(len(instances)), observation.answers)))
+    )
 
 
 def _signals(revision: Revision, now: float) -> list[Json]:
@@ -138,7 +136,7 @@ def _signals(revision: Revision, now: float) -> list[Json]:
             "name": name,
             "source": each.signal.source,
             "value": each.value,
-            "age_s": None if each.value is None else round(max(now - signals.read_at([name]), 0), 1),
+            "age_s": None if each.value is None else round(max(now - (signals.read_at([name]) or now), 0), 1),
             "problem": signals.cause(name),
             "acted_on": name in revision.settings.policy.required_signals,
         }
@@ -155,10 +153,10 @@ def _latency(fleet: Fleet, scraped: Iterable[str]) -> list[Json]:
     ]
 
 
-def _recommenders(seen: Observation) -> list[Json]:
+def _recommenders(observation: Observation) -> list[Json]:
     acting = [
         (entry, answer)
-        for entry, answer in zip(seen.config.entries, seen.answers, strict=True)
+        for entry, answer in zip(observation.config.entries, observation.answers, strict=True)
         if entry.kind is Kind.RECOMMENDER and not entry.shadow
     ]
     acting.sort(key=lambda pair: not pair[0].uses_shortcut)
@@ -175,5 +173,5 @@ def _recommenders(seen: Observation) -> list[Json]:
     ]
 
 
-def _left(until: float, now: float) -> int | None:
-    return None if until == math.inf else max(math.ceil(until - now), 0)
+def _left(until: float | None, now: float) -> int | None:
+    return None if until is None else max(math.ceil(until - now), 0)

@@ -58,7 +58,7 @@ class Gauges(Collector):
             "revisions": ("Revisions in its shards.", len(registry.all())),
             "revisions_panicking": (
                 "Those in panic mode.",
-                sum(each.state.window.last_surge_at is not None for each in registry.all()),
+                sum(each.explanation.panicking for each in registry.all() if each.explanation),
             ),
             "pods": ("Their pods.", sum(len(each.pods.by_uid) for each in registry.with_pods)),
             "pods_wanted": ("The counts that were decided.", sum(map(_wanted, registry.all()))),

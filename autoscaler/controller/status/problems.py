@@ -15,6 +15,9 @@ from decider.removal.state import Stage
 from decider.text import listed
 
 PAUSED = Problem("Paused", f"podtide leaves the count alone. To resume, set {PAUSED_KEY} to 'false'.")
+NO_ACTIVATOR = Problem(
+    "NoActivator", "No activator is ready and linked, so this revision cannot go to zero or wake from it."
+)
 
 
 def problems_of(
@@ -29,69 +32,72 @@ def problems_of(
     competitor: Problem | None,
 ) -> dict[str, Problem]:
     """By condition type. Messages contain no changing numbers, because each change is a write to the status."""
-    found = {}
-    if faults := revision.settings.faults:
-        found["SettingsValid"] = Problem("BadAnnotation", listed(map(str, faults)))
-    elif no_such_port := _no_such_port(revision):
-        found["SettingsValid"] = no_such_port
-    if revision.autoscaler.from_knative and (unsupported := _unsupported(revision, config)):
-        found["Supported"] = unsupported
-    elif too_old:
-        found["Supported"] = too_old
-    if revision.settings.paused:
-        found["ScalingActive"] = PAUSED
-    if competitor:
-        found["SoleAutoscaler"] = competitor
-    if not has_activator:
-        message = "No activator is ready and linked, so this revision cannot go to zero or wake from it."
-        found["ActivatorAvailable"] = Problem("NoActivator", message)
-    if why.plugin_failures:
-        found["PluginsHealthy"] = Problem("PluginFailed", listed(why.plugin_failures))
-    if unreadable := [f"{name} {cause}" for name, cause in why.unreadable.items() if cause != NOT_READ_YET]:
-        found["MetricsReadable"] = Problem("ScrapeFailed", listed(unreadable))
-    elif usage_failure:
-        found["MetricsReadable"] = Problem("NoMetricsAPI", usage_failure)
-    elif not why.unreadable and (missing := unsure_recommenders(revision)):
-        found["MetricsReadable"] = Problem("MetricMissing", listed(missing))
-    if unreadable_signals := revision.signals.problem():
-        found["SignalsReadable"] = unreadable_signals
-    if causes_of_slowness := unattainable(revision):
-        found["ObjectiveAttainable"] = Problem("MorePodsDoNotHelp", listed(causes_of_slowness))
-    if revision.standing and revision.standing.problem:
-        found["WithinBudget"] = revision.standing.problem
+    unsupported = _unsupported(revision, config) if revision.autoscaler.from_knative else None
+    failures, causes_of_slowness = why.plugin_failures, unattainable(revision)
+    found = {
+        "SettingsValid": _bad_settings(revision),
+        "Supported": unsupported or too_old,
+        "ScalingActive": PAUSED if revision.settings.paused else None,
+        "SoleAutoscaler": competitor,
+        "ActivatorAvailable": None if has_activator else NO_ACTIVATOR,
+        "PluginsHealthy": Problem("PluginFailed", listed(failures)) if failures else None,
+        "MetricsReadable": _unreadable_metrics(revision, why, usage_failure),
+        "SignalsReadable": revision.signals.problem(),
+        "ObjectiveAttainable": Problem("MorePodsDoNotHelp", listed(causes_of_slowness)) if causes_of_slowness else None,
+        "WithinBudget": revision.standing.problem if revision.standing else None,
+        "PodsPlaced": _unplaced(revision),
+        "PodsProtected": _unprotected(revision, config, webhook) if revision.settings.protects_pods else None,
+        "ScaleDownAllowed": _no_scale_down(revision, why),
+    }
+    return {condition: problem for condition, problem in found.items() if problem}
+
+
+def _unreadable_metrics(revision: Revision, why: Explanation, usage_failure: str | None) -> Problem | None:
+    if failed := [f"{why.pod_names[uid]} {cause}" for uid, cause in why.unreadable.items() if cause != NOT_READ_YET]:
+        return Problem("ScrapeFailed", listed(failed))
+    if usage_failure:
+        return Problem("NoMetricsAPI", usage_failure)
+    if not why.unreadable and (missing := unsure_recommenders(revision)):
+        return Problem("MetricMissing", listed(missing))
+    return None
+
+
+def _unplaced(revision: Revision) -> Problem | None:
     if revision.refusal:
-        found["PodsPlaced"] = Problem("PodsRefused", one_line(revision.refusal))
-    elif causes := {one_line(cause) for pod in revision.pods.by_uid.values() if (cause := pod.record.unschedulable)}:
-        found["PodsPlaced"] = Problem("Unschedulable", listed(causes))
-    if revision.settings.protects_pods and (unprotected := _unprotected(revision, config, webhook)):
-        found["PodsProtected"] = unprotected
-    unrouted = revision.state.unrouted
+        return Problem("PodsRefused", one_line(revision.refusal))
+    causes = {one_line(cause) for pod in revision.pods.by_uid.values() if (cause := pod.record.unschedulable)}
+    return Problem("Unschedulable", listed(causes)) if causes else None
+
+
+def _no_scale_down(revision: Revision, why: Explanation) -> Problem | None:
     if revision.refused_write:
-        found["ScaleDownAllowed"] = Problem("WriteRefused", one_line(revision.refused_write))
-    elif revision.settings.good_policy is None:
+        return Problem("WriteRefused", one_line(revision.refused_write))
+    if revision.settings.good_policy is None:
         message = (
             "Its policy cannot be read and may name a guard, so no pod is removed. "
             "Correct what the condition SettingsValid names."
         )
-        found["ScaleDownAllowed"] = Problem(Stage.POLICY_UNREADABLE.value, message)
-    elif revision.settings.pause_unreadable and not revision.settings.paused:
+        return Problem(Stage.POLICY_UNREADABLE.value, message)
+    if revision.settings.pause_unreadable and not revision.settings.paused:
         message = (
             f"{PAUSED_KEY} cannot be read, so the count may not fall. Correct what the condition SettingsValid names."
         )
-        found["ScaleDownAllowed"] = Problem("PauseUnreadable", message)
-    elif why.held:
-        holds = (f"{pod} ({hold.reason})" for pod, hold in why.held.items())
-        found["ScaleDownAllowed"] = Problem(Stage.HELD.value, listed(holds))
-    elif unrouted.requests_open_since is not None and not unrouted.max_hold_reached:
+        return Problem("PauseUnreadable", message)
+    if why.held:
+        holds = (f"{why.pod_names[uid]} ({hold.reason})" for uid, hold in why.held.items())
+        return Problem(Stage.HELD.value, listed(holds))
+    if why.waits_for_requests:
         message = "No route leads here, but requests are still open. max-hold limits the wait for them."
-        found["ScaleDownAllowed"] = Problem("RequestsOpen", message)
-    elif why.stage is Stage.ROLLOUT:
+        return Problem("RequestsOpen", message)
+    if why.stage is Stage.ROLLOUT:
         message = "During a rollout podtide cannot choose which pods go, so it removes none until the rollout ends."
-        found["ScaleDownAllowed"] = Problem(why.stage.value, message)
-    return found
+        return Problem(why.stage.value, message)
+    return None
 
 
-def _no_such_port(revision: Revision) -> Problem | None:
+def _bad_settings(revision: Revision) -> Problem | None:
+    if faults := revision.settings.faults:
+        return Problem("BadAnnotation", listed(map(str, faults)))
     if not isinstance(name := revision.settings.values.get(PORT_KEY), str):
         return None
     # Pods come first, since they may have sidecars that their template lacks.

@@ -12,7 +12,7 @@ LONGEST = 300
 
 
 def short_reason(why: Explanation, standing: Standing | None) -> str:
-    """It is stored whenever it changes, so it has no numbers that change while the decision stands."""
+    """Each change is a write, so the line has no numbers that change while the decision stands."""
     reason = f"{why.want} pod{'s' * (why.want != 1)}: {why.cause.text}"
     if standing and why.cause is OVER_BUDGET and standing.holders:
         reason += f"; {standing.holders}"

@@ -25,16 +25,17 @@ from autoscaler.kube.questions import REASON_KEY
 from autoscaler.kube.resources import POD_AUTOSCALERS, Json
 from autoscaler.kube.sizing import SIZING_KEY, Sizing
 from autoscaler.runtime import clock
-from decider.engine.adoption import timers_of
+from decider.engine.result import Explanation
 
 
-def published_parts(revision: Revision) -> object:
+def published_parts(revision: Revision, now: float) -> object:
     """All that a step can change of the status and the Endpoints. Two of these are equal if nothing has changed."""
-    state, why = revision.state, revision.explanation
-    decided = why and (why.want, why.cause.text, why.serve, why.stage, why.held, why.plugin_failures, why.unreadable)
-    remembered = state.lifecycle, state.unrouted, state.scale_down.held_since, state.failed_resizes, state.delay.peaks
+    if not (why := revision.explanation):
+        return None
+    count = why.want, why.cause.text, why.serve, why.lifecycle, why.waits_for_requests
+    pods = why.stage, why.held, why.plugin_failures, why.unreadable, why.failed_resizes, revision.cordons
     said = unsure_recommenders(revision), unattainable(revision), revision.standing and revision.standing.problem
-    return decided, remembered, state.pause, revision.cordons, revision.refused_write, said
+    return count, pods, said, revision.refused_write, revision.timers(now)
 
 
 class StatusWriter:
@@ -68,11 +69,11 @@ class StatusWriter:
             revision.saving.note_sending({**stored, **annotations})
         elif leaving:
             return
-        if (sizing := _sizing(revision)) != autoscaler.sizing:
+        if (sizing := _sizing(revision, why)) != autoscaler.sizing:
             annotations[SIZING_KEY] = msgspec.json.encode(sizing).decode() if sizing else None
         annotations |= _changes(stored, {REASON_KEY: short_reason(why, revision.standing)})
 
-        ready, life = sum(pod.record.ready for pod in revision.pods.by_uid.values()), revision.state.lifecycle
+        ready, life = sum(pod.record.ready for pod in revision.pods.by_uid.values()), why.lifecycle
         problems = problems_of(
             revision,
             why,
@@ -123,19 +124,18 @@ def _changes(stored: Mapping[str, str], wanted: Mapping[str, str | None]) -> dic
 
 
 def _saved_annotations(revision: Revision, now: float, *, learned: bool) -> dict[str, str | None]:
-    timers = timers_of(revision.state, revision.settings.spec, revision.pods.by_uid, now)
     good = revision.resolved.good_annotations if revision.settings.faults else {}
-    wanted = {saved.TIMERS_KEY: saved.timers_text(timers, good)}
+    wanted = {saved.TIMERS_KEY: saved.timers_text(revision.timers(now), good)}
     if learned:
         times = revision.pods.start_time_s, revision.traffic.service_time_s
         wanted[saved.LEARNED_KEY] = saved.learned_text(revision.plugins.instances, *times)
     return wanted
 
 
-def _sizing(revision: Revision) -> Sizing | None:
+def _sizing(revision: Revision, why: Explanation) -> Sizing | None:
     """What the activators are told of job sizes."""
     sizing = revision.settings.policy.size
     if not (sizing and sizing.memory):
         return sizing
-    stuck = {uid: failed.cause for uid, failed in sorted(revision.state.failed_resizes.items())}
+    stuck = {uid: failed.cause for uid, failed in sorted(why.failed_resizes.items())}
     return replace(sizing, memory=replace(sizing.memory, least=revision.deployment.memory), stuck=stuck)

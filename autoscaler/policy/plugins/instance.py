@@ -11,7 +11,7 @@ from autoscaler.policy.plugins.calls import call, call_failure
 from autoscaler.policy.plugins.catalog import PluginError
 from autoscaler.policy.plugins.entry import Entry
 from autoscaler.runtime import clock
-from decider.engine.observation import NO_ANSWER, Answer
+from decider.engine.observation import Answer
 from decider.engine.questions import Question
 from decider.plugins.answers import one_line
 from decider.plugins.kinds import Kind
@@ -33,11 +33,11 @@ class PluginInstance:
         self.entry = entry
         # An object for a plugin in this process, and JSON text for one in a worker.
         self.state: Any = None
-        self.answer = NO_ANSWER
+        self.answer = Answer()
         self._lost_its_worker = False
         self._call: asyncio.Task[None] | None = None
 
-    def ask(self, fleet: Fleet, read_at: float, now: float, on_answer: Callable[[], None]) -> None:
+    def ask(self, fleet: Fleet, read_at: float | None, now: float, on_answer: Callable[[], None]) -> None:
         plugin = self.entry.plugin
         if plugin.function is None:
             self.answer = replace(self.answer, pending_since=now)
@@ -45,12 +45,12 @@ class PluginInstance:
             return
         try:
             value, self.state = call(self.entry, fleet, self.state)
-            self.answer = Answer(value, now, read_at, now)
+            self.answer = Answer(value, asked_at=now, read_at=read_at, answered_at=now)
         except Exception as error:
             # The call may have left its state half changed.
             self.state, self.answer = None, self._failed(call_failure(plugin, error), now, now)
 
-    async def preview(self, fleet: Fleet, read_at: float, now: float) -> Answer:
+    async def preview(self, fleet: Fleet, read_at: float | None, now: float) -> Answer:
         """What the plugin would answer. This instance's state and answer stay as they are."""
         twin = PluginInstance(self.entry)
         # Previews take turns at the worker for suspect calls, so that asking why cannot starve a step's calls.
@@ -72,13 +72,18 @@ class PluginInstance:
         plugin = self.entry.plugin
         self.state = msgspec.json.decode(data, type=plugin.state_type) if plugin.function else data.decode()
 
-    async def _ask_worker(self, fleet: Fleet, read_at: float, asked_at: float, on_answer: Callable[[], None]) -> None:
+    async def _ask_worker(
+        self, fleet: Fleet, read_at: float | None, asked_at: float, on_answer: Callable[[], None]
+    ) -> None:
         plugin, before = self.entry.plugin, self.answer
         assert plugin.remote
         try:
             request = (plugin.name, fleet, self.entry.options, self.state)
             value, self.state = await plugin.remote(request, self._lost_its_worker)
-            self.answer, self._lost_its_worker = Answer(value, asked_at, read_at, clock.now()), False
+            self.answer, self._lost_its_worker = (
+                Answer(value, asked_at=asked_at, read_at=read_at, answered_at=clock.now()),
+                False,
+            )
         except Exception as error:
             self._lost_its_worker = isinstance(error, PluginError) and error.fatal
             self.answer = self._failed(one_line(str(error) or repr(error)), asked_at, clock.now())
@@ -86,11 +91,18 @@ class PluginInstance:
                 self.state = None
         self._call = None
         same = (before.value, before.failure) == (self.answer.value, self.answer.failure)
-        if not (same and plugin.kind is Kind.RECOMMENDER and clock.now() - before.asked_at < ANSWER_GAP_S):
+        is_recent = before.asked_at is not None and clock.now() - before.asked_at < ANSWER_GAP_S
+        if not (same and plugin.kind is Kind.RECOMMENDER and is_recent):
             on_answer()
 
     def _failed(self, failure: str, asked_at: float, now: float) -> Answer:
-        return Answer(None, asked_at, self.answer.read_at, now, failure, self.answer.failures_in_a_row + 1)
+        return Answer(
+            asked_at=asked_at,
+            read_at=self.answer.read_at,
+            answered_at=now,
+            failure=failure,
+            failures_in_a_row=self.answer.failures_in_a_row + 1,
+        )
 
 
 class PluginSet:

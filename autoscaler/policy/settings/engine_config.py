@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from autoscaler.policy.plugins.entry import Entry
 from autoscaler.policy.settings.resolve import Settings
 from decider.engine.config import Config, PolicyEntry
+from decider.removal.workload import Hook
 
 
 def engine_config(
@@ -27,13 +28,13 @@ def engine_config(
     )
     return Config(
         settings.spec,
-        described,
-        policy.max_hold_s,
-        policy.acts_on_metrics,
-        faults,
-        reuses_answers,
+        entries=described,
+        max_hold_s=policy.max_hold_s,
+        acts_on_metrics=policy.acts_on_metrics,
+        faults=faults,
+        reuses_answers=reuses_answers,
         policy_unreadable=settings.good_policy is None,
-        tells_apps=policy.drain is not None,
+        drain_hook=Hook(policy.drain.port, policy.drain.path) if policy.drain else None,
         paused=settings.paused,
         pause_unreadable=settings.pause_unreadable,
     )

@@ -36,10 +36,19 @@ class ModelDeployment:
         for pod in self.pods:
             ready = pod.ready_at <= now
             # The one queue is the only sender, so a pod with no request is drained the moment that it is cordoned.
-            drained_cordon_at = -math.inf if pod.busy_until > now else now
+            drained_cordon_at = None if pod.busy_until > now else now
             rank = _READY if ready else _UNREADY
             states.append(
-                PodState(pod.name, pod.name, rank, pod.created_at, ready, ready, pod.has_lowest_cost, drained_cordon_at)
+                PodState(
+                    uid=pod.name,
+                    name=pod.name,
+                    rank=rank,
+                    created_at=pod.created_at,
+                    serving=ready,
+                    has_lowest_cost=pod.has_lowest_cost,
+                    drained_cordon_at=drained_cordon_at,
+                    started=ready,
+                )
             )
         return Workload(len(states), tuple(states))
 

@@ -12,7 +12,7 @@ from autoscaler.tools.replay.traffic import LoadChanges, Traffic, Watch, next_ti
 from autoscaler.tools.traces.trace import Service, Trace
 from decider.counting.averages import TICK_S, Averages, tick_after
 from decider.counting.lifecycle import INACTIVE, Lifecycle
-from decider.engine.adoption import NO_TIMERS, adopt
+from decider.engine.adoption import adopt
 from decider.engine.observation import Answer, Observation
 from decider.engine.questions import Question
 from decider.engine.result import Result
@@ -42,7 +42,7 @@ class Revision:
         trace: Trace,
     ) -> None:
         policy, spec = settings.policy, settings.spec
-        # A trace has none.
+        # A trace has no signals.
         self._signals = dict.fromkeys(policy.signals)
         self._latency = LatencyLog(int(trace.origin)) if "latency" in policy.reads else None
         self.traffic = traffic
@@ -58,8 +58,9 @@ class Revision:
         self._answers = self._plugins.answers
         self._deployment = ModelDeployment(scenario)
         asleep = Lifecycle(INACTIVE, LONG_AGO, initialized=True)
-        self._state = adopt(spec, self._deployment.observe(0), asleep, NO_TIMERS, LONG_AGO)
-        self._proxied_since, self._asked_at = LONG_AGO, -math.inf
+        self._state = adopt(spec, self._deployment.observe(0), now=LONG_AGO, resumed=asleep)
+        self._proxied_since: float | None = LONG_AGO
+        self._asked_at, self._window_pods = LONG_AGO, 0
         # Reports reach a controller only while there is a pod or a request.
         self._reported_until, self._reporting = 0, False
 
@@ -70,7 +71,7 @@ class Revision:
         traffic.report(place, changes, loads)
         if self._reporting:
             return self._row, traffic.now, self._reported_until - since, False
-        return self._row, traffic.now, 0, traffic.waiting > 0 and not self._state.window.pods
+        return self._row, traffic.now, 0, traffic.waiting > 0 and not self._window_pods
 
     def run_from_tick(self, load: Averages) -> bool:
         """Step, and go on until another tick is needed. Returns False once the replay is over."""
@@ -81,7 +82,10 @@ class Revision:
             if result.actions.clear_windows:
                 self._table.clear(self._row)
                 load = Averages(load.at)
-            recheck_at = result.actions.recheck_at if deployment.pods else math.inf
+            recheck_at = result.actions.recheck_at
+            if recheck_at is None or not deployment.pods:
+                # The traffic runs up to this bound.
+                recheck_at = math.inf
             if recheck_at <= now or self._proxied_since != proxied_since:
                 continue
             if deployment.next_drained_at < recheck_at:
@@ -107,23 +111,30 @@ class Revision:
     def _step(self, load: Averages, now: float) -> Result:
         traffic, proxied_since = self.traffic, self._proxied_since
         waiting, running = traffic.waiting, traffic.running
-        if proxied_since == math.inf:
+        if proxied_since is None:
             # Out of the path, the activator sees no queue.
             waiting, running = 0, running + waiting
-        workload = self._deployment.observe(now)
-        seen = Observation(
-            self._config, workload, load, self._answers, waiting, running, proxied_since, traffic.loaded_until
+        observation = Observation(
+            config=self._config,
+            workload=self._deployment.observe(now),
+            load=load,
+            answers=self._answers,
+            waiting=waiting,
+            running=running,
+            proxied_since=proxied_since,
+            loaded_at=traffic.loaded_until,
         )
-        result = decide(self._state, seen, now, self._ask)
+        result = decide(self._state, observation, now, self._ask)
         self._state, explanation = result.state, result.explanation
+        self._window_pods = explanation.window_pods
         if explanation.plugin_failures:
             raise ReplayError(f"{explanation.plugin_failures[0]}, for {self._name} at {now:g}s")
-        if explanation.serve or proxied_since == math.inf:
-            self._proxied_since = math.inf if explanation.serve else now
+        if explanation.serve or proxied_since is None:
+            self._proxied_since = None if explanation.serve else now
         self._deployment.carry_out(result.actions, now)
         return result
 
-    def _ask(self, question: Question, seen: Observation) -> tuple[Answer, ...]:
+    def _ask(self, question: Question) -> tuple[Answer, ...]:
         now = self._asked_at = self.traffic.now
         deployment = self._deployment
         pods = [
@@ -139,7 +150,6 @@ class Revision:
             for pod in deployment.pods
         ]
         load = question.load(
-            seen,
             self._table.windows.history(self._row, int(now)),
             service_time_s=self.traffic.service_time_s,
             start_time_s=self._scenario.start_s if deployment.has_started_one else None,
@@ -169,7 +179,7 @@ class Revision:
         if not deployment.serving and deployment.next_ready_at == math.inf:
             room = 0
         elif config.backlog_shortcut or config.recommenders:
-            room = result.state.backlog.pods * config.spec.slots
+            room = result.explanation.backlog_pods * config.spec.slots
         return Watch(
             change.stable_low,
             change.stable_high,

@@ -10,10 +10,10 @@ from autoscaler.kube.cache import Cache
 from autoscaler.kube.resources import PODS, Key
 from decider.counting.averages import Averages
 from decider.counting.lifecycle import ACTIVATING, Lifecycle
-from decider.engine.adoption import NO_TIMERS, adopt
-from decider.engine.observation import NO_ANSWER, Answer, Observation
+from decider.engine.adoption import adopt, inherited_cordons
+from decider.engine.observation import Answer, Observation
 from decider.engine.step import decide
-from decider.removal.workload import NO_WRITES, DeletionRank, Outcome, PodState, Workload, WriteResult
+from decider.removal.workload import DeletionRank, Outcome, PodState, Workload, WriteResult
 from tests.simulation.budget.cluster import KINDS, RESOURCE
 
 BUDGET = "gpus"
@@ -41,7 +41,7 @@ class WatchedCache(Cache):
 class Revision:
     state: object
     answers: tuple
-    outcome: Outcome = NO_WRITES
+    outcome: Outcome = None
     timer: int = 0
 
 
@@ -144,14 +144,14 @@ class Controller:
             return done()
         pods = {pod.key.name: pod for pod in self._caches.pods.group(key) if pod.active}
         revision = self._revisions.get(key)
-        cordons = revision.state.cordons if revision else {}
+        cordons = inherited_cordons(revision.state) if revision else {}
         states = tuple(_state_of(pod, cordons) for pod in pods.values())
         workload = Workload(deployment.replicas, states, deployment.observed and deployment.counted == len(pods))
         if not revision:
-            state = adopt(app.config.spec, workload, Lifecycle(ACTIVATING, now, initialized=True), NO_TIMERS, now)
-            revision = self._revisions[key] = Revision(state, (NO_ANSWER,) * len(app.config.entries))
+            state = adopt(app.config.spec, workload, now=now, resumed=Lifecycle(ACTIVATING, now, initialized=True))
+            revision = self._revisions[key] = Revision(state, (Answer(),) * len(app.config.entries))
 
-        def ask(question, seen):
+        def ask(question):
             working = self._cluster.working_until
             holds = {name: "it is working" for name, pod in pods.items() if working.get(pod.key, 0) > now}
             revision.answers = (*revision.answers[:-1], Answer(holds, now, now, now))
@@ -165,14 +165,16 @@ class Controller:
         result = decide(revision.state, seen, now, ask)
         revision.state, revision.outcome, revision.timer, actions = (
             result.state,
-            NO_WRITES,
+            None,
             revision.timer + 1,
             result.actions,
         )
         self.budgets.ask(key, app.claim, actions.demand)
         # A real tick would also step a revision whose count has yet to follow its load.
         next_tick = now + 2 if result.state.window.pods != app.load else math.inf
-        if (at := min(actions.recheck_at, actions.next_change.at, next_tick)) < math.inf:
+        if (
+            at := min(math.inf if actions.recheck_at is None else actions.recheck_at, actions.next_change.at, next_tick)
+        ) < math.inf:
             self._clock.at(max(at, now), lambda timer=revision.timer: timer == revision.timer and self.changed(key))
         return self._write(revision, deployment, pods, actions, done)
 
@@ -210,4 +212,4 @@ class Controller:
 def _state_of(pod, cordons):
     name, rank = pod.key.name, DeletionRank.READY if pod.ready else DeletionRank.PENDING
     drained_at = cordons.get(name, -math.inf)
-    return PodState(name, name, rank, pod.created_at, pod.ready, pod.ready, pod.has_lowest_cost, drained_at)
+    return PodState(name, name, rank, pod.created_at, pod.ready, pod.has_lowest_cost, drained_at, started=pod.ready)

@@ -1,0 +1,177 @@
+"""A step's stages for removing pods: take in the last writes, ask the guards and scorers, and plan."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from decider.engine import freshness
+from decider.engine.count import Count
+from decider.engine.observation import Observation
+from decider.engine.questions import Question, others_to_ask
+from decider.engine.state import Adoption, Removals
+from decider.engine.verdicts import costs_of, holds_of, oldest_reading
+from decider.plugins.combine import Hold
+from decider.removal import fence, planner
+from decider.removal.requested import RemovalStatus, plan_requested
+from decider.removal.state import PLUGIN_FAILING, POLICY_UNREADABLE, Goal, Stage, Verdicts
+from decider.removal.workload import EMPTY, NO_PODS, Outcome
+from decider.times import earliest
+from decider.value import Value, replace
+
+
+class RemovalPlan(Value, frozen=True):
+    """The scale-down's `Plan` and the `RequestedPlan` together. By default, nothing is removed."""
+
+    replicas: int | None = None
+    state: Removals | None = None
+    stage: Stage = Stage.STEADY
+    fence: bool = False
+    cordons: Mapping[str, float] = EMPTY
+    lowest_cost: frozenset[str] = NO_PODS
+    statuses: Mapping[str, RemovalStatus] = EMPTY
+    delete: frozenset[str] = NO_PODS
+    held: Mapping[str, Hold] = EMPTY
+    held_victims: int = 0
+    overdue: Mapping[str, Hold] = EMPTY
+    wrongly_removed: tuple[str, ...] = ()
+    scrape_after: float | None = None
+    recheck_at: float | None = None
+
+
+def after_writes(before: Removals | None, observation: Observation, now: float) -> Removals:
+    """Take in what came of the last writes, and of the cordons."""
+    before, kept_since = before or Removals(), observation.cordons_kept_since
+    if kept_since is not None and any(at < kept_since for at in before.cordons.values()):
+        # What the activators acknowledged of the old cordons no longer counts.
+        scale_down = replace(before.scale_down, cordons=dict.fromkeys(before.scale_down.cordons, now))
+        requested = replace(before.requested, cordons=dict.fromkeys(before.requested.cordons, now))
+        before = replace(before, scale_down=scale_down, requested=requested)
+    if not (observation.outcome or before.unanswered.costs):
+        return before
+    outcome = observation.outcome or Outcome()
+    scale_down, unanswered = fence.after_writes(
+        before.scale_down, before.unanswered, outcome, observation.workload, now
+    )
+    return replace(before, scale_down=scale_down, unanswered=unanswered)
+
+
+def ask_guards_and_scorers(
+    before: Removals, observation: Observation, count: Count, *, failed: Sequence[int], now: float
+) -> Verdicts | Question:
+    """Only if there are pods to remove. A plugin that has failed is asked until it recovers."""
+    config, workload = observation.config, observation.workload
+    in_doubt = PLUGIN_FAILING if failed or config.faults else POLICY_UNREADABLE if config.policy_unreadable else None
+    if not (count.want < len(workload.pods) or workload.requests or in_doubt):
+        return Verdicts()
+    read_at = oldest = freshness.read_at(observation, now)
+    if config.guards:
+        if question := _question(config.guards, before, observation, count, read_at=read_at, held=before.held, now=now):
+            return question
+        oldest = oldest_reading(observation, config.guards, oldest)
+    holds, costs = holds_of(observation, now), EMPTY
+    # When every pod is to go, or none, their order does not matter.
+    if 0 < count.want < len(workload.pods) or failed:
+        if question := _question(config.scorers, before, observation, count, read_at=read_at, held=holds, now=now):
+            return question
+        costs, oldest = costs_of(observation), oldest_reading(observation, config.scorers, oldest)
+    if observation.requests_read_at is not None and oldest is not None and not before.cordons:
+        # The choice waits for each activator's news of which pods are busy.
+        oldest = min(oldest, observation.requests_read_at)
+    return Verdicts(holds=holds, costs=costs, read_at=oldest, in_doubt=in_doubt)
+
+
+def _question(
+    places: tuple[int, ...],
+    before: Removals,
+    observation: Observation,
+    count: Count,
+    *,
+    read_at: float | None,
+    held: Collection[str],
+    now: float,
+) -> Question | None:
+    needed_after = before.read_after or before.scale_down.began_at
+    if not (due := others_to_ask(places, observation, read_at=read_at, needed_after=needed_after, now=now)):
+        return None
+    return Question(
+        entries=due,
+        read_at=read_at,
+        observation=observation,
+        window=count.window,
+        backlog=count.backlog,
+        cordoned=before.cordons,
+        held=held,
+    )
+
+
+def plan_removals(
+    before: Removals,
+    observation: Observation,
+    count: Count,
+    verdicts: Verdicts,
+    *,
+    adoption: Adoption,
+    cordons: Mapping[str, float],
+    lowest_cost: frozenset[str],
+    now: float,
+) -> RemovalPlan:
+    """First podtide's own scale-down, and then the pods that someone else wants removed."""
+    config, workload, unanswered = observation.config, observation.workload, before.unanswered
+    late_costs_until = adoption.late_costs_until
+    goal = Goal(
+        want=count.want,
+        with_lowest_cost=lowest_cost,
+        costs_in_doubt=bool(unanswered.costs) or (late_costs_until is not None and now < late_costs_until),
+        drain_timeout_s=0 if count.unrouted and count.max_hold_reached else workload.request_timeout_s,
+        max_hold_s=config.max_hold_s,
+        inherited_holds=adoption.held_since,
+        cordons=cordons,
+        may_wake=config.spec.reachable,
+    )
+    own = planner.plan(before.scale_down, workload, goal, verdicts, now)
+    if is_unanswered := unanswered.victims or unanswered.costs or lowest_cost:
+        own = fence.fenced(
+            own,
+            before=before.scale_down,
+            unanswered=unanswered,
+            outcome=observation.outcome,
+            workload=workload,
+            lowest_cost=lowest_cost,
+            now=now,
+        )
+    has_requests = workload.requests or before.requested.cordons
+    if own.stage is Stage.STEADY and not (is_unanswered or has_requests or verdicts.holds):
+        return RemovalPlan(replicas=own.replicas, wrongly_removed=own.wrongly_removed)
+
+    state = Removals(scale_down=own.state, unanswered=unanswered, held=verdicts.holds)
+    plan = RemovalPlan(
+        replicas=own.replicas,
+        state=state,
+        stage=own.stage,
+        fence=own.fence,
+        cordons=own.state.cordons,
+        lowest_cost=own.state.lowest_cost,
+        held=own.held,
+        held_victims=len(own.held),
+        overdue=own.overdue,
+        wrongly_removed=own.wrongly_removed,
+        recheck_at=own.recheck_at,
+    )
+    if has_requests:
+        requested = plan_requested(before.requested, workload, goal, verdicts, scaling_down=plan.cordons, now=now)
+        state = replace(state, requested=requested.state)
+        plan = replace(
+            plan,
+            state=state,
+            cordons=state.cordons,
+            statuses=requested.statuses,
+            delete=requested.delete,
+            held={**own.held, **requested.held},
+            overdue={**own.overdue, **requested.overdue},
+            recheck_at=earliest(own.recheck_at, now + planner.POLL_S),
+        )
+    read_after = state.read_after
+    if read_after is None or read_after > now:
+        return plan
+    # New readings lead to new questions.
+    return replace(
+        plan, scrape_after=read_after, recheck_at=plan.recheck_at if read_after == before.read_after else now
+    )

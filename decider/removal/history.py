@@ -1,0 +1,73 @@
+"""What earlier steps have shown of a revision's pods, beyond what their latest records say."""
+
+from collections.abc import Mapping
+
+from decider.removal.drain_calls import Calls, after_results
+from decider.removal.workload import EMPTY, PodFacts, PodState, Workload
+from decider.value import Value, replace
+
+
+class PodHistory(Value, frozen=True):
+    # The app has been ready, has had a request or has acknowledged a drain call. A worker may take jobs while unready.
+    was_up: bool = False
+    has_lowest_cost: bool = False
+    # Whether the Service sends the pod requests directly, and when it may last have done so.
+    exposed: bool = False
+    exposed_at: float | None = None
+    marked_cordoned_at: float | None = None
+
+
+class History(Value, frozen=True):
+    pods: Mapping[str, PodHistory] = EMPTY
+    calls: Mapping[str, Calls] = EMPTY
+    costs_changed_at: float | None = None
+
+
+def remember(before: History | None, workload: Workload, now: float) -> History | None:
+    """Add `workload.facts` to the history."""
+    facts = workload.facts
+    if not facts:
+        return None
+    before = before or History()
+    calls, pods, costs_changed_at = after_results(before.calls, facts), {}, before.costs_changed_at
+    for pod in workload.all_pods:
+        earlier, fact = before.pods.get(pod.uid, PodHistory()), facts[pod.uid]
+        if pod.has_lowest_cost != earlier.has_lowest_cost:
+            costs_changed_at = now
+        has_stopped = pod.uid in calls and calls[pod.uid].stopped_at is not None
+        marked_at = now if earlier.marked_cordoned_at is None else earlier.marked_cordoned_at
+        pods[pod.uid] = PodHistory(
+            was_up=earlier.was_up or fact.is_up or has_stopped,
+            has_lowest_cost=pod.has_lowest_cost,
+            exposed=fact.exposed,
+            exposed_at=now if fact.exposed or earlier.exposed else earlier.exposed_at,
+            marked_cordoned_at=marked_at if fact.marked_cordoned else None,
+        )
+    return History(pods=pods, calls=calls, costs_changed_at=costs_changed_at)
+
+
+def with_history(workload: Workload, history: History, *, tells_apps: bool, now: float) -> Workload:
+    """The workload as the rules read it. `history` comes from `remember`."""
+
+    def completed(pod: PodState, fact: PodFacts) -> PodState:
+        past, calls = history.pods[pod.uid], history.calls.get(pod.uid, Calls())
+        started, failure = past.was_up and fact.running, calls.recent_failure(now)
+        # An app that has never been up and does not answer has taken no work, as in a version that cannot start.
+        must_stop = tells_apps and fact.running and (started or not failure)
+        stopped_at = calls.stopped_at if must_stop and calls.app_instance == fact.app_instance else None
+        return replace(
+            pod,
+            started=started,
+            exposed_at=past.exposed_at,
+            marked_cordoned_at=past.marked_cordoned_at,
+            awaits_stop=must_stop and stopped_at is None,
+            stopped_at=stopped_at,
+            drain_failure=failure,
+        )
+
+    return replace(
+        workload,
+        pods=tuple(completed(pod, workload.facts[pod.uid]) for pod in workload.pods),
+        detached=tuple(completed(pod, workload.facts[pod.uid]) for pod in workload.detached),
+        costs_changed_at=history.costs_changed_at,
+    )

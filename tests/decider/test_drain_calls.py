@@ -1,0 +1,152 @@
+"""When apps are told to stop and to resume, when an acknowledgement counts, and what is remembered of pods."""
+
+import pytest
+
+from decider.counting.averages import Averages
+from decider.counting.spec import Spec
+from decider.engine.adoption import adopt
+from decider.engine.config import Config, PolicyEntry
+from decider.engine.observation import Answer, Observation
+from decider.engine.step import decide
+from decider.plugins.kinds import Kind, Pin, Recommendation
+from decider.removal.drain_calls import LATE_CALL_S, REPEAT_S, after_results, plan_calls
+from decider.removal.history import remember, with_history
+from decider.removal.workload import CallKind, CallResult, Hook, PodFacts, PodState, Workload
+from decider.value import replace
+
+ANNOTATE, STOP, RESUME = CallKind
+HOOK = Hook(8081, "/drain")
+TIMED_OUT = {"failure": "did not answer", "may_arrive_late": True}
+
+
+class App:
+    """Each call ends at once, with `failure` if that is set."""
+
+    def __init__(self, **facts):
+        self.facts, self.state, self.now, self.made, self.failure = PodFacts(**facts), {}, 100, [], {}
+
+    def seconds(self, count, *, stop):
+        for _ in range(count):
+            self.now += 1
+            while call := self.step(stop=stop):
+                self.end(call)
+
+    def step(self, *, stop):
+        pods = {"a": self.facts}
+        before = after_results(self.state, pods)
+        self.state, plan = plan_calls(before, pods, hook=HOOK, stop="a" * stop, now=self.now)
+        return plan.calls.get("a")
+
+    def end(self, call):
+        self.made.append((call.kind, self.now))
+        if call.kind is ANNOTATE:
+            self.change(annotated_hook=call.hook, has_drain_annotation=call.hook is not None)
+        result = CallResult(call, self.now, **({} if call.kind is ANNOTATE else self.failure))
+        self.change(last_call=result, call_under_way=False)
+
+    def change(self, **facts):
+        self.facts = replace(self.facts, **facts)
+
+    @property
+    def stopped_at(self):
+        return self.state["a"].stopped_at
+
+
+def test_the_annotation_comes_before_the_first_call_and_goes_after_the_last():
+    app = App()
+    app.seconds(int(REPEAT_S) + 1, stop=True)
+    assert app.stopped_at == 101
+    app.seconds(20, stop=False)
+    assert app.made == [(ANNOTATE, 101), (STOP, 101), (STOP, 106), (RESUME, 107), (ANNOTATE, 107)]
+    assert (app.stopped_at, app.facts.has_drain_annotation) == (None, False)
+
+
+def test_an_earlier_controllers_calls_are_waited_out():
+    app = App(annotated_hook=HOOK, has_drain_annotation=True)
+    app.seconds(10, stop=True)
+    assert app.stopped_at == 101 + LATE_CALL_S
+
+
+def test_a_stop_does_not_count_while_an_unanswered_resume_may_still_arrive():
+    app = App()
+    app.seconds(1, stop=True)
+    app.failure = TIMED_OUT
+    app.seconds(1, stop=False)
+    app.failure = {}
+    app.seconds(10, stop=True)
+    assert app.stopped_at == 102 + LATE_CALL_S
+
+
+def test_the_annotation_stays_while_an_unanswered_stop_may_still_arrive():
+    app = App()
+    app.failure = TIMED_OUT
+    app.seconds(1, stop=True)
+    app.failure = {}
+    app.seconds(10, stop=False)
+    assert app.made[2:] == [(RESUME, 102), (RESUME, 104), (ANNOTATE, 104)]
+
+
+def test_an_app_that_refused_every_stop_is_not_resumed():
+    app = App()
+    app.failure = {"failure": "took no connection"}
+    app.seconds(2, stop=True)
+    app.seconds(2, stop=False)
+    assert [kind for kind, _ in app.made] == [ANNOTATE, STOP, STOP, ANNOTATE]
+
+
+def test_a_failed_repeat_takes_the_acknowledgement_back():
+    app = App()
+    app.seconds(1, stop=True)
+    app.failure = {"failure": "took no connection"}
+    app.seconds(int(REPEAT_S), stop=True)
+    assert app.stopped_at is None
+
+
+def test_a_call_under_way_is_waited_for_and_does_not_count_for_a_restarted_app():
+    app = App(app_instance="first")
+    app.end(app.step(stop=True))
+    call = app.step(stop=True)
+    app.change(call_under_way=True, app_instance="second")
+    assert app.step(stop=True) is None
+    app.end(call)
+    assert (app.step(stop=True).kind, app.stopped_at) == (ANNOTATE, None)
+
+
+def test_a_call_with_no_result_is_made_again():
+    app = App()
+    assert app.step(stop=True).kind is ANNOTATE
+    assert app.step(stop=True) is None
+    app.seconds(1, stop=True)
+    assert app.stopped_at == 101
+
+
+@pytest.mark.parametrize(
+    ("facts", "field", "values"),
+    [
+        pytest.param("is_up", "started", [False, True, True, True], id="a pod that was up may still work"),
+        pytest.param("exposed", "exposed_at", [None, 1, 2, 2], id="exposed until it shows that it has left"),
+        pytest.param("marked_cordoned", "marked_cordoned_at", [None, 1, None, None], id="a mark lasts while it shows"),
+    ],
+)
+def test_what_is_remembered_of_a_fact_that_was_true_once(facts, field, values):
+    history, found = None, []
+    for now in range(4):
+        workload = Workload(1, (PodState("a", "a"),), facts={"a": PodFacts(**{facts: now == 1})})
+        history = remember(history, workload, now)
+        found.append(getattr(with_history(workload, history, tells_apps=False, now=now).pods[0], field))
+    assert found == values
+
+
+@pytest.mark.parametrize(("reachable", "want", "told"), [(True, 2, set()), (False, 0, {"a", "b"})])
+def test_a_revision_with_no_route_ignores_its_own_metrics_and_tells_every_worker(reachable, want, told):
+    entries = PolicyEntry("metric", Kind.RECOMMENDER), PolicyEntry("guard", Kind.GUARD)
+    config = Config(Spec(stable_window_s=6, grace_s=0, reachable=reachable), entries, drain_hook=HOOK)
+    workload = Workload(2, (PodState("a", "a"), PodState("b", "b")), facts=dict.fromkeys("ab", PodFacts()))
+    state, called = adopt(config.spec, workload, now=0), set()
+    for now in range(1, 21):
+        values = Recommendation(2, "the test says so"), {"a": Pin("busy")}
+        answers = tuple(Answer(value, asked_at=now, read_at=now, answered_at=now) for value in values)
+        load = Averages(now, has_data=True, reported_at=now)
+        result = decide(state, Observation(config, workload, load, answers), now, ask=None)
+        state, called = result.state, called | result.actions.drain_calls.calls.keys()
+    assert (result.explanation.want, called) == (want, told)
