@@ -82,7 +82,7 @@ class Forecast:
         roots = self._roots(lead_s)
         if not (samples := self.samples()):
             return roots[len(SPANS)] ** 2, 0.0
-        # The constant is 0, so its mean error is what the usual request meets.
+        # The constant is 0, so its mean error is what the typical request meets.
         standing_out = self.errors[-1].first / self.requests - self.roots[1] / max(self.steps, 1)
         far = deviations(risk, samples)
         rises = [errors.quantile(self.requests, far, BURST_SPREAD * standing_out) for errors in self.errors]

@@ -34,6 +34,12 @@ def test_a_policy_may_have_no_alias(text):
         read_document(text)
 
 
+@pytest.mark.parametrize("text", ["<<: guards", "a: {<<: {b: c}}"])
+def test_a_merge_key_cannot_hide_part_of_a_policy(text):
+    with pytest.raises(UnreadableError, match="merge key"):
+        read_document(text)
+
+
 def test_a_manifests_aliases_are_counted_and_not_expanded():
     assert len(documents(alias_bomb(100, 10))[0].fields()) == 101
     with pytest.raises(UnreadableError, match="1000 aliases"):

@@ -50,4 +50,6 @@ def _check_keys(keys: list[Place]) -> None:
             raise UnreadableError(f"has the key {quote(key.plain())}; a key is a name", key.line)
         if (name := key.text) in names:
             raise UnreadableError(f"has {quote(name)} twice; keep one", key.line)
+        if name == "<<":
+            raise UnreadableError("uses YAML's merge key '<<'; write the fields out", key.line)
         names.add(name)

@@ -18,11 +18,18 @@ class _Data(msgspec.Struct, rename="camel"):
     result: list[Any]
 
 
-class _Answer(msgspec.Struct):
+class Answer(msgspec.Struct):
+    """What every path of the API answers."""
+
     status: str
-    data: _Data | None = None
+    data: msgspec.Raw = msgspec.Raw()
     error: str = ""
     warnings: list[str] = []
+
+    @property
+    def is_partial(self) -> bool:
+        # Notes on a query's form begin with "PromQL". Any other warning says that some of the data is missing.
+        return any(not warning.startswith("PromQL ") for warning in self.warnings)
 
 
 @source
@@ -35,23 +42,18 @@ async def prometheus(source: Source, *, query: str) -> float | None:
     except SourceError as error:
         raise SourceError(f"{error}; {ONE_SERIES}" if str(error).startswith("sent more") else str(error)) from None
     try:
-        answer = msgspec.json.decode(reply.body, type=_Answer)
+        answer = msgspec.json.decode(reply.body, type=Answer)
         if answer.status != "success" or not answer.data:
             # Other errors may hold the server's internals, and differ each time.
             raise (
                 SourceError(f"refused the query: {answer.error}") if reply.status == 400 else web.refusal(reply.status)
             )
-        if is_partial(answer.warnings):
+        if answer.is_partial:
             raise SourceError("warned that its answer may be partial")
-        return _one_number(answer.data)
+        return _one_number(msgspec.json.decode(answer.data, type=_Data))
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.DecodeError):
         wrong = SourceError("sent something other than an answer of Prometheus' API; check its url")
         raise wrong if reply.status == 200 else web.refusal(reply.status) from None
-
-
-def is_partial(warnings: list[str]) -> bool:
-    # Notes on a query's form begin with "PromQL". Any other warning says that some of the data is missing.
-    return any(not warning.startswith("PromQL ") for warning in warnings)
 
 
 def _one_number(data: _Data) -> float | None:

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from autoscaler.policy.source_kinds import web
-from autoscaler.policy.source_kinds.prometheus import is_partial
+from autoscaler.policy.source_kinds.prometheus import Answer
 from autoscaler.tools.importing.intervals import Intervals
 from decider.load.columns import Array
 from podtide import SourceError
@@ -48,13 +48,6 @@ class _Result(msgspec.Struct):
 
 class _Matrix(msgspec.Struct):
     result: list[_Result]
-
-
-class _Answer(msgspec.Struct):
-    status: str
-    data: msgspec.Raw = msgspec.Raw()
-    error: str = ""
-    warnings: list[str] = []
 
 
 @asynccontextmanager
@@ -126,11 +119,11 @@ class Prometheus:
         if 300 <= reply.status < 400:
             raise ImportFailure(f"{self.url} redirects, and credentials go nowhere else; give the address it leads to")
         try:
-            answer = msgspec.json.decode(reply.body, type=_Answer)
+            answer = msgspec.json.decode(reply.body, type=Answer)
         except (msgspec.DecodeError, RecursionError):
             answer = None
         if answer and answer.status == "success":
-            if is_partial(answer.warnings):
+            if answer.is_partial:
                 raise _BusyError(f"{self.url} warns that its answer is partial ({answer.warnings[0][:300]}); try later")
             try:
                 return msgspec.json.decode(answer.data, type=shape)

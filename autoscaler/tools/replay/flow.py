@@ -6,8 +6,9 @@ import numpy as np
 
 from autoscaler.tools.replay.counted import Counted
 from autoscaler.tools.replay.latency import measure_flow
+from autoscaler.tools.replay.pods import ModelDeployment
 from autoscaler.tools.replay.scenario import Tally, chart
-from autoscaler.tools.replay.traffic import LoadChanges, Pods, Watch, next_tick
+from autoscaler.tools.replay.traffic import LoadChanges, Watch, next_tick
 from decider.counting.averages import TICK_S
 from decider.counting.spec import Spec
 from decider.load.columns import Array
@@ -44,7 +45,7 @@ class Flow:
         self.service_time_s: float | None = None
         self.loaded_until, self.ends_at = -math.inf, float(len(demand.work))
 
-    def advance(self, pods: Pods, until: float, watch: Watch) -> None:
+    def advance(self, pods: ModelDeployment, until: float, watch: Watch) -> None:
         now, demand, ready, next_ready_at = int(self.now), self._demand, pods.serving, pods.next_ready_at
         stop = math.ceil(min(until, next_ready_at, now + LONGEST_JUMP_S))
         seconds = min(stop - now, LOOKAHEAD_S)

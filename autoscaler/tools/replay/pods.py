@@ -2,17 +2,29 @@
 
 import math
 from array import array
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from autoscaler.tools.replay.counted import Counted
 from autoscaler.tools.replay.scenario import Scenario, Tally, chart
-from autoscaler.tools.replay.traffic import ModelPod
 from decider.engine.result import Actions
 from decider.removal.workload import DeletionRank, PodState, Workload
 
 _READY, _UNREADY = DeletionRank.READY, DeletionRank.UNREADY
 _NO_PODS = Workload(0)
+
+
+@dataclass(slots=True, eq=False)
+class ModelPod:
+    name: str
+    created_at: float
+    ready_at: float
+    # When the pod's requests end, as a heap; some ends may be past.
+    ends: list[float] = field(default_factory=list)
+    busy_until: float = 0.0
+    cordoned: bool = False
+    has_lowest_cost: bool = False
 
 
 class ModelDeployment:
@@ -25,6 +37,7 @@ class ModelDeployment:
         self.has_started_one = False
         # When the first of the cordoned pods that still have requests will have none.
         self.next_drained_at = math.inf
+        # A request that finds only cordoned pods is no cold start, since it lifts a cordon.
         self.has_cordons = False
         self._busy_removed = 0
         self._created_at, self._removed_at = array("d"), array("d")

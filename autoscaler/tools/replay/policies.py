@@ -74,9 +74,9 @@ def stock(like: Recipe, annotations: Mapping[str, str] | None = None) -> Recipe:
 def load_catalog(folder: Path | None) -> Catalog:
     """Plugins run in this process: there is no other tenant to protect, and they are called millions of times."""
     plugins = dict(built_in_plugins())
-    for source in (*installed_modules(), *(folder_modules(folder) if folder else ())):
+    for module in (*installed_modules(), *(folder_modules(folder) if folder else ())):
         try:
-            plugins |= {plugin.key: plugin for plugin in load(source) if not is_taken(plugins, plugin)}
+            plugins |= {plugin.key: plugin for plugin in load(module) if not is_taken(plugins, plugin)}
         except Exception as error:
-            raise ReplayError(f"{source.name} did not load: {load_failure(source, error)}") from error
+            raise ReplayError(f"{module.name} did not load: {load_failure(module, error)}") from error
     return plugins

@@ -9,8 +9,9 @@ import numpy as np
 
 from autoscaler.tools.replay.counted import Counted
 from autoscaler.tools.replay.latency import RequestMeter
+from autoscaler.tools.replay.pods import ModelDeployment, ModelPod
 from autoscaler.tools.replay.scenario import Tally, chart
-from autoscaler.tools.replay.traffic import LoadChanges, ModelPod, Pods, Watch, next_tick
+from autoscaler.tools.replay.traffic import LoadChanges, Watch, next_tick
 from decider.counting.averages import TICK_S
 from decider.counting.spec import Spec
 from decider.load.columns import Array
@@ -40,7 +41,7 @@ class Requests:
         self.service_time_s: float | None = None
         self.loaded_until, self.ends_at = -math.inf, float(arrivals[-1]) if len(arrivals) else 0.0
 
-    def advance(self, pods: Pods, until: float, watch: Watch) -> None:
+    def advance(self, pods: ModelDeployment, until: float, watch: Watch) -> None:
         arrivals, ends, now, ready = self._arrivals, self._ends, self.now, pods.serving
         if ready and self._started < self._arrived:
             self._dispatch(ready, now)

@@ -1,35 +1,15 @@
 """What the two models of traffic have in common."""
 
 import math
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from autoscaler.tools.replay.counted import Counted
+from autoscaler.tools.replay.pods import ModelDeployment
 from autoscaler.tools.replay.scenario import Tally
 from decider.counting.averages import TICK_S
 from decider.load.columns import Array
 from decider.load.latency_log import LatencyLog
 from decider.value import Value
-
-
-@dataclass(slots=True, eq=False)
-class ModelPod:
-    name: str
-    created_at: float
-    ready_at: float
-    # When the pod's requests end, as a heap; some ends may be past.
-    ends: list[float] = field(default_factory=list)
-    busy_until: float = 0.0
-    cordoned: bool = False
-    has_lowest_cost: bool = False
-
-
-class Pods(Protocol):
-    # The pods that are ready and not cordoned.
-    serving: list[ModelPod]
-    next_ready_at: float
-    # A request that finds only cordoned pods is no cold start, since it lifts a cordon.
-    has_cordons: bool
 
 
 class Watch(Value, frozen=True):
@@ -64,7 +44,7 @@ class Traffic(Protocol):
     loaded_until: float
     ends_at: float
 
-    def advance(self, pods: Pods, until: float, watch: Watch) -> None:
+    def advance(self, pods: ModelDeployment, until: float, watch: Watch) -> None:
         """Go on to the next moment that needs a step, which is `until` at the latest."""
 
     def report(self, place: int, changes: LoadChanges, loads: Array) -> None:
