@@ -4,46 +4,39 @@ import argparse
 import multiprocessing
 import sys
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
 from time import monotonic
 
-from tests.simulation import world
-from tests.simulation.budget import world as budget_world
-from tests.simulation.clock import ViolationError
+from tests.simulation.run import ViolationError
+from tests.simulation.seed import simulate
 
 MOST_SHOWN = 20
 
 
-def run(simulate: Callable[[int], Counter[str]], seed: int) -> Counter[str] | str:
+def run(seed: int) -> Counter[str] | str:
     try:
-        return simulate(seed)
+        return simulate(seed).counts
     except ViolationError as error:
         return str(error).partition("\n")[0]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.simulation", description=__doc__)
-    parser.add_argument("--seeds", type=int, default=100_000, help="how many to run (default: 100000)")
+    parser.add_argument("--seeds", type=int, default=20_000, help="how many to run (default: 20000)")
     parser.add_argument("--first", type=int, default=0, help="the first seed (default: 0)")
-    parser.add_argument(
-        "--story", type=int, metavar="SEED", help="run this seed alone, and print its story if it fails"
-    )
-    parser.add_argument("--budget", action="store_true", help="simulate several revisions that share a budget")
+    parser.add_argument("--story", type=int, metavar="SEED", help="run this seed alone, and print all that happens")
+    parser.add_argument("--processes", type=int, help="how many to run at once (default: one for each core)")
     options = parser.parse_args()
-    simulate = budget_world.simulate if options.budget else world.simulate
     if options.story is not None:
         try:
-            print(dict(simulate(options.story)))
+            print(simulate(options.story).story())
         except ViolationError as error:
-            sys.exit(str(error))
+            print(error)
+            sys.exit(1)
         return
 
     totals, failures, began = Counter[str](), [], monotonic()
-    with multiprocessing.Pool() as pool:
-        for outcome in pool.imap(
-            partial(run, simulate), range(options.first, options.first + options.seeds), chunksize=50
-        ):
+    with multiprocessing.Pool(options.processes) as pool:
+        for outcome in pool.imap(run, range(options.first, options.first + options.seeds), chunksize=10):
             if isinstance(outcome, str):
                 failures.append(outcome)
                 if len(failures) <= MOST_SHOWN:

@@ -43,7 +43,7 @@ class Takeover:
     def shards_gained(self, epochs: Mapping[int, int]) -> None:
         cluster = self._cluster
         # A claim replaces the shard's cordons, so half-finished removals are found first.
-        for deployment in {pod.deployment for pod in cluster.pods.all() if has_lowest_cost(pod)}:
+        for deployment in sorted({pod.deployment for pod in cluster.pods.all() if has_lowest_cost(pod)}):
             for autoscaler in cluster.autoscalers.group(deployment):
                 if shard_of(autoscaler.key) in epochs:
                     self._resume_cordons(autoscaler.key)

@@ -128,7 +128,7 @@ class Cache(Generic[T]):
                 break
             params["continue"], size = page.metadata["continue"], min(2 * size, PAGE_SIZE)
         self._version = int(page.metadata["resourceVersion"])
-        for key in {*listed, *self._records, *self._ahead}:
+        for key in listed | self._records | self._ahead:
             self._observe(key, listed.get(key))
 
     async def _page(self, params: Mapping[str, str], size: int) -> tuple[Page, int]:

@@ -1,9 +1,18 @@
-"""Kubernetes' Deployment and ReplicaSet controllers, each acting on its own cache."""
+"""Kubernetes' Deployment and ReplicaSet controllers for one revision, each acting on its own cache."""
 
-from decider.removal.admission import Answer
-from tests.simulation.api_server import Pod
+import asyncio
+import itertools
+
+from autoscaler.kube.client import ApiError
+from autoscaler.kube.resources import PODS
+from tests.in_memory.api_server import Call
+from tests.in_memory.store import Selector
+from tests.simulation.loop import Channel
+from tests.simulation.pods import cost_of, is_active, is_detached, is_ready, key_of, name_of, version_of
 from tests.simulation.rollout import ReplicaSetSizes
 
+REPLICA_SET = "system:serviceaccount:kube-system:replicaset-controller"
+GARBAGE_COLLECTOR = "system:serviceaccount:kube-system:generic-garbage-collector"
 # podtide waits a second for the ReplicaSet controller's cache, so the model keeps that cache within a second.
 LONGEST_LAG_S = 0.9
 # After a refusal. A change to a pod makes it try again at once.
@@ -11,100 +20,144 @@ RETRY_S = 10
 
 
 class ControllerManager:
-    def __init__(self, clock, faults, api, node, webhook):
-        self._clock, self._faults, self._api, self._node = clock, faults, api, node
-        self._webhook, self._replica_sets = webhook, ReplicaSetSizes()
-        self._refused = set()
-        self._deployment, self._pods, self._made = None, {}, 0
-        # Until when the pods of a template are refused, or do not start.
-        self.refused_until, self.broken_until, self._retry_at = {}, {}, 0.0
+    def __init__(self, run, api, kubelet, revision):
+        self._run, self._loop, self._api, self._kubelet, self._revision = run, run.loop, api, kubelet, revision
+        self._replica_sets, self._numbers = ReplicaSetSizes(recreates=revision.setting.recreates), itertools.count(1)
+        # The cache. It has the pods of the ReplicaSets, those that are terminating included.
+        self._deployment, self._pods = None, {}
+        # By version: until when its pods are refused.
+        self.refused_until = {}
         # Creations and deletions that the cache does not show yet; the ReplicaSet waits for them.
-        self._expected = set()
-        self._stalled_until, self._sync_due = 0.0, False
-        api.watch("deployment", faults.delay("replica set cache lags", 0.01, 0.1), self._deployment_changed)
-        api.watch("pod", faults.delay("replica set cache lags", 0.01, LONGEST_LAG_S), self._pod_changed)
+        self._expected, self._refused_deletions = set(), set()
+        self._stalled_until = self._retry_at = 0.0
+        self._is_due = self._is_deleting = self._is_due_after_deleting = False
+        namespace, name = revision.key
+        for selector, longest_s, receive in (
+            (Selector("deployments", namespace, fields=name), 0.1, self._deployment_changed),
+            (Selector("pods", namespace, f"app={name}"), LONGEST_LAG_S, self._pod_changed),
+        ):
+            api.watch(
+                selector,
+                0,
+                Channel(run.loop, run.faults.delay("replica set cache lags", 0.01, longest_s), receive).send,
+            )
 
     def stall(self, seconds):
-        self._clock.tell(f"the controller manager stalls for {seconds:.1f}s")
-        self._stalled_until = self._clock.now + seconds
+        self._stalled_until = self._loop.now + seconds
 
-    def _deployment_changed(self, _, deployment, version):
-        self._deployment = deployment
+    def _deployment_changed(self, event):
+        self._deployment = None if event["type"] == "DELETED" else event["object"]
         self._queue()
 
-    def _pod_changed(self, name, pod, version):
-        self._expected.discard((name, pod is not None and not pod.detached))
-        if pod and not pod.detached:
-            self._pods[name] = pod
+    def _pod_changed(self, event):
+        pod = event["object"]
+        is_owned = event["type"] != "DELETED" and not is_detached(pod)
+        self._expected.discard((name_of(pod), is_owned and is_active(pod)))
+        if is_owned:
+            self._pods[name_of(pod)] = pod
         else:
-            self._pods.pop(name, None)
+            self._pods.pop(name_of(pod), None)
         self._queue()
 
     def _queue(self):
-        if not self._sync_due:
-            self._sync_due = True
-            self._clock.at(max(self._clock.now + 0.005, self._stalled_until), self._sync)
+        if self._is_deleting:
+            self._is_due_after_deleting = True
+        elif not self._is_due:
+            self._is_due = True
+            self._loop.after(max(0.005, self._stalled_until - self._loop.now), self._sync)
 
     def _retry(self):
-        if self._retry_at <= self._clock.now:
-            self._retry_at = self._clock.now + RETRY_S
-            self._clock.at(self._retry_at, self._queue)
+        if self._retry_at <= self._loop.now:
+            self._retry_at = self._loop.now + RETRY_S
+            self._loop.after(RETRY_S, self._queue)
 
     def _sync(self):
-        self._sync_due, deployment, pods, api = False, self._deployment, self._pods, self._api
-        by_template, refused = {}, False
-        for pod in pods.values():
-            by_template.setdefault(pod.template, []).append(pod)
+        self._is_due, deployment = False, self._deployment
+        if deployment is None:
+            for pod in self._revision.pods():
+                self._loop.spawn(self._delete(pod, GARBAGE_COLLECTOR))
+            return
+        version, active, is_refused = version_of(deployment["spec"]["template"]), {}, False
+        for pod in filter(is_active, self._pods.values()):
+            active.setdefault(version_of(pod), []).append(pod)
         if not self._expected:
-            before = dict(self._replica_sets.sizes)
-            self._replica_sets.follow(deployment, by_template)
-            sizes = self._replica_sets.sizes
+            before, has_old_pods = (
+                dict(self._replica_sets.sizes),
+                any(version_of(p) != version for p in self._pods.values()),
+            )
+            sizes = self._replica_sets.follow(
+                deployment["spec"]["replicas"], version, active, has_old_pods=has_old_pods
+            )
             if sizes != before and len(before | sizes) > 1:
-                self._clock.tell("ReplicaSets:", dict(sizes))
+                self._run.tell("ReplicaSets:", dict(sizes))
                 self._queue()
-            for template in sizes | by_template:
-                refused |= self._resize(template, sizes.get(template, 0), by_template.get(template, ()))
+            is_refused = self._resize(sizes, active)
+        pods = [pod for each in active.values() for pod in each]
+        refusal = {"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": "exceeded quota"}
         status = {
-            "observed_generation": deployment.generation,
-            "counted": len(pods),
-            "ready": sum(pod.ready for pod in pods.values()),
-            "updated": len(by_template.get(deployment.template, ())),
-            "refused": refused,
+            "observedGeneration": deployment["metadata"]["generation"],
+            "replicas": len(pods),
+            "readyReplicas": sum(map(is_ready, pods)),
+            "updatedReplicas": len(active.get(version, ())),
+            "conditions": [refusal] * is_refused,
         }
-        if deployment is api.deployment and any(getattr(deployment, name) != value for name, value in status.items()):
-            api.put("deployment", "", deployment, **status)
+        if deployment is self._revision.deployment and status != deployment.get("status"):
+            self._revision.edit_deployment({"status": status})
 
-    def _resize(self, template, size, pods):
+    def _resize(self, sizes, active):
         """Returns whether a new pod was refused."""
-        if len(pods) < size and self._clock.now < self.refused_until.get(template, 0):
-            self._retry()
-            return True
-        for _ in range(size - len(pods)):
-            self._create(template)
-        if len(pods) > size:
-            for pod in sorted(pods, key=self._deletion_order)[: len(pods) - size]:
-                self._delete(pod.name)
-        return False
+        is_refused, surplus = False, []
+        for version in sizes | active:
+            size, pods = sizes.get(version, 0), active.get(version, ())
+            if len(pods) < size and self._loop.now < self.refused_until.get(version, 0):
+                is_refused = True
+                self._retry()
+                continue
+            for _ in range(size - len(pods)):
+                self._create(version)
+            surplus += sorted(pods, key=self._deletion_order)[: max(len(pods) - size, 0)]
+        if surplus:
+            self._is_deleting = True
+            self._loop.spawn(self._delete_all(surplus))
+        return is_refused
 
     def _deletion_order(self, pod):
         # Kubernetes goes on to nodes, restarts and ages. The model takes the worst pod that those could lead to.
         # They are stable, so a ReplicaSet that was refused asks for the same pod again.
-        was_refused = pod.current_request(self._clock.now) and pod.name in self._refused
-        return pod.rank, not pod.has_lowest_cost, not was_refused, not self._node.why_it_must_stay(pod.name)
+        app = self._kubelet.apps.get(name_of(pod))
+        is_idle = not (app and (app.requests or app.job_ends_at > self._loop.now))
+        rank = "nodeName" in pod["spec"], pod["status"]["phase"] == "Running", is_ready(pod)
+        return *rank, cost_of(pod), name_of(pod) not in self._refused_deletions, is_idle
 
-    def _create(self, template):
-        self._made += 1
-        name = f"pod-{self._made}"
+    def _create(self, version):
+        (namespace, owner), template = self._revision.key, self._deployment["spec"]["template"]
+        name = f"{owner}-{next(self._numbers)}"
+        metadata = {
+            "name": name,
+            "namespace": namespace,
+            "labels": template["metadata"]["labels"] | {"version": str(version), "pod-template-hash": f"v{version}"},
+            "ownerReferences": [{"kind": "ReplicaSet", "name": f"{owner}-v{version}", "controller": True}],
+        }
+        self._run.tell(name, "is created, of version", version)
         self._expected.add((name, True))
-        self._api.put("pod", name, Pod(name, template, self._clock.now))
-        self._node.start(name, self.broken_until.get(template, 0))
+        pod = self._api.put("pods", {"metadata": metadata, "spec": template["spec"], "status": {"phase": "Pending"}})
+        self._kubelet.admit(pod, self._revision)
 
-    def _delete(self, name):
-        if pod := self._api.pods.get(name):
-            answer = self._webhook.answer(pod, is_eviction=False)
-            if answer is Answer.ALLOW:
-                self._expected.add((name, False))
-                self._webhook.let_go(pod, "the ReplicaSet", self._pods)
-            elif answer is Answer.REFUSE:
-                self._refused.add(name)
+    async def _delete_all(self, pods):
+        await asyncio.gather(*(self._delete(pod, REPLICA_SET) for pod in pods))
+        self._is_deleting = False
+        if self._is_due_after_deleting:
+            self._is_due_after_deleting = False
+            self._queue()
+
+    async def _delete(self, pod, user):
+        self._expected.add(expectation := (name_of(pod), False))
+        try:
+            await self._api.handle(Call.of("DELETE", PODS.path(*key_of(pod)), user=user))
+        except ApiError as error:
+            self._expected.discard(expectation)
+            if error.status != 404:
+                self._refused_deletions.add(name_of(pod))
                 self._retry()
+        if not is_active(self._pods.get(name_of(pod), pod)) or name_of(pod) not in self._pods:
+            self._expected.discard(expectation)

@@ -1,42 +1,60 @@
-"""Clients that evict pods, as `kubectl drain` does, and the disruption budget that the API server holds them to."""
+"""Clients that evict pods, as `kubectl drain` does, and the controller that keeps disruption budgets current."""
 
-import math
+import asyncio
+import itertools
+from contextlib import suppress
 
-from decider.removal.admission import Answer
+from autoscaler.kube.client import ApiError
+from autoscaler.kube.resources import PODS
+from tests.in_memory.api_server import Call
+from tests.simulation.pods import is_ready
 
 RETRY_S = 5
-
-
-def disruptions_allowed(replicas, pods):
-    """By a PodDisruptionBudget with a maxUnavailable of 1."""
-    return max(sum(pod.ready for pod in pods) - (replicas - 1), 0)
+EVICTOR = "admin"
 
 
 class Evictions:
-    def __init__(self, clock, faults, api, webhook, *, has_budget):
-        self._clock, self._faults, self._api, self._webhook = clock, faults, api, webhook
-        self.has_budget, self.tried = has_budget, set()
+    def __init__(self, run, api):
+        self._run, self._api = run, api
+        # The names of the pods that a client is still trying to evict.
+        self.tried = set()
 
-    def drain_a_node(self):
-        for name in list(self._api.pods):
-            if self._clock.chance.random() < 0.6:
-                self.evict(name)
+    def evict(self, key, tries=None):
+        if key[1] not in self.tried:
+            self._run.tell(key[1], "is to be evicted")
+            self.tried.add(key[1])
+            self._run.loop.spawn(self._keep_trying(key, itertools.count() if tries is None else range(tries)))
 
-    def evict(self, name):
-        if name not in self.tried:
-            chance = self._clock.chance
-            self._clock.tell(name, "is to be evicted")
-            self.tried.add(name)
-            tries = chance.randint(1, 4) if self._faults("eviction is given up") else math.inf
-            self._clock.after(chance.random() * 0.05, self._try, name, tries)
+    async def _keep_trying(self, key, tries):
+        await asyncio.sleep(self._run.chance.random() * 0.05)
+        for _ in tries:
+            with suppress(ApiError):
+                await self._api.handle(Call.of("POST", PODS.path(*key, "eviction"), {}, user=EVICTOR))
+            if not (pod := self._api.find("pods", *key)) or "deletionTimestamp" in pod["metadata"]:
+                break
+            await asyncio.sleep(RETRY_S)
+        self.tried.remove(key[1])
 
-    def _try(self, name, tries):
-        api = self._api
-        if not (tries and (pod := api.pods.get(name))):
-            self.tried.remove(name)
-            return
-        if self._webhook.answer(pod, is_eviction=True) is Answer.ALLOW and (
-            not (self.has_budget and pod.ready) or disruptions_allowed(api.deployment.replicas, api.pods.values())
-        ):
-            self._webhook.let_go(pod, "an eviction")
-        self._clock.after(RETRY_S, self._try, name, tries - 1)
+
+class DisruptionBudget:
+    """With a maxUnavailable of 1."""
+
+    def __init__(self, run, api, revision):
+        self._loop, self._api, self._revision, self._is_due = run.loop, api, revision, False
+        spec = {"selector": {"matchLabels": {"app": revision.key.name}}, "maxUnavailable": 1}
+        api.put("poddisruptionbudgets", {"metadata": revision.key._asdict(), "spec": spec, "status": self._status()})
+        api.listen("pods", self._queue)
+        api.listen("deployments", self._queue)
+
+    def _queue(self, *_):
+        if not self._is_due:
+            self._is_due = True
+            self._loop.after(0.01, self._sync)
+
+    def _sync(self):
+        self._is_due = False
+        self._api.edit("poddisruptionbudgets", *self._revision.key, {"status": self._status()})
+
+    def _status(self):
+        healthy, desired = sum(map(is_ready, self._revision.pods())), max(self._revision.replicas - 1, 0)
+        return {"currentHealthy": healthy, "desiredHealthy": desired, "disruptionsAllowed": max(healthy - desired, 0)}

@@ -2,50 +2,52 @@
 
 import math
 
+from tests.simulation.pods import is_ready
+
 
 class ReplicaSetSizes:
-    def __init__(self):
-        # By template, oldest first, and the Deployment's replicas when they were last scaled.
-        self.sizes, self._replicas = {}, 0
+    def __init__(self, *, recreates):
+        # By version, oldest first, and the Deployment's replicas when they were last scaled.
+        self.sizes, self._replicas, self._recreates = {}, 0, recreates
 
-    def follow(self, deployment, pods):
-        """`pods` has a list for each ReplicaSet that has any."""
-        new, replicas = deployment.template, deployment.replicas
-        sizes = self.sizes = {template: size for template, size in self.sizes.items() if size}
+    def follow(self, replicas, new, pods, *, has_old_pods):
+        """`pods` has a list of active pods for each version that has any. Returns the sizes."""
+        sizes = self.sizes = {version: size for version, size in self.sizes.items() if size}
         most = replicas + math.ceil(replicas / 4)
         if replicas != self._replicas and sizes:
             self._scale(replicas if len(sizes) == 1 else most)
         self._replicas = replicas
-        if deployment.recreates:
-            self.sizes = {new: replicas if pods.keys() <= {new} else 0}
+        if self._recreates:
+            self.sizes = {new: 0 if has_old_pods else replicas}
         elif sizes.keys() <= {new}:
             sizes[new] = replicas
         else:
             sizes[new] = min(replicas, sizes.get(new, 0) + max(most - sum(sizes.values()), 0))
             self._shrink_the_old(new, replicas, pods)
+        return self.sizes
 
     def _scale(self, total):
         sizes, former = self.sizes, sum(self.sizes.values())
         left = total - former
-        order = sorted(sizes, key=lambda template: (-sizes[template], -template if left > 0 else template))
-        for template in order:
-            share = int(sizes[template] * total / former + 0.5) - sizes[template]
+        order = sorted(sizes, key=lambda version: (-sizes[version], -version if left > 0 else version))
+        for version in order:
+            share = int(sizes[version] * total / former + 0.5) - sizes[version]
             share = min(share, left) if left > 0 else max(share, left)
-            sizes[template] += share
+            sizes[version] += share
             left -= share
         sizes[order[0]] = max(sizes[order[0]] + left, 0)
 
     def _shrink_the_old(self, new, replicas, pods):
         sizes = self.sizes
-        ready = {each: min(sum(pod.ready for pod in pods.get(each, ())), size) for each, size in sizes.items()}
-        old = [template for template in sizes if template != new]
+        ready = {each: min(sum(map(is_ready, pods.get(each, ()))), size) for each, size in sizes.items()}
+        old = [version for version in sizes if version != new]
         room = sum(sizes.values()) - replicas - (sizes[new] - ready[new])
         spare = sum(ready.values()) - replicas if room > 0 else 0
-        for template in old:
-            unready = max(min(room, sizes[template] - ready[template]), 0)
-            sizes[template] -= unready
+        for version in old:
+            unready = max(min(room, sizes[version] - ready[version]), 0)
+            sizes[version] -= unready
             room -= unready
-        for template in old:
-            taken = max(min(spare, sizes[template]), 0)
-            sizes[template] -= taken
+        for version in old:
+            taken = max(min(spare, sizes[version]), 0)
+            sizes[version] -= taken
             spare -= taken

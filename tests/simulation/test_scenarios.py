@@ -2,78 +2,84 @@
 
 import math
 from contextlib import asynccontextmanager
-from dataclasses import replace
 
 import pytest
 
-from tests.simulation.clock import Clock
-from tests.simulation.faults import Faults
+from tests.simulation.pods import COST, cost_of, name_of
 from tests.simulation.scenarios import SCENARIOS
-from tests.simulation.world import SPEC, Setting, World
+from tests.simulation.seed import open_world
+from tests.simulation.setting import RevisionSetting, Setting
 
 
 class ModelCluster:
-    def __init__(self):
-        self.clock = Clock(0)
-        self.world = World(self.clock, Faults(self.clock, []), Setting(replace(SPEC, min_scale=3)))
-        self.api = self.world.api
-        self.clock.run_for(3)
+    def __init__(self, world):
+        self._world, self._run, self._apps = world, world.run, world.kubelet.apps
+        (self._revision,) = world.revisions.values()
+        self._run.run_for(3)
 
     @property
     def pods(self):
-        return sorted(self.api.pods)
+        return sorted(map(name_of, self._revision.pods()))
 
     @property
     def costs_written(self):
-        return [words[1].split()[-1] for _, words in self.clock.story if words[0] == "written:" and "cost" in words[1]]
+        return [write.name for write in self._world.api.writes if write.resource == "pods" and COST in str(write.body)]
 
     def has_lowest_cost(self, pod):
-        return self.api.pods[pod].has_lowest_cost
+        return cost_of(self._world.api.find("pods", *self._apps[pod].key)) < 0
 
     async def until(self, condition):
-        for _ in range(450):
+        # Once a controller has taken over, with no webhook, it removes no pod for a minute.
+        for _ in range(900):
             if condition():
                 return
-            self.clock.run_for(0.1)
-        self.clock.fail("the condition did not come about")
+            self._run.run_for(0.1)
+        pytest.fail(f"the condition did not come about\n{self._run.story()}")
 
     async def throughout(self, condition):
-        for _ in range(300):
-            self.clock.run_for(0.1)
+        for _ in range(900):
+            self._run.run_for(0.1)
             assert condition()
 
     async def set_working(self, pod, working):
-        self.world.node.apps[pod].job_ends_at = math.inf if working else 0
+        self._apps[pod].job_ends_at = math.inf if working else 0
 
     async def set_ready(self, pod, ready):
-        self.world.node.set_ready(pod, ready)
-        self.clock.run_for(1)
+        self._world.kubelet.set_ready(self._apps[pod], ready)
+        self._run.run_for(1)
 
     async def set_bounds(self, pods):
-        self.world.set_bounds(pods, pods or math.inf)
+        self._revision.set_bounds(pods, pods)
 
     async def set_lowest_cost(self, pod):
-        self.api.put("pod", pod, self.api.pods[pod], has_lowest_cost=True)
-        self.clock.run_for(1)
+        self._world.api.edit("pods", *self._apps[pod].key, {"metadata": {"annotations": {COST: str(-(2**31))}}})
+        self._run.run_for(1)
 
     async def set_replicas(self, replicas):
-        self.api.edit_deployment(replicas=replicas)
+        self._revision.edit_deployment({"spec": {"replicas": replicas}})
 
     async def prepare_lower_count(self, replicas):
-        version = self.api.deployment.version
+        before = self._revision.deployment
 
         async def write():
-            return self.api.deployment.version == version and self.api.edit_deployment(replicas=replicas)
+            if is_unchanged := self._revision.deployment is before:
+                await self.set_replicas(replicas)
+            return is_unchanged
 
         return write
 
     @asynccontextmanager
     async def no_controller(self):
-        self.world.controller.end()
+        controllers = self._world.controllers
+        for process in controllers.processes.values():
+            process.crash()
         yield
-        self.world.end_controller(0)
+        for name in list(controllers.processes):
+            controllers.start(name)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
-async def test_in_the_model(scenario):
-    await scenario(ModelCluster())
+def test_in_the_model(scenario):
+    with open_world(0, Setting((RevisionSetting(min_scale=3),))) as world, pytest.raises(StopIteration):
+        # The model runs its own loop, so the scenario never really waits.
+        scenario(ModelCluster(world)).send(None)

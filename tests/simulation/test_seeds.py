@@ -1,18 +1,53 @@
-"""The engine under faults. `python -m benchmarks.simulation --story SEED` prints a failed seed's story again."""
+"""The real controllers under faults. `python -m benchmarks.simulation --story SEED` prints a seed's story again."""
 
+import os
+import subprocess
+import sys
 from collections import Counter
 
-from tests.simulation.faults import RATES
-from tests.simulation.world import simulate
+import pytest
 
-SEEDS = 300
+from tests.simulation.faults import RATES
+from tests.simulation.seed import simulate
+from tests.simulation.setting import setting_of
+
+SEEDS = range(100)
 REMOVALS = [f"pods removed by {remover}" for remover in ("the ReplicaSet", "an eviction", "podtide")]
 
 
-def test_no_working_pod_is_removed_and_the_revision_settles():
-    totals = sum(map(simulate, range(SEEDS)), Counter())
-    assert [name for name in (*RATES, *REMOVALS) if not totals[name]] == []
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_work_is_lost_and_the_cluster_settles(seed):
+    counts = simulate(seed).counts
+    assert counts["load changes"]
 
 
-def test_a_seed_gives_the_same_run_every_time():
-    assert simulate(7) == simulate(7) != simulate(8)
+def test_every_fault_is_among_those_seeds():
+    turned_on = Counter(name for seed in SEEDS for name in setting_of(seed).faults)
+    assert [name for name in RATES if turned_on[name] < 3] == []
+
+
+@pytest.mark.parametrize("has_budget", [False, True])
+def test_every_fault_that_is_turned_on_happens(has_budget):
+    missing = {name for seed in SEEDS for name in setting_of(seed, has_webhook=True, has_budget=has_budget).faults}
+    missing |= {"seconds with a revision short of its budget"} if has_budget else set(REMOVALS)
+    for seed in SEEDS:
+        causes = [
+            "controller crashes",
+            "link drops",
+            *["node is drained", "template changes", "admitted removal is slow"] * (not has_budget),
+        ]
+        faults = [name for name in RATES if name in missing or name in causes]
+        counts = simulate(seed, faults, has_webhook=True, has_budget=has_budget, has_workers=True).counts
+        if not (missing := missing - (+counts).keys()):
+            break
+    assert not missing
+
+
+def test_a_seed_gives_the_same_story_in_any_process():
+    def stories(hash_seed, seeds):
+        code = f"from tests.simulation.seed import simulate; print(sorted(simulate(n).story() for n in {seeds}))"
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        return subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+
+    assert stories("1", [2, 3, 21]) == stories("2", [21, 3, 2])
+    assert simulate(7).story() != simulate(8).story()

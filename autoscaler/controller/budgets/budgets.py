@@ -109,7 +109,8 @@ class Budgets:
         if before.profiles != self._defaults.profiles:
             for autoscaler in self._cluster.autoscalers.all():
                 self._autoscaler_changed(None, autoscaler)
-        for name in {*before.budgets, *self._defaults.budgets, *(each.claim.name for each in self._members.values())}:
+        claimed = (each.claim.name for each in self._members.values())
+        for name in sorted({*before.budgets, *self._defaults.budgets, *claimed}):
             self._due(name)
 
     def forget(self, shards: Collection[int]) -> None:
@@ -157,7 +158,7 @@ class Budgets:
         self, budget: Budget, stored: Mapping[str, Entry], members: Mapping[Key, _Member], now: float
     ) -> tuple[dict[str, Usage], dict[str, Demand]]:
         cluster, usages, demands = self._cluster, {}, {}
-        for key in members.keys() | self._naming.get(budget.name, ()):
+        for key in sorted(members.keys() | self._naming.get(budget.name, ())):
             autoscaler = cluster.autoscalers.get(key)
             if not autoscaler or cluster.autoscaler_of(autoscaler.deployment) is not autoscaler:
                 continue
@@ -223,7 +224,7 @@ class Budgets:
         for autoscaler in self._cluster.autoscalers.group(deployment):
             member = self._members.get(autoscaler.key)
             names |= {self._named.get(autoscaler.key), member.claim.name if member else None}
-        for name in filter(None, names):
+        for name in sorted(filter(None, names)):
             self._due(name)
 
 

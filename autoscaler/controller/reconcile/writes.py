@@ -58,7 +58,7 @@ class Writes:
             )
         if replicas is not None and replicas < before:
             if self._protected and not self.errors:
-                victims = (self._pods[uid] for uid in actions.lowest_cost)
+                victims = (self._pods[uid] for uid in sorted(actions.lowest_cost))
                 await asyncio.gather(*(self._patch_pod(pod, clearance_patch(pod)) for pod in victims))
             lowered = (
                 WriteResult.CONFLICT

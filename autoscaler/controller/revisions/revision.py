@@ -51,6 +51,10 @@ class Revision:
     # The `Driver` reports podtide's own counts here, and `Competitors` every change.
     other_writers: OtherWriters = field(default_factory=OtherWriters)
 
+    def __hash__(self) -> int:
+        # Not the object's address, so that a set of revisions has the same order in every run of the simulation.
+        return self.row
+
     @property
     def key(self) -> Key:
         return self.autoscaler.key

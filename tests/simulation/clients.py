@@ -1,0 +1,73 @@
+"""One revision's clients, and the ingress that sends their requests to the activators or straight to the pods."""
+
+from tests.in_memory.store import Selector
+from tests.simulation.loop import Channel
+
+# podtide waits two seconds for an ingress to drop an address.
+INGRESS_LAG_S = 0.9
+
+
+class Clients:
+    """A number of clients that each send one request after another. A request may leave a job running on its pod."""
+
+    def __init__(self, run, api, kubelet, activators, revision, *, reads_slices):
+        self._run, self._kubelet, self._activators, self._key = run, kubelet, activators, revision.key
+        self._job_chance, self._is_steady = revision.setting.job_chance, False
+        self.wanted = self._sending = 0
+        self._direct = []
+        watch = Channel(
+            run.loop, run.faults.delay("activator cache lags", 0.02, INGRESS_LAG_S), self._addresses_changed
+        )
+        namespace, name = revision.key
+        slices = Selector("endpointslices", namespace, f"kubernetes.io/service-name={name}")
+        api.watch(slices if reads_slices else Selector("endpoints", namespace, fields=name), 0, watch.send)
+
+    def set(self, clients):
+        self._run.tell(self._key.name, "has", clients, "clients")
+        self.wanted = clients
+        while self._sending < clients:
+            self._sending += 1
+            self._send()
+
+    def steady(self, clients):
+        """From now on they never pause, and leave no jobs."""
+        self._job_chance, self._is_steady = 0, True
+        self.set(clients)
+
+    def serve(self, name, finished=None):
+        """Run a request on a pod. Returns False if the pod is gone. With no `finished`, it came past the activators."""
+        if app := self._kubelet.apps.get(name):
+            app.requests += 1
+            app.direct_requests += finished is None
+            takes_s = 4 if self._is_steady else self._run.chance.choice((0.3, 1.5, 4))
+            self._run.loop.after(takes_s, self._finish, app, finished)
+        return bool(app)
+
+    def _addresses_changed(self, event):
+        listed = event["object"] if event["type"] != "DELETED" else {}
+        addresses = listed.get("endpoints") or [
+            each for part in listed.get("subsets", ()) for each in part["addresses"]
+        ]
+        pods = (each["targetRef"] for each in addresses)
+        self._direct = [pod["name"] for pod in pods if pod["namespace"] == self._key.namespace]
+
+    def _send(self):
+        chance = self._run.chance
+        if self._sending > self.wanted:
+            self._sending -= 1
+        elif not (self._direct and self.serve(chance.choice(self._direct))):
+            chance.choice(self._activators).admit(self._key, self)
+
+    def _finish(self, app, finished):
+        chance = self._run.chance
+        app.requests, app.busy_at = app.requests - 1, self._run.loop.now
+        if chance.random() < self._job_chance:
+            self._kubelet.start_job(app, chance.uniform(1, 15))
+        if finished:
+            finished()
+        else:
+            app.direct_requests -= 1
+        if not self._is_steady and chance.random() < 0.2:
+            self._run.loop.after(chance.random() * 3, self._send)
+        else:
+            self._send()

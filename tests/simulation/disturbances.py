@@ -1,0 +1,168 @@
+"""What happens to a run from outside. The seed alone writes this script, so it is the same whatever podtide does."""
+
+import random
+
+from tests.simulation.faults import RATES
+
+FAULTY_S = 50
+# These are no faults, and every run has them.
+ORDINARY = {"load changes": 0.15, "bounds change": 0.12}
+DISTURBANCES = {}
+
+
+def script(seed, setting):
+    """Yields the second of each disturbance, its name, its revision's key, and the chance that decides the rest."""
+    chance = random.Random(f"script {seed}")
+    rates = ORDINARY | {name: RATES[name] for name in setting.faults if name in DISTURBANCES}
+    for second in range(FAULTY_S):
+        for name, rate in rates.items():
+            is_load = name == "load changes"
+            for revision in setting.revisions if is_load else [chance.choice(setting.revisions)]:
+                if chance.random() < rate or (is_load and not second):
+                    yield second + chance.random(), name, revision.key, random.Random(chance.random())
+
+
+def disturbance(function):
+    DISTURBANCES[function.__name__.replace("_", " ")] = function
+    return function
+
+
+def _apps(world, revision):
+    return [app for app in world.kubelet.apps.values() if app.revision is revision]
+
+
+@disturbance
+def load_changes(world, revision, chance):
+    world.clients[revision.key].set(chance.choice((0, 0, 1, 2, 5, 9)))
+
+
+@disturbance
+def bounds_change(world, revision, chance):
+    revision.set_bounds(*sorted((chance.choice((0, 0, 1, 3)), chance.choice((1, 2, 4, 6)))))
+
+
+@disturbance
+def controller_crashes(world, revision, chance):
+    world.controllers.crash(chance.choice(list(world.controllers.processes.values())))
+
+
+@disturbance
+def controller_hands_over(world, revision, chance):
+    if process := world.controllers.holder_of(revision.key):
+        world.controllers.hand_over(process)
+
+
+@disturbance
+def leases_cannot_be_written(world, revision, chance):
+    seconds = chance.choice((4, 12, 20, 30, 80))
+    for process in world.controllers.processes.values():
+        if chance.random() < 0.8:
+            world.run.tell(process.name, f"cannot write Leases for {seconds}s")
+            process.leases_blocked_until = world.run.loop.now + seconds
+
+
+@disturbance
+def watch_expires(world, revision, chance):
+    chance.choice(list(world.controllers.processes.values())).transport.expire_watches()
+
+
+@disturbance
+def link_drops(world, revision, chance):
+    activator, seconds = chance.choice(world.activators), chance.uniform(0.1, 8)
+    if world.run.faults("link is down for long"):
+        seconds *= 3
+    world.run.tell(activator.name, f"loses its links for {seconds:.1f}s")
+    activator.lose_links(seconds, silently=chance.random() < 0.3)
+
+
+@disturbance
+def controller_manager_stalls(world, revision, chance):
+    seconds = chance.uniform(1, 15)
+    world.run.tell(f"the controller manager stalls for {seconds:.1f}s")
+    for manager in world.managers.values():
+        manager.stall(seconds)
+
+
+@disturbance
+def deployment_is_edited(world, revision, chance):
+    revision.edit_deployment({"spec": {"revisionHistoryLimit": chance.randrange(1000)}})
+
+
+@disturbance
+def pod_dies(world, revision, chance):
+    if apps := _apps(world, revision):
+        world.checks.budget.added_by_others(revision)
+        world.kubelet.kill(chance.choice(apps))
+
+
+@disturbance
+def pod_turns_unready(world, revision, chance):
+    if ready := [app for app in _apps(world, revision) if app.is_ready]:
+        world.turn_unready(chance.choice(ready), chance.uniform(1, 10))
+
+
+@disturbance
+def container_restarts(world, revision, chance):
+    if revision.setting.has_workers and (running := [app for app in _apps(world, revision) if app.starts]):
+        world.kubelet.restart(chance.choice(running))
+
+
+@disturbance
+def revision_is_paused(world, revision, chance):
+    if revision.paused_since is None:
+        revision.edit(paused_since=world.run.loop.now)
+        world.run.loop.after(chance.uniform(0.5, 40), lambda: revision.edit(paused_since=None))
+
+
+@disturbance
+def signal_is_missing(world, revision, chance):
+    if revision.signal_missing_since is None:
+        revision.edit(signal_missing_since=world.run.loop.now)
+        world.run.loop.after(chance.uniform(0.5, 40), lambda: revision.edit(signal_missing_since=None))
+
+
+@disturbance
+def node_is_drained(world, revision, chance):
+    for app in _apps(world, revision):
+        if chance.random() < 0.6:
+            world.evictions.evict(app.key, chance.randint(1, 4) if world.run.faults("eviction is given up") else None)
+
+
+@disturbance
+def template_changes(world, revision, chance):
+    revision.roll_out()
+    until = world.run.loop.now + chance.uniform(3, 25)
+    if world.run.faults("new pods are refused"):
+        world.managers[revision.key].refused_until[revision.template] = until
+    elif world.run.faults("new pods do not start"):
+        world.kubelet.broken_until[revision, revision.template] = until
+
+
+@disturbance
+def another_writer_lowers_the_count(world, revision, chance):
+    if revision.replicas:
+        world.run.tell("another writer lowers the count to", replicas := chance.randrange(revision.replicas))
+        revision.edit_deployment({"spec": {"replicas": replicas}})
+
+
+@disturbance
+def another_writer_raises_the_count(world, revision, chance):
+    world.run.tell("another writer raises the count of", revision.key.name)
+    world.checks.budget.added_by_others(revision)
+    revision.edit_deployment({"spec": {"replicas": revision.replicas + 1}})
+
+
+@disturbance
+def limit_changes(world, revision, chance):
+    world.set_budget(chance.randint(0, 8))
+
+
+@disturbance
+def priority_changes(world, revision, chance):
+    revision.edit(priority=chance.choice((0, 5, 10)))
+
+
+@disturbance
+def revision_is_deleted(world, revision, chance):
+    revision.delete()
+    world.clients[revision.key].set(0)

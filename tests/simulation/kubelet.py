@@ -1,0 +1,120 @@
+"""The scheduler and the nodes, and what is really happening in each pod."""
+
+import itertools
+import math
+
+from tests.in_memory.store import stamp
+from tests.simulation.pods import DO_NOT_REMOVE, key_of, name_of, version_of
+
+NODES = ("node-1", "node-2", "node-3")
+
+
+class App:
+    def __init__(self, pod, revision, ip):
+        self.name, self.key, self.revision, self.ip = name_of(pod), key_of(pod), revision, ip
+        self.requests = self.direct_requests = 0
+        # When a request was last in flight, and when its last job ends.
+        self.busy_at = self.job_ends_at = -math.inf
+        # How often its container has started, whether it was told to stop, and whether it is about to look for a job.
+        self.starts, self.stopped, self.polls = 0, False, False
+        self.started_at, self.is_ready, self.ready_changed_at = 0.0, False, 0.0
+
+
+class Kubelet:
+    def __init__(self, run, api):
+        self._run, self._api, self._loop, self._chance = run, api, run.loop, run.chance
+        self.apps, self.by_ip, self._addresses = {}, {}, itertools.count(1)
+        # By revision and version: until when its pods do not start.
+        self.broken_until = {}
+        # By revision: when a pod last changed in a way that outweighs a deletion cost.
+        self.changed_at = {}
+        for name in NODES:
+            api.put(
+                "nodes", {"metadata": {"name": name}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+            )
+
+    def admit(self, pod, revision):
+        number = next(self._addresses)
+        app = App(pod, revision, f"10.0.{number // 250}.{number % 250 + 1}")
+        self.apps[app.name] = self.by_ip[app.ip] = app
+        self.changed_at[revision] = self._loop.now
+        self._loop.after(0.01, self._schedule, app, version_of(pod))
+
+    def stop(self, name):
+        """The app gets SIGTERM, and takes its work with it."""
+        app = self.apps.pop(name)
+        del self.by_ip[app.ip]
+        self._api.edit("pods", *app.key, {"metadata": {"deletionTimestamp": stamp(self._run.wall())}})
+        takes_s = self._chance.uniform(0, 8) if self._run.faults("pod is slow to stop") else 0.05
+        self._loop.after(takes_s, self._api.remove, "pods", *app.key)
+
+    def kill(self, app):
+        self._run.tell(app.name, "dies")
+        self.changed_at[app.revision] = self._loop.now
+        self.stop(app.name)
+
+    def restart(self, app):
+        """The app forgets that it was told to stop. The kubelet reports the new container a moment later."""
+        self._run.tell(app.name, "restarts")
+        app.job_ends_at = -math.inf
+        self._start_container(app)
+        self._loop.after(self._chance.random(), self._report, app)
+
+    def set_ready(self, app, ready):
+        if app.name in self.apps and app.is_ready != ready:
+            self._run.tell(app.name, "is ready" if ready else "turns unready")
+            app.is_ready, app.ready_changed_at = ready, self._run.wall()
+            self._report(app)
+
+    def tell_app(self, app, *, stop):
+        if app.name in self.apps:
+            if app.stopped != stop:
+                self._run.tell(app.name, "stops taking jobs" if stop else "takes jobs again")
+            app.stopped = stop
+            if app.revision.setting.has_workers and not (stop or app.polls):
+                self._take_job(app)
+
+    def start_job(self, app, seconds):
+        app.job_ends_at = max(app.job_ends_at, self._loop.now + seconds)
+        self._run.tell(app.name, "has a job until", round(app.job_ends_at, 3))
+
+    def _schedule(self, app, version):
+        if app.name not in self.apps:
+            return
+        setting, change = app.revision.setting, {"spec": {"nodeName": self._chance.choice(NODES)}}
+        if setting.pin_s and self._chance.random() < 0.3:
+            change["metadata"] = {"annotations": {DO_NOT_REMOVE: "true"}}
+            self._loop.after(setting.pin_s, self._unpin, app)
+        self._api.edit("pods", *app.key, change)
+        broken_s = max(self.broken_until.get((app.revision, version), 0) - self._loop.now, 0)
+        self._loop.after(broken_s + setting.start_s * self._chance.uniform(0.2, 1), self._run_app, app)
+
+    def _unpin(self, app):
+        if app.name in self.apps:
+            self._run.tell(app.name, "is no longer pinned")
+            self._api.edit("pods", *app.key, {"metadata": {"annotations": {DO_NOT_REMOVE: None}}})
+
+    def _run_app(self, app):
+        if app.name in self.apps:
+            self._start_container(app)
+            self.set_ready(app, True)
+
+    def _start_container(self, app):
+        app.starts, app.started_at = app.starts + 1, self._run.wall()
+        self.changed_at[app.revision] = self._loop.now
+        self.tell_app(app, stop=False)
+
+    def _report(self, app):
+        if app.name in self.apps:
+            self.changed_at[app.revision] = self._loop.now
+            ready = {"type": "Ready", "status": str(app.is_ready), "lastTransitionTime": stamp(app.ready_changed_at)}
+            state = {"running": {"startedAt": stamp(app.started_at)}}
+            containers = [{"name": "app", "restartCount": app.starts - 1, "state": state}]
+            status = {"phase": "Running", "podIP": app.ip, "conditions": [ready], "containerStatuses": containers}
+            self._api.edit("pods", *app.key, {"status": status})
+
+    def _take_job(self, app):
+        app.polls = app.name in self.apps and not app.stopped
+        if app.polls:
+            self.start_job(app, takes_s := self._chance.uniform(0.5, 6))
+            self._loop.after(takes_s + 8 * self._chance.random(), self._take_job, app)

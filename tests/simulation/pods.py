@@ -1,0 +1,48 @@
+"""Facts about a pod's manifest. The model reads them itself, so that a fault in podtide's parser cannot hide."""
+
+GPU = "example.com/gpu"
+COST = "controller.kubernetes.io/pod-deletion-cost"
+DO_NOT_REMOVE = "podtide.dev/do-not-remove"
+
+
+def name_of(pod):
+    return pod["metadata"]["name"]
+
+
+def key_of(pod):
+    return pod["metadata"]["namespace"], pod["metadata"]["name"]
+
+
+def annotations_of(pod):
+    return pod["metadata"].get("annotations", {})
+
+
+def version_of(pod):
+    """Of its template."""
+    return int(pod["metadata"]["labels"]["version"])
+
+
+def gpus_of(pod):
+    return int(pod["spec"]["containers"][0]["resources"]["requests"][GPU])
+
+
+def cost_of(pod):
+    return int(annotations_of(pod).get(COST, 0))
+
+
+def is_active(pod):
+    return "deletionTimestamp" not in pod["metadata"] and pod["status"]["phase"] != "Failed"
+
+
+def is_ready(pod):
+    return any(each["type"] == "Ready" and each["status"] == "True" for each in pod["status"].get("conditions", ()))
+
+
+def is_detached(pod):
+    return all(owner["kind"] != "ReplicaSet" for owner in pod["metadata"].get("ownerReferences", ()))
+
+
+def starts_of(pod):
+    """How often its app has started, as far as the manifest shows."""
+    status = pod["status"].get("containerStatuses", [{}])[0]
+    return status["restartCount"] + 1 if "running" in status.get("state", ()) else 0
