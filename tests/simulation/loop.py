@@ -32,7 +32,8 @@ class Task(asyncio.Task):
     """Hashed by number and not by address, since a TaskGroup cancels its tasks in the order of a set."""
 
     def __init__(self, number, coroutine, **options):
-        self._number = number
+        context = options["context"]
+        self._number, self.process = number, PROCESS.get() if context is None else context.get(PROCESS)
         super().__init__(coroutine, **options)
 
     def __hash__(self):
@@ -84,8 +85,9 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         process.suspended = None
 
     def unnoticed_errors(self):
-        """The exceptions of tasks that nothing has waited for."""
-        return [task.exception() for task in self._tasks if task.done() and task._log_traceback]
+        """The exceptions of tasks that nothing has waited for, though their process runs."""
+        alive = (task for task in self._tasks if task.process is None or not task.process.has_ended)
+        return [task.exception() for task in alive if task.done() and task._log_traceback]
 
     def close(self):
         self._timers.clear()

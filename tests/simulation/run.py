@@ -45,6 +45,11 @@ class Run:
         if self._violation:
             raise self._violation
 
+    def check_tasks(self):
+        for error in self.loop.unnoticed_errors():
+            self.fail(f"a task failed with {error!r}")
+            raise self._violation from error
+
     @contextmanager
     def running(self):
         """Within this, podtide's chance is the seed's, and an error that it logs fails the run."""
@@ -57,9 +62,6 @@ class Run:
         gc.disable()
         try:
             yield
-            for error in self.loop.unnoticed_errors():
-                self.fail(f"a task failed with {error!r}")
-                raise self._violation from error
         finally:
             logger.removeHandler(errors)
             logger.setLevel(logging.CRITICAL)

@@ -26,6 +26,7 @@ def open_world(seed, setting):
         world = World(run, setting)
         try:
             yield world
+            run.check_tasks()
         finally:
             world.controllers.close()
 
