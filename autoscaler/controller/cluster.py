@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from autoscaler.controller.noted_pods import NotedPods
+from autoscaler.controller.annotated_pods import AnnotatedPods
 from autoscaler.kube import resources
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
@@ -59,8 +59,8 @@ class Cluster:
         self.autoscalers = Cache(api, resources.POD_AUTOSCALERS, _our_autoscaler, group_by=lambda pa: pa.deployment)
         self.deployments = Cache(api, resources.DEPLOYMENTS, parse_deployment)
         self.pods = PodCache(api, self.autoscalers, namespace)
-        self.noted_pods = NotedPods()
-        self.pods.listen(self.noted_pods.follow)
+        self.annotated_pods = AnnotatedPods()
+        self.pods.listen(self.annotated_pods.follow)
         self.disruption_budgets = Cache(
             api, resources.DISRUPTION_BUDGETS, parse_disruption_budget, group_by=lambda each: each.key.namespace
         )

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from autoscaler.controller.annotated_pods import annotated_key
 from autoscaler.controller.budgets.budgets import Budgets
 from autoscaler.controller.budgets.records import Records
 from autoscaler.controller.budgets.writer import BudgetWriter
@@ -26,7 +27,6 @@ from autoscaler.controller.inputs.workload import WorkloadReader
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.link.cordons import Cordons
 from autoscaler.controller.link.link import Link
-from autoscaler.controller.noted_pods import noted_key
 from autoscaler.controller.publisher import Publisher
 from autoscaler.controller.queue import WorkQueue
 from autoscaler.controller.reconcile.drain_calls import DrainCalls
@@ -218,7 +218,7 @@ class Controller:
         elif pod := new or old:
             self._target_changed(pod.deployment)
             # Its PodAutoscaler may be gone.
-            if noted := noted_key(new) or noted_key(old):
+            if noted := annotated_key(new) or annotated_key(old):
                 self._work.changed(noted)
 
     def _owned_changed(self, old: Owned | None, new: Owned | None) -> None:

@@ -83,14 +83,14 @@ class Driver:
             # After the writes, so that publishing never delays a wake-up.
             if must_publish:
                 self._work.publish(key, AFTER_SCALING_S if is_waking else 0)
-        if self._cluster.noted_pods.of(key):
+        if self._cluster.annotated_pods.of(key):
             # An annotation that has been remembered long enough is removed at a step.
             recheck_at = earliest(recheck_at, now + REMEMBERED_S / 10)
         return _delay_s(recheck_at)
 
     async def _resume_and_unannotate(self, key: Key, kept: Container[str] = ()) -> float | None:
         """For pods that are no longer podtide's; `kept` has the others' UIDs. Returns when to look again."""
-        annotated = (pod for pod in self._cluster.noted_pods.of(key) if pod.active and pod.uid not in kept)
+        annotated = (pod for pod in self._cluster.annotated_pods.of(key) if pod.active and pod.uid not in kept)
         pods = {
             pod.uid: pod for pod in annotated if not (pod.detached or self._cluster.is_scaled_for_another(pod, key))
         }
@@ -113,7 +113,7 @@ class Driver:
         revision.cordons = result.actions.cordons
         revision.pods.forget_requests()
         self._budgets.ask(revision.key, revision.budget, result.actions.demand)
-        revision.standing = self._budgets.standing(revision.key)
+        revision.budget_status = self._budgets.status(revision.key)
         if result.explanation.stage not in (Stage.WRITING, Stage.REMOVING):
             revision.refused_write = None
         return result.actions
@@ -138,7 +138,7 @@ class Driver:
             if revision.autoscaler.is_ours:
                 await self._scale(revision, actions)
         finally:
-            if actions.removal_statuses or self._cluster.noted_pods.of(key) or key in self._registry.resuming:
+            if actions.removal_statuses or self._cluster.annotated_pods.of(key) or key in self._registry.resuming:
                 try:
                     await self._removals.carry_out(key, pods.values(), actions.removal_statuses, actions.delete)
                 finally:

@@ -18,7 +18,7 @@ from autoscaler.controller.link.certificate import LinkCertificate
 from autoscaler.controller.link.server import serve_link
 from autoscaler.controller.scraping.fetch import Session
 from autoscaler.controller.webhook.server import WebhookServer
-from autoscaler.controller.webhook.slots import keep_slot
+from autoscaler.controller.webhook.services import keep_in_a_service
 from autoscaler.kube.credentials import Credentials, load_credentials
 from autoscaler.kube.resources import Key
 from autoscaler.kube.transport import connect
@@ -83,7 +83,7 @@ async def _listen(
         tasks.create_task(webhook.run(webhook_socket))
         tasks.create_task(api.keep_warm())
         await webhook.has_certificate.wait()
-        await keep_slot(api, cluster, own_pod)
+        await keep_in_a_service(api, cluster, own_pod)
 
 
 def _admin(controller: Controller) -> web.Application:

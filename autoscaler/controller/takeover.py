@@ -47,12 +47,12 @@ class Takeover:
             for autoscaler in cluster.autoscalers.group(deployment):
                 if shard_of(autoscaler.key) in epochs:
                     self._resume_cordons(autoscaler.key)
-        noted = [key for key in cluster.noted_pods.autoscalers() if shard_of(key) in epochs]
-        for key in noted:
+        annotated = [key for key in cluster.annotated_pods.autoscalers() if shard_of(key) in epochs]
+        for key in annotated:
             self._resume_cordons(key)
         self._link.claim(epochs)
         self._budgets.all_changed()
-        for key in noted:
+        for key in annotated:
             self._work.changed(key, urgent=True)
         for autoscaler in cluster.autoscalers.all():
             if shard_of(autoscaler.key) in epochs:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from autoscaler.controller.inputs.load import LoadRecorder
 from autoscaler.controller.inputs.scraper import Scraper
 from autoscaler.controller.inputs.signals import FRESH_FOR_GUARDS_S
-from autoscaler.controller.inputs.traffic import CHART_STEP_S
+from autoscaler.controller.inputs.traffic import CHART_INTERVAL_S
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.metrics import TICK_TIME
 from autoscaler.controller.revisions.registry import Registry
@@ -57,7 +57,7 @@ class TickLoop:
         def gather(revision: Revision) -> None:
             self._add_direct_load(revision, now, all_heard=all_heard)
             # Spread over the seconds by row.
-            if (int(now) + revision.row) % CHART_STEP_S == 0:
+            if (int(now) + revision.row) % CHART_INTERVAL_S == 0:
                 self._sample(revision, now)
 
         self._for_each_with_pods(gather)

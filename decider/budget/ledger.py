@@ -1,7 +1,7 @@
 """A budget's one record, with an entry for each revision. Only a revision's own controller changes its entry.
 
 A rise is reserved in the record before it is written, and both writes are conditional: the first on the record's
-resourceVersion, and the second on the Deployment's. So once a Deployment is seen at a later version, the rise has
+resourceVersion, and the second on the Deployment's. So once a Deployment shows at a later version, the rise has
 either happened or never will. That lets any controller give a reservation up, with no clock to trust.
 """
 
@@ -20,11 +20,11 @@ class Demand(Value, frozen=True, omit_defaults=True):
     minimum: int = 0
     priority: int = 0
     weight: int = WEIGHT_PARTS
-    # Its count is not the budget's to lower: it is paused, or its claim has a fault.
+    # The count is not the budget's to lower: the revision is paused, or its claim has a fault.
     fixed: bool = False
-    # While holds keep pods that should go: how many it has to keep in all.
+    # While holds keep pods that should go: how many the revision has to keep in all.
     kept: int = 0
-    # A higher count that it wanted a moment ago. That room is not lent out yet.
+    # A higher count that the revision wanted a moment ago. That room is not lent out yet.
     lately: int = 0
 
 
@@ -39,9 +39,9 @@ class Usage(Value, frozen=True):
     # The Deployment's resourceVersion, and the one that the watch on pods has reached.
     version: int
     pods_version: int
-    # No pod that its status counts is missing from the cache.
+    # No pod that the Deployment's status counts is missing from the cache.
     complete: bool = True
-    # Its count has fallen, and the pods that go are not yet seen to stop. A rise would take them for its own.
+    # The count has fallen, and the pods that go have yet to show it. A rise would take them for its own.
     falling: bool = False
 
 
@@ -49,10 +49,10 @@ class Entry(Value, frozen=True, omit_defaults=True):
     deployment: str
     demand: Demand
     size: int
-    # Its count and its amount, with any rise that has been reserved.
+    # The count and the amount, with any rise that has been reserved.
     replicas: int = 0
     amount: int = 0
-    # Those two fall only on a view of a later Deployment than this, and of pods no older than that.
+    # Both fall only on a view of a later Deployment than this, and of pods no older than that.
     after_version: int = 0
     pods_version: int = 0
 
@@ -65,14 +65,14 @@ class Allowance(Value, frozen=True):
     # The count that may be written, as long as the Deployment has this resourceVersion.
     reserved: int = 0
     version: int = 0
-    # The count that there is room for now, while that is less than it wants.
+    # The count that there is room for now, while that is less than the revision wants.
     short_at: int | None = None
     minimums_exceed: bool = False
 
 
 class Plan(Value, frozen=True):
     entries: Mapping[str, Entry]
-    # For those with a demand. They hold once `entries` is stored.
+    # For the revisions with a demand. An allowance holds once `entries` is stored.
     allowances: Mapping[str, Allowance]
     # The amount that each revision takes.
     amounts: Mapping[str, int]

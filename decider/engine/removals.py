@@ -24,6 +24,7 @@ class RemovalPlan(Value, frozen=True):
     state: Removals | None = None
     stage: Stage = Stage.STEADY
     fence: bool = False
+    raises_as_fence: bool = False
     cordons: Mapping[str, float] = EMPTY
     lowest_cost: frozenset[str] = NO_PODS
     statuses: Mapping[str, RemovalStatus] = EMPTY
@@ -147,6 +148,7 @@ def plan_removals(
         state=state,
         stage=own.stage,
         fence=own.fence,
+        raises_as_fence=own.raises_as_fence,
         cordons=own.state.cordons,
         lowest_cost=own.state.lowest_cost,
         held=own.held,

@@ -6,10 +6,13 @@ from decider.budget.ledger import Demand
 from decider.counting.cause import Cause
 from decider.counting.lifecycle import Lifecycle
 from decider.counting.next_change import NextChange
+from decider.engine.config import PolicyEntry
 from decider.engine.events import Event
+from decider.engine.observation import Answer
 from decider.engine.resizing import FailedResize
 from decider.engine.state import RevisionState
 from decider.plugins.combine import Hold
+from decider.plugins.kinds import Kind, Recommendation
 from decider.removal.drain_calls import CallPlan
 from decider.removal.requested import RemovalStatus
 from decider.removal.state import Stage
@@ -60,10 +63,15 @@ class Explanation(Value, frozen=True):
     window_pods: int
     backlog_pods: int
     panicking: bool
+    # The policy's entries, and the answers that the step used.
+    entries: Sequence[PolicyEntry]
+    answers: Sequence[Answer]
     # The scale-down delay remembers a higher count.
     delays_scale_down: bool = False
     # No route leads to the revision, and open requests keep its pods.
     waits_for_requests: bool = False
+    # The Deployment refuses the fence, so the step raises the count by one in its place.
+    raises_as_fence: bool = False
     # Some removal is under way, so each new reading of a pod or a signal needs a step.
     awaits_readings: bool = False
     # Pods are named by UID, and `pod_names` has the name of each.
@@ -75,6 +83,15 @@ class Explanation(Value, frozen=True):
     plugin_failures: Sequence[str] = ()
     unreadable: Mapping[str, str] = EMPTY
     failed_resizes: Mapping[str, FailedResize] = EMPTY
+
+    @property
+    def recommendations(self) -> list[tuple[str, Recommendation]]:
+        """What each recommender that was called and acted on said, with its name."""
+        return [
+            (entry.name, answer.value)
+            for entry, answer in zip(self.entries, self.answers, strict=True)
+            if entry.kind is Kind.RECOMMENDER and answer.value and not (entry.shadow or entry.uses_shortcut)
+        ]
 
 
 class Result(Value, frozen=True):

@@ -188,6 +188,9 @@ def _result(before: RevisionState, observation: Observation, count: Count, plan:
         window_pods=count.window.pods,
         backlog_pods=count.backlog.pods if count.backlog else 0,
         panicking=count.window.last_surge_at is not None,
+        entries=observation.config.entries,
+        answers=observation.answers,
+        raises_as_fence=plan.raises_as_fence,
         delays_scale_down=count.delay is not None and bool(count.delay.peaks),
         waits_for_requests=count.unrouted is not None and not count.unrouted.max_hold_reached,
     )

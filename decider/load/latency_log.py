@@ -24,7 +24,7 @@ class LatencyLog:
             self._reports.popleft()
 
     def add(self, of: str, histogram: Histogram) -> None:
-        """It counts for the last second added."""
+        """The histogram counts for the last second added."""
         if histogram.buckets:
             self._reports.append(Report(self.at, of, histogram))
 

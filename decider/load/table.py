@@ -34,7 +34,7 @@ class _NextChanges(Columns):
 
 
 class LoadTable:
-    """`now` is in seconds and never goes back. It may be one time for all the rows, or one for each."""
+    """`now` is in seconds and never goes back. There may be one time for all the rows, or one for each."""
 
     def __init__(self) -> None:
         self.windows, self._ticks, self._next = Windows(), _Ticks(), _NextChanges()

@@ -56,7 +56,7 @@ def fenced(
     replicas = None if lowers else plan.replicas
     if replicas is None and outcome and outcome.fence is WriteResult.REFUSED:
         # An admission policy may refuse changes to the Deployment and still allow /scale, which fences as well.
-        replicas = workload.replicas + 1
+        replicas, plan = workload.replicas + 1, replace(plan, raises_as_fence=True)
     kept = {uid: at for uid, at in before.cordons.items() if uid in unanswered.victims}
     state = replace(plan.state, cordons={**plan.state.cordons, **kept}, lowest_cost=lowest_cost, removal=None)
     return replace(plan, stage=Stage.REMOVING, state=state, replicas=replicas, fence=True, recheck_at=now)

@@ -23,7 +23,7 @@ def removal_order(
 
 
 def sure_to_go(pods: Sequence[PodState], removable: frozenset[str]) -> frozenset[str]:
-    """Those of `removable` that a ReplicaSet takes before any other pod, once they have the lowest cost."""
+    """The pods in `removable` that a ReplicaSet takes before any other pod, once they have the lowest cost."""
     if not removable or len(removable) == len(pods):
         return removable
     lowest_staying = min(pod.rank for pod in pods if pod.uid not in removable)

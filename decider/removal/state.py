@@ -100,3 +100,5 @@ class Plan(Value, frozen=True):
     wrongly_removed: tuple[str, ...] = ()
     # Write to the Deployment, so that a lower count that is still on its way fails.
     fence: bool = False
+    # The fence is refused, so `replicas` is one more in its place.
+    raises_as_fence: bool = False

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from autoscaler.controller.webhook.slots import SLOT_LABEL, slot_for
+from autoscaler.controller.webhook.services import SERVICE_LABEL, service_for
 from tests.controller.rig import throughout, until
 from tests.controller.test_evictions import GUARDED, IDLE, working
 
@@ -119,7 +119,7 @@ async def test_under_recreate_the_replica_set_is_refused_until_the_pod_is_idle(r
 
 
 @pytest.mark.parametrize(
-    ("own", "older", "newer", "slot"),
+    ("own", "older", "newer", "service"),
     [
         (None, [], [], "a"),
         (None, ["a"], [], "b"),
@@ -129,7 +129,9 @@ async def test_under_recreate_the_replica_set_is_refused_until_the_pod_is_idle(r
         ("a", ["a", "b"], [], "a"),
     ],
 )
-def test_controllers_spread_over_both_services(own, older, newer, slot):
-    slots = [*older, own, *newer]
-    pods = [SimpleNamespace(uid=n, created_at=n, active=True, labels={SLOT_LABEL: s}) for n, s in enumerate(slots)]
-    assert slot_for(pods[len(older)], pods) == slot
+def test_controllers_spread_over_both_services(own, older, newer, service):
+    services = [*older, own, *newer]
+    pods = [
+        SimpleNamespace(uid=n, created_at=n, active=True, labels={SERVICE_LABEL: s}) for n, s in enumerate(services)
+    ]
+    assert service_for(pods[len(older)], pods) == service

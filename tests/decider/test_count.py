@@ -36,7 +36,7 @@ def advised(**spec):
         pytest.param({}, 160, 90, id="the grace period counts from when the activator came in"),
         pytest.param({"retention_s": 45}, -1000, 105, id="retention follows the window"),
         pytest.param({"retention_s": 45, "reachable": False}, -1000, 60, id="an unrouted revision is not retained"),
-        pytest.param({"scale_down_delay_s": 20}, -1000, 78, id="the delay ends on a two-second slot"),
+        pytest.param({"scale_down_delay_s": 20}, -1000, 78, id="the delay ends on a two-second tick"),
         pytest.param({"min_scale": 2, "reachable": False}, -1000, 60, id="an unrouted revision has no floor"),
     ],
 )

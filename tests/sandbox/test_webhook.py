@@ -15,7 +15,7 @@ import pytest
 from cryptography import x509
 
 from autoscaler.controller.inputs.webhook_check import CHECK_ANSWER, CHECK_POD, EXCLUDED_NAMESPACES
-from autoscaler.controller.webhook.slots import SLOT_LABEL, SLOTS
+from autoscaler.controller.webhook.services import SERVICE_LABEL, SERVICES
 from autoscaler.runtime.certificates import KeyPair, self_signed, time_left
 from autoscaler.sandbox.demo.manifests import workload
 from autoscaler.sandbox.errors import SandboxError
@@ -25,7 +25,7 @@ from tests.controller.test_settings_warnings import config_map
 
 SECRET = ("secret", WEBHOOK_SECRET, "-n", NAMESPACE)
 REGISTRATION = ("validatingwebhookconfiguration", "podtide")
-HOSTS = [x509.DNSName(f"webhook-{slot}.{NAMESPACE}.svc") for slot in (*SLOTS, "warnings")]
+HOSTS = [x509.DNSName(f"webhook-{service}.{NAMESPACE}.svc") for service in (*SERVICES, "warnings")]
 
 
 def stored(cluster):
@@ -70,15 +70,15 @@ def test_the_api_server_calls_it_except_for_the_system_namespaces(installed, eve
 def test_the_entries_for_pods_differ_only_in_their_names_and_services(installed):
     entries = installed.get(*REGISTRATION)["webhooks"][:2]
     services = [entry["clientConfig"]["service"].pop("name") for entry in entries]
-    assert services == [f"webhook-{slot}" for slot in SLOTS]
+    assert services == [f"webhook-{service}" for service in SERVICES]
     assert entries[0] | {"name": ""} == entries[1] | {"name": ""}
 
 
-@pytest.mark.parametrize("slot", SLOTS)
-def test_only_the_secret_path_is_answered(installed, slot):
-    (pod,) = installed.get("pods", "-n", NAMESPACE, "-l", f"{SLOT_LABEL}={slot}")["items"]
+@pytest.mark.parametrize("service", SERVICES)
+def test_only_the_secret_path_is_answered(installed, service):
+    (pod,) = installed.get("pods", "-n", NAMESPACE, "-l", f"{SERVICE_LABEL}={service}")["items"]
     port, data = installed.forward(pod["status"]["podIP"], WEBHOOK_PORT), stored(installed)
-    tls, host = ssl.create_default_context(cadata=data["tls.crt"].decode()), f"webhook-{slot}.{NAMESPACE}.svc"
+    tls, host = ssl.create_default_context(cadata=data["tls.crt"].decode()), f"webhook-{service}.{NAMESPACE}.svc"
     review = {"request": {"uid": "1", "namespace": "default", "name": CHECK_POD, "subResource": "eviction"}}
 
     def status(path):

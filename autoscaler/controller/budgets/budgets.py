@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from autoscaler.controller.budgets.records import Record, budget_of, lease_name
-from autoscaler.controller.budgets.standing import Standing, refusal, standing_of, unreadable_record, unwritten_record
+from autoscaler.controller.budgets.status import BudgetStatus, refusal, status_of, unreadable_record, unwritten_record
 from autoscaler.controller.budgets.usage import usage_after_leaving, usage_of
 from autoscaler.controller.cluster import Cluster, Deployment
 from autoscaler.controller.configuration import Configuration
@@ -35,13 +35,13 @@ class _Member:
 
     claim: BudgetClaim
     demand: Demand
-    standing: Standing
+    status: BudgetStatus
 
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
     budget: Budget
-    # What it was made from, and whether its entries differ from those.
+    # The record that the plan was made from, and whether the plan's entries differ from that record's.
     record: Record | None
     is_new: bool
     plan: Plan
@@ -72,16 +72,16 @@ class Budgets:
         cluster.deployments.listen(lambda old, new: self._workload_changed(each.key) if (each := new or old) else None)
         cluster.pods.listen(lambda old, new: self._workload_changed(pod.deployment) if (pod := new or old) else None)
 
-    def standing(self, key: Key) -> Standing | None:
+    def status(self, key: Key) -> BudgetStatus | None:
         member = self._members.get(key)
-        return member.standing if member else None
+        return member.status if member else None
 
     def allowance(self, key: Key, claim: BudgetClaim | None, deployment: Deployment) -> Allowance | None:
         """Until its budget has answered, a revision keeps the count that it has."""
         if claim is None:
             return None
         member = self._members.get(key)
-        allowance = member.standing.allowance if member and member.claim == claim else None
+        allowance = member.status.allowance if member and member.claim == claim else None
         if allowance is None:
             return Allowance(deployment.replicas)
         if allowance.version == int(deployment.version):
@@ -95,8 +95,8 @@ class Budgets:
             self._stepped.add(key)
             self._workload_changed(autoscaler.deployment)
         if claim and demand:
-            standing = before.standing if before and before.claim == claim else Standing(claim.name)
-            self._members[key] = _Member(claim, demand, standing)
+            status = before.status if before and before.claim == claim else BudgetStatus(claim.name)
+            self._members[key] = _Member(claim, demand, status)
             if before and (before.claim, before.demand) == (claim, demand):
                 return
             self._due(claim.name)
@@ -104,7 +104,7 @@ class Budgets:
             self._due(before.claim.name)
 
     def all_changed(self) -> None:
-        """The operator's ConfigMaps, or this controller's shards."""
+        """For a change of the operator's ConfigMaps, or of this controller's shards."""
         before, self._defaults = self._defaults, self._configuration.defaults
         if before.profiles != self._defaults.profiles:
             for autoscaler in self._cluster.autoscalers.all():
@@ -122,7 +122,7 @@ class Budgets:
         for key, member in self._members.items():
             if member.claim.name == name and self._work.shards.owns(key):
                 if problem := refusal(member.claim, key.namespace, budgets):
-                    self._tell(key, member.claim, Standing(name, problem=problem))
+                    self._tell(key, member.claim, BudgetStatus(name, problem=problem))
                 else:
                     members[key] = member
         if not (budget := budgets.get(name)):
@@ -132,11 +132,11 @@ class Budgets:
         record = self._records.get(Key(self._cluster.namespace, lease_name(name)))
         if record and record.entries is None:
             for key, member in members.items():
-                self._tell(key, member.claim, Standing(name, problem=unreadable_record(name)))
+                self._tell(key, member.claim, BudgetStatus(name, problem=unreadable_record(name)))
             return None
         stored = (record.entries or {}) if record and record.resource == budget.resource else {}
         plan = ledger.plan(round(budget.limit * UNIT), stored, *self._inputs(budget, stored, members, now))
-        return Proposal(budget, record, plan.entries != stored, plan, members)
+        return Proposal(budget=budget, record=record, is_new=plan.entries != stored, plan=plan, members=members)
 
     def recheck_s(self, name: str) -> float | None:
         """When to propose again even if nothing changes."""
@@ -147,12 +147,12 @@ class Budgets:
         self.totals[budget.name] = budget.limit, sum(plan.amounts.values()) / UNIT
         for key, member in proposal.members.items():
             if str(key) in plan.allowances:
-                self._tell(key, member.claim, standing_of(str(key), member.claim, budget, plan, member.demand.want))
+                self._tell(key, member.claim, status_of(str(key), member.claim, budget, plan, member.demand.want))
 
     def refused(self, proposal: Proposal, status: int) -> None:
         name = proposal.budget.name
         for key, member in proposal.members.items():
-            self._tell(key, member.claim, Standing(name, problem=unwritten_record(name, status)))
+            self._tell(key, member.claim, BudgetStatus(name, problem=unwritten_record(name, status)))
 
     def _inputs(
         self, budget: Budget, stored: Mapping[str, Entry], members: Mapping[Key, _Member], now: float
@@ -169,7 +169,7 @@ class Budgets:
         left_at = self._left_at.pop(budget.name, {})
         for name, entry in stored.items():
             key = _key_of(name)
-            # One that has yet to have a step here may keep a last good claim, which only the step finds.
+            # A revision that has yet to have a step here may keep a last good claim, which only the step finds.
             awaits_step = cluster.autoscalers.get(key) and key not in self._stepped
             if name not in usages and self._work.shards.owns(key) and not awaits_step:
                 deployment, is_deleted = Key(key.namespace, entry.deployment), False
@@ -180,10 +180,10 @@ class Budgets:
                 demands[name] = Demand()
         return usages, demands
 
-    def _tell(self, key: Key, claim: BudgetClaim, standing: Standing) -> None:
+    def _tell(self, key: Key, claim: BudgetClaim, status: BudgetStatus) -> None:
         if (member := self._members.get(key)) and member.claim == claim:
-            before, member.standing = member.standing, standing
-            if _acted_on(before) != _acted_on(standing):
+            before, member.status = member.status, status
+            if _acted_on(before) != _acted_on(status):
                 self._work.changed(key, urgent=True)
 
     def _due(self, budget: str) -> None:
@@ -235,11 +235,11 @@ def _claimed(member: _Member, budget: Budget, namespace: str, usage: Usage) -> D
     return replace(demand, priority=budget.capped(claim.priority, namespace), weight=round(claim.weight * WEIGHT_PARTS))
 
 
-def _acted_on(standing: Standing) -> object:
+def _acted_on(status: BudgetStatus) -> object:
     """A Deployment's new version leads to a step anyway."""
-    allowance = standing.allowance
+    allowance = status.allowance
     counts = allowance and (allowance.most, allowance.reserved, allowance.reserved and allowance.version)
-    return counts, standing.problem, standing.holders
+    return counts, status.problem, status.holders
 
 
 def _inputs_of(autoscaler: PodAutoscaler) -> object:

@@ -28,7 +28,7 @@ class Record:
     key: Key
     version: str
     resource: str
-    # None if they cannot be read, as when a later release has written them.
+    # None if the entries cannot be read, as when a later release has written them.
     entries: Mapping[str, Entry] | None
 
 

@@ -30,12 +30,20 @@ def usage_of(cluster: Cluster, deployment: Deployment, resource: str) -> Usage:
 
 
 def usage_after_leaving(cluster: Cluster, key: Key, resource: str, *, is_deleted: bool) -> Usage:
-    """Only the pods that are on their way out still count. If it `is_deleted`, the caches may not show those yet."""
+    """Only the pods that are on their way out still count. Just after a deletion, the caches may not show those."""
     is_gone, pods, versions = not cluster.deployments.get(key), _pods_of(cluster, key), cluster.deployments.version
     going = sum(_size_of(resource, pod.all_requests) for pod in pods if pod.terminating or pod.detached or is_gone)
     complete = not is_deleted or (is_gone and cluster.pods.version > versions)
     # Any raise that is still on its way is no longer this budget's, so there is no later version to wait for.
-    return Usage(key.name, 0, 0, going, versions + 1, cluster.pods.version, complete)
+    return Usage(
+        deployment=key.name,
+        replicas=0,
+        size=0,
+        amount=going,
+        version=versions + 1,
+        pods_version=cluster.pods.version,
+        complete=complete,
+    )
 
 
 def _size_of(resource: str, requests: Requests) -> int:

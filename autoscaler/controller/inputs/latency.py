@@ -34,7 +34,7 @@ class LatencyRecorder:
     """Only a revision whose policy reads latency has one."""
 
     def __init__(self, now: float) -> None:
-        # Taken once, so that a step of the wall clock loses no second and repeats none.
+        # Taken once, so that a jump of the wall clock loses no second and repeats none.
         self._skew_s = clock.skew_s()
         self._log = LatencyLog(int(now) + self._skew_s)
         self._open = defaultdict[int, _Second](_Second)

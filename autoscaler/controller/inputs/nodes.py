@@ -27,7 +27,7 @@ STALE_AFTER_S = 180.0
 # The defaults of the HorizontalPodAutoscaler's cpu-initialization-period and initial-readiness-delay.
 CPU_INITIALIZATION_S = 300.0
 INITIAL_READINESS_DELAY_S = 30.0
-# Usage is listed by source: a namespace for its pods, and this for the nodes.
+# Usage is listed by scope: a namespace for its pods, and this for the nodes.
 _NODES = ""
 
 
@@ -85,10 +85,10 @@ class NodeAndUsageCache:
         if not reads:
             return True
         has_nodes = "nodes" not in reads or (self._nodes is not None and self._nodes.synced.is_set())
-        return has_nodes and all(source in self._listings for source in _sources(key, reads))
+        return has_nodes and all(scope in self._listings for scope in _scopes(key, reads))
 
     def failure(self, key: Key) -> str | None:
-        listings = (self._listings.get(source) for source in _sources(key, self._needs.get(key, frozenset())))
+        listings = (self._listings.get(scope) for scope in _scopes(key, self._needs.get(key, frozenset())))
         return next((each.failure for each in listings if each and each.failure), None)
 
     async def run(self) -> None:
@@ -103,29 +103,27 @@ class NodeAndUsageCache:
                 elif self._nodes is None:
                     self._nodes = Cache(self._api, NODES, _node)
                     watch = tasks.create_task(self._nodes.run())
-                await self._poll({source for key, reads in self._needs.items() for source in _sources(key, reads)})
+                await self._poll({scope for key, reads in self._needs.items() for scope in _scopes(key, reads)})
                 await asyncio.sleep(0.1)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(POLL_S):
                         await self._needed.wait()
 
-    async def _poll(self, sources: set[str]) -> None:
+    async def _poll(self, scopes: set[str]) -> None:
         before = self._listings
-        due = [source for source in sources if source not in before or clock.now() - before[source].at >= POLL_S]
+        due = [scope for scope in scopes if scope not in before or clock.now() - before[scope].at >= POLL_S]
         fresh = dict(zip(due, await asyncio.gather(*map(self._list, due)), strict=True))
-        self._listings = {source: fresh.get(source) or before[source] for source in sources}
+        self._listings = {scope: fresh.get(scope) or before[scope] for scope in scopes}
         news = {
-            source
-            for source, listing in fresh.items()
-            if source not in before or before[source].failure != listing.failure
+            scope for scope, listing in fresh.items() if scope not in before or before[scope].failure != listing.failure
         }
         for key in self._needs if news else ():
             self._on_news(key)
 
-    async def _list(self, source: str) -> _Listing:
+    async def _list(self, scope: str) -> _Listing:
         now = clock.now()
         try:
-            items = (await self._api.get(POD_METRICS.path(source) if source else NODE_METRICS.path()))["items"]
+            items = (await self._api.get(POD_METRICS.path(scope) if scope else NODE_METRICS.path()))["items"]
             samples = {
                 key_of(item).name: _Sample(_total(item), ended_at - parse_duration(item.get("window", "0s")))
                 for item in items
@@ -144,12 +142,12 @@ class NodeAndUsageCache:
             return _Listing(now, {}, "The metrics.k8s.io API gave something that cannot be read.")
         return _Listing(now, samples)
 
-    def _usage(self, source: str, name: str) -> Resources | None:
-        sample = self._sample(source, name)
+    def _usage(self, scope: str, name: str) -> Resources | None:
+        sample = self._sample(scope, name)
         return sample.usage if sample else None
 
-    def _sample(self, source: str, name: str) -> _Sample | None:
-        return self._listings[source].samples.get(name) if source in self._listings else None
+    def _sample(self, scope: str, name: str) -> _Sample | None:
+        return self._listings[scope].samples.get(name) if scope in self._listings else None
 
     def _pod_changed(self, old: AnyPod | None, new: AnyPod | None) -> None:
         for sign, pod in ((-1, old), (1, new)):
@@ -164,8 +162,8 @@ class NodeAndUsageCache:
                     del self._requested[pod.node]
 
 
-def _sources(key: Key, reads: Set[str]) -> list[str]:
-    return [source for need, source in (("node-usage", _NODES), ("pod-usage", key.namespace)) if need in reads]
+def _scopes(key: Key, reads: Set[str]) -> list[str]:
+    return [scope for need, scope in (("node-usage", _NODES), ("pod-usage", key.namespace)) if need in reads]
 
 
 def _total(item: Json) -> Resources:

@@ -20,7 +20,7 @@ class OtherWriters:
 
     def __init__(self) -> None:
         self._own_count: int | None = None
-        # When each of the latest changes was seen, and its field manager.
+        # When each of the latest changes showed, and its field manager.
         self._changes: tuple[tuple[float, str], ...] = ()
         self._quiet: asyncio.TimerHandle | None = None
 
@@ -30,7 +30,7 @@ class OtherWriters:
         return sorted({name for _, name in self._changes if name}) if self._quiet else None
 
     def expect(self, replicas: int | None) -> None:
-        """Call it before podtide's own write, which the watch may show before the answer comes."""
+        """Call this before podtide's own write, which the watch may show before the answer comes."""
         if replicas is not None:
             self._own_count = replicas
 

@@ -38,7 +38,7 @@ class Reading:
     failure: str | None = None
     # When the last read that got an answer began.
     read_at: float = -math.inf
-    # For how long it has had no number. Infinite if it has never had one.
+    # For how long the query has had no number. Infinite if it has never had one.
     lacking_s: float = math.inf
     has_ended_once: bool = False
     began_at: float = -math.inf
@@ -106,7 +106,7 @@ class Poller:
     async def _start(self, readings: Iterable[Reading]) -> None:
         readings = list(readings)
         for first in range(0, len(readings), READS_AT_ONCE):
-            # One that is still under way is left to its time-out, and holds up no other.
+            # A read that is still under way is left to its time-out, and holds up no other.
             if idle := [each for each in readings[first : first + READS_AT_ONCE] if not each.under_way]:
                 now = clock.now()
                 for each in idle:

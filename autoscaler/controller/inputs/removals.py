@@ -31,7 +31,7 @@ def _is_disruption_allowed(pod: PodRecord, cluster: Cluster) -> bool:
         if disruption_budget.selects(pod.labels):
             rivals = sorted(
                 (not is_marked_cordoned(each.annotations), request.first, each.uid)
-                for each in cluster.noted_pods.in_namespace(pod.key.namespace)
+                for each in cluster.annotated_pods.in_namespace(pod.key.namespace)
                 if disruption_budget.selects(each.labels) and (each.uid == pod.uid or _would_disrupt(each))
                 if (request := _current_request(each))
             )

@@ -5,8 +5,8 @@ from autoscaler.runtime import clock
 from decider.load.windows import smoothed
 
 MINUTES_KEPT = 60
-CHART_STEP_S = 5
-CHART_STEPS = 60
+CHART_INTERVAL_S = 5
+CHART_POINTS = 60
 
 
 class TrafficLog:
@@ -16,7 +16,7 @@ class TrafficLog:
         self.service_time_s = service_time_s
         # [arrived, finished, seconds at the pods], for the minutes that had any.
         self._minutes: dict[int, list[float]] = {}
-        # (step, load, pods), for the last steps in which it had pods.
+        # (interval, load, pods), for the last intervals in which the revision had pods.
         self._samples: tuple[tuple[int, float, int], ...] = ()
 
     def add(self, arrived: float, finished: float, service_s: float) -> None:
@@ -42,9 +42,9 @@ class TrafficLog:
         return listed[::-1]
 
     def sample(self, load: float, pods: int, now: float) -> None:
-        self._samples = (*self._samples[1 - CHART_STEPS :], (int(now // CHART_STEP_S), round(load, 2), pods))
+        self._samples = (*self._samples[1 - CHART_POINTS :], (int(now // CHART_INTERVAL_S), round(load, 2), pods))
 
     def chart(self, now: float) -> list[tuple[float, int]]:
-        """(load, pods) for each step, oldest first. A step with no sample had no pods."""
-        samples, last = {step: (load, pods) for step, load, pods in self._samples}, int(now // CHART_STEP_S)
-        return [samples.get(step, (0, 0)) for step in range(last + 1 - CHART_STEPS, last + (last in samples))]
+        """(load, pods) for each interval, oldest first. An interval with no sample had no pods."""
+        samples, last = {interval: (load, pods) for interval, load, pods in self._samples}, int(now // CHART_INTERVAL_S)
+        return [samples.get(interval, (0, 0)) for interval in range(last + 1 - CHART_POINTS, last + (last in samples))]

@@ -1,7 +1,7 @@
 """Turns the readings of a revision into the engine's observation and the plugins' snapshot."""
 
 from autoscaler.controller.budgets.budgets import Budgets
-from autoscaler.controller.budgets.standing import Standing
+from autoscaler.controller.budgets.status import BudgetStatus
 from autoscaler.controller.inputs.nodes import NodeAndUsageCache
 from autoscaler.controller.inputs.workload import WorkloadReader
 from autoscaler.controller.link.activators import Activators
@@ -55,8 +55,8 @@ class Observer:
             allowance=self._budgets.allowance(key, revision.budget, revision.deployment),
         )
 
-    def standing(self, revision: Revision) -> Standing | None:
-        return self._budgets.standing(revision.key)
+    def budget_status(self, revision: Revision) -> BudgetStatus | None:
+        return self._budgets.status(revision.key)
 
     def fleet(self, revision: Revision, question: Question, now: float) -> Fleet:
         workload = question.observation.workload

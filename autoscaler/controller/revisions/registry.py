@@ -128,7 +128,7 @@ class Registry:
 
     def _former(self, key: Key) -> tuple[PodAutoscaler | None, Deployment | None]:
         """A revision that is no longer podtide's is kept for its detached pods alone."""
-        autoscaler = self._cluster.noted_pods.former_autoscaler(key)
+        autoscaler = self._cluster.annotated_pods.former_autoscaler(key)
         deployment = self._cluster.deployments.get(autoscaler.deployment) if autoscaler else None
         if deployment is None or self._cluster.autoscaler_of(deployment.key):
             return None, None
@@ -183,7 +183,7 @@ class Registry:
         # Detached pods of a Deployment that the PodAutoscaler no longer scales. No request may go to them.
         records += [
             replace(pod, ready=False)
-            for pod in self._cluster.noted_pods.of(autoscaler.key)
+            for pod in self._cluster.annotated_pods.of(autoscaler.key)
             if pod.active and pod.detached and not self._cluster.autoscaler_of(pod.deployment)
         ]
         if port := resolved.settings.values.get(PORT_KEY):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from autoscaler.controller.budgets.standing import Standing
+from autoscaler.controller.budgets.status import BudgetStatus
 from autoscaler.controller.cluster import Deployment
 from autoscaler.controller.inputs.latency import LatencyRecorder
 from autoscaler.controller.inputs.other_writers import OtherWriters
@@ -25,7 +25,7 @@ from decider.removal.workload import Outcome
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class Revision:
-    # These stay the same objects for as long as the revision is this controller's.
+    # The first parts stay the same objects for as long as the revision is this controller's.
     adopted_at: float
     row: int
     pods: PodTracker
@@ -46,8 +46,8 @@ class Revision:
     outcome: Outcome | None = None
     # Why the API server refuses a write that the present scale-down needs.
     refused_write: str | None = None
-    # The revision's place in its budget at the last step.
-    standing: Standing | None = None
+    # What the revision got of its budget at the last step.
+    budget_status: BudgetStatus | None = None
     # The `Driver` reports podtide's own counts here, and `Competitors` every change.
     other_writers: OtherWriters = field(default_factory=OtherWriters)
 

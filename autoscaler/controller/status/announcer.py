@@ -67,11 +67,8 @@ class Announcer:
         subject, before, note = about(revision.autoscaler), revision.deployment.replicas, self._events.note
         change = f"From {before} to {actions.replicas} pods"
         if outcome.raised is WriteResult.DONE:
-            note(
-                subject,
-                "ScaledUp" if before else "Waking",
-                f"{change}; {detailed_cause(revision, actions.replicas or 0)}",
-            )
+            assert revision.explanation
+            note(subject, "ScaledUp" if before else "Waking", f"{change}; {detailed_cause(revision.explanation)}")
         if outcome.lowered is WriteResult.DONE:
             victims = [pods[uid] for uid in actions.lowest_cost]
             removing = f", removing {listed(pod.key.name for pod in victims)}" if victims else ""

@@ -21,7 +21,7 @@ from decider.text import listed
 class Competitors:
     def __init__(self, api: Api, cluster: Cluster, registry: Registry, work: Work) -> None:
         self._cluster, self._registry, self._work = cluster, registry, work
-        # It serves only a warning, so the controller starts without waiting for it.
+        # This cache serves only a warning, so the controller starts without waiting for it.
         self.autoscalers = Cache(
             api, HORIZONTAL_POD_AUTOSCALERS, parse_horizontal_autoscaler, group_by=lambda each: each.deployment
         )

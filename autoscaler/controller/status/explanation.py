@@ -5,8 +5,8 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace as replace_fields
 
-from autoscaler.controller.budgets.standing import explained
-from autoscaler.controller.inputs.traffic import CHART_STEP_S
+from autoscaler.controller.budgets.status import explained
+from autoscaler.controller.inputs.traffic import CHART_INTERVAL_S
 from autoscaler.controller.revisions.observer import Observer
 from autoscaler.controller.revisions.revision import Revision
 from autoscaler.controller.status.reasons import short_reason
@@ -34,7 +34,11 @@ async def explanation(revision: Revision, observer: Observer, now: float) -> Jso
     state, why, resolved = revision.state, revision.explanation, revision.resolved
     assert why
     question = preview_question(state, observer.observe(revision, now), now)
-    observation, instances, standing = question.observation, revision.plugins.instances, observer.standing(revision)
+    observation, instances, budget_status = (
+        question.observation,
+        revision.plugins.instances,
+        observer.budget_status(revision),
+    )
     config, policy = observation.config, resolved.settings.policy
     fleet, signals = observer.fleet(revision, question, now), _signals(revision, now)
 
@@ -51,7 +55,7 @@ async def explanation(revision: Revision, observer: Observer, now: float) -> Jso
     return {
         "namespace": revision.key.namespace,
         "name": revision.key.name,
-        "reason": short_reason(why, revision.standing),
+        "reason": short_reason(why, revision.budget_status),
         "wanted": why.want,
         "paused": config.paused,
         "replicas": fleet.replicas,
@@ -62,10 +66,10 @@ async def explanation(revision: Revision, observer: Observer, now: float) -> Jso
             "metric": "rps" if resolved.settings.counts_requests else "concurrency",
             **{name: getattr(fleet.load, name) for name in ("stable", "panic", "target", "waiting", "running")},
         },
-        "chart": {"step_s": CHART_STEP_S, "load": chart_load, "pods": chart_pods},
+        "chart": {"step_s": CHART_INTERVAL_S, "load": chart_load, "pods": chart_pods},
         "signals": signals,
         **({"latency": _latency(fleet, policy.named_metrics)} if "latency" in policy.reads else {}),
-        **({"budget": explained(standing)} if standing else {}),
+        **({"budget": explained(budget_status)} if budget_status else {}),
         "recommenders": _recommenders(observation),
         "in_force": {"name": why.cause.name, "text": why.cause.text, "ends_in_s": _left(why.cause.until, now)},
         "scale_down": why.stage.value,

@@ -33,7 +33,7 @@ def problems_of(
 ) -> dict[str, Problem]:
     """By condition type. Messages contain no changing numbers, because each change is a write to the status."""
     unsupported = _unsupported(revision, config) if revision.autoscaler.from_knative else None
-    failures, causes_of_slowness = why.plugin_failures, unattainable(revision)
+    failures, causes_of_slowness = why.plugin_failures, unattainable(why)
     found = {
         "SettingsValid": _bad_settings(revision),
         "Supported": unsupported or too_old,
@@ -44,7 +44,7 @@ def problems_of(
         "MetricsReadable": _unreadable_metrics(revision, why, usage_failure),
         "SignalsReadable": revision.signals.problem(),
         "ObjectiveAttainable": Problem("MorePodsDoNotHelp", listed(causes_of_slowness)) if causes_of_slowness else None,
-        "WithinBudget": revision.standing.problem if revision.standing else None,
+        "WithinBudget": revision.budget_status.problem if revision.budget_status else None,
         "PodsPlaced": _unplaced(revision),
         "PodsProtected": _unprotected(revision, config, webhook) if revision.settings.protects_pods else None,
         "ScaleDownAllowed": _no_scale_down(revision, why),
@@ -57,7 +57,7 @@ def _unreadable_metrics(revision: Revision, why: Explanation, usage_failure: str
         return Problem("ScrapeFailed", listed(failed))
     if usage_failure:
         return Problem("NoMetricsAPI", usage_failure)
-    if not why.unreadable and (missing := unsure_recommenders(revision)):
+    if not why.unreadable and (missing := unsure_recommenders(revision, why)):
         return Problem("MetricMissing", listed(missing))
     return None
 

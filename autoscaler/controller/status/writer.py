@@ -34,7 +34,11 @@ def published_parts(revision: Revision, now: float) -> object:
         return None
     count = why.want, why.cause.text, why.serve, why.lifecycle, why.waits_for_requests
     pods = why.stage, why.held, why.plugin_failures, why.unreadable, why.failed_resizes, revision.cordons
-    said = unsure_recommenders(revision), unattainable(revision), revision.standing and revision.standing.problem
+    said = (
+        unsure_recommenders(revision, why),
+        unattainable(why),
+        revision.budget_status and revision.budget_status.problem,
+    )
     return count, pods, said, revision.refused_write, revision.timers(now)
 
 
@@ -71,7 +75,7 @@ class StatusWriter:
             return
         if (sizing := _sizing(revision, why)) != autoscaler.sizing:
             annotations[SIZING_KEY] = msgspec.json.encode(sizing).decode() if sizing else None
-        annotations |= _changes(stored, {REASON_KEY: short_reason(why, revision.standing)})
+        annotations |= _changes(stored, {REASON_KEY: short_reason(why, revision.budget_status)})
 
         ready, life = sum(pod.record.ready for pod in revision.pods.by_uid.values()), why.lifecycle
         problems = problems_of(

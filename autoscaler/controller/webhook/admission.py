@@ -43,7 +43,7 @@ class _Protected(NamedTuple):
     pod: PodRecord
     autoscaler: PodAutoscaler
     deployment: Deployment
-    # Those that give its policy.
+    # The annotations that give the pod's policy.
     annotations: Mapping[str, str]
 
 
@@ -79,7 +79,7 @@ class Admission:
     async def _judge(self, key: Key, request: Json, *, is_eviction: bool) -> Json:
         manifest = request.get("oldObject")
         if is_eviction:
-            # The cache settles it for the many pods that are not podtide's, but it can trail a clearance.
+            # The cache is enough for the many pods that are not podtide's, but it can trail a clearance.
             manifest = await self._api.find(PODS.path(*key)) if self._is_scaled(key) else None
         found = await self._protected(parse_pod(manifest)) if manifest else None
         if not (manifest and found) or not await self._is_node_ready(found.pod):
@@ -91,7 +91,13 @@ class Admission:
         until = cleared_until(pod.annotations, pod.app_instance)
         first = earlier.first if earlier and earlier.is_current(now) else int(now)
         ceiling_s = self._configuration.defaults.config["eviction-ceiling"]
-        attempt = Attempt(is_eviction, pod.detached, found.deployment.recreates, until, first)
+        attempt = Attempt(
+            is_eviction=is_eviction,
+            is_detached=pod.detached,
+            recreates=found.deployment.recreates,
+            cleared_until=until,
+            first_tried_at=first,
+        )
         answer = admit(attempt, ceiling_s, now)
 
         # `kubectl drain --dry-run=server` sets only the Eviction's own option, and would try a refusal again for ever.
@@ -105,7 +111,7 @@ class Admission:
         note = Requested(by, first, int(now), interval_s, autoscaler=found.autoscaler.key.name)
         is_due = interval_s >= REFRESH_REQUEST_S
         if is_eviction and is_due and answer is not Answer.REFUSE:
-            # Its disruption budget may still refuse it, and the wait must not begin again.
+            # A disruption budget may still refuse the eviction, and the wait must not begin again.
             with suppress(ApiError):
                 await self._note(pod, note)
         match answer:
@@ -148,7 +154,7 @@ class Admission:
         if autoscaler := self._cluster.autoscaler_of(pod.deployment):
             return autoscaler
         note = read_note(Detached, pod.annotations)
-        return self._cluster.noted_pods.former_autoscaler(Key(pod.key.namespace, note.autoscaler)) if note else None
+        return self._cluster.annotated_pods.former_autoscaler(Key(pod.key.namespace, note.autoscaler)) if note else None
 
     async def _is_node_ready(self, pod: PodRecord) -> bool:
         node = await self._api.find(NODES.path(name=pod.node or "")) or {}
@@ -171,7 +177,7 @@ def _detachment(found: _Protected, manifest: Json, now: float) -> Json:
     """The hash is changed and not removed, since podtide's caches select pods by that label's presence."""
     autoscaler, deployment = found.autoscaler, found.deployment
     note = Detached(int(now), dict(found.annotations), autoscaler.from_knative, autoscaler=autoscaler.key.name)
-    # With no owner it would outlive the Deployment, and `kubectl drain` would refuse to evict it.
+    # With no owner the pod would outlive the Deployment, and `kubectl drain` would refuse to evict it.
     owner = {"apiVersion": DEPLOYMENTS.api_version, "kind": "Deployment", "name": deployment.key.name}
     others = [each for each in manifest["metadata"]["ownerReferences"] if not each.get("controller")]
     return {

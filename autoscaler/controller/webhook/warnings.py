@@ -1,4 +1,4 @@
-"""Answers the admission requests for settings. It warns of mistakes, and refuses nothing."""
+"""Answers the admission requests for settings, with warnings of mistakes and never a refusal."""
 
 import asyncio
 

@@ -8,21 +8,21 @@ from autoscaler.kube.removals import Detached, annotated_autoscaler, read_note
 from autoscaler.kube.resources import Key
 
 
-def noted_key(pod: PodRecord | None) -> Key | None:
+def annotated_key(pod: PodRecord | None) -> Key | None:
     name = pod and annotated_autoscaler(pod.annotations)
     return Key(pod.key.namespace, name) if pod and name else None
 
 
-class NotedPods:
+class AnnotatedPods:
     def __init__(self) -> None:
         self._by_autoscaler: dict[Key, dict[Key, PodRecord]] = {}
 
     def follow(self, old: PodRecord | None, new: PodRecord | None) -> None:
-        if old and (key := noted_key(old)):
+        if old and (key := annotated_key(old)):
             del self._by_autoscaler[key][old.key]
             if not self._by_autoscaler[key]:
                 del self._by_autoscaler[key]
-        if new and (key := noted_key(new)):
+        if new and (key := annotated_key(new)):
             self._by_autoscaler.setdefault(key, {})[new.key] = new
 
     def autoscalers(self) -> list[Key]:

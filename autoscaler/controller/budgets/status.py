@@ -1,4 +1,4 @@
-"""Where a revision stands in its budget, and how that is worded."""
+"""What a revision gets of its budget, and how that is worded."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,12 +20,12 @@ NO_PLAN = Plan({}, {}, {})
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class BudgetStatus:
     budget: str
     # None while nothing is granted, and nothing taken back.
     allowance: Allowance | None = None
     problem: Problem | None = None
-    # Those that have the most of the budget, while this revision gets less than it wants.
+    # The revisions that have the most of the budget, while this revision gets less than it wants.
     holders: str = ""
     # For `explain` alone.
     limit: Budget | None = field(default=None, compare=False)
@@ -33,7 +33,7 @@ class Standing:
 
 
 def refusal(claim: BudgetClaim, namespace: str, budgets: Mapping[str, Budget]) -> Problem | None:
-    """Why this claim is on no budget. It says nothing of the budgets that the namespace may not use."""
+    """Why this claim is on no budget. The message says nothing of the budgets that the namespace may not use."""
     budget = budgets.get(claim.name)
     if not claim.name:
         return _UNREADABLE
@@ -58,7 +58,7 @@ def unwritten_record(budget: str, status: int | None) -> Problem:
     return Problem("BudgetUnrecorded", f"{cause} Have an operator check the controller's log.")
 
 
-def standing_of(name: str, claim: BudgetClaim, budget: Budget, plan: Plan, want: int) -> Standing:
+def status_of(name: str, claim: BudgetClaim, budget: Budget, plan: Plan, want: int) -> BudgetStatus:
     allowance, entry = plan.allowances[name], plan.entries.get(name)
     problem, holders = None, ""
     if claim.has_fault:
@@ -78,13 +78,13 @@ def standing_of(name: str, claim: BudgetClaim, budget: Budget, plan: Plan, want:
         if allowance.minimums_exceed:
             cause = "whose revisions' min-scale values add up to more than its limit, so priority decides"
             problem = Problem("MinimumsExceedBudget", f"{message}, {cause}; {holders}.")
-    return Standing(budget.name, allowance, problem, holders, budget, plan)
+    return BudgetStatus(budget.name, allowance=allowance, problem=problem, holders=holders, limit=budget, plan=plan)
 
 
-def explained(standing: Standing) -> Json:
-    budget, plan = standing.limit, standing.plan
+def explained(status: BudgetStatus) -> Json:
+    budget, plan = status.limit, status.plan
     if budget is None:
-        return {"name": standing.budget}
+        return {"name": status.budget}
     revisions = []
     for name in nlargest(
         MOST_EXPLAINED, sorted(plan.entries.keys() | _takers(plan.amounts)), key=plan.amounts.__getitem__
