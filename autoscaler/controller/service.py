@@ -19,7 +19,7 @@ from autoscaler.controller.link.server import serve_link
 from autoscaler.controller.scraping.fetch import Session
 from autoscaler.controller.webhook.server import WebhookServer
 from autoscaler.controller.webhook.services import keep_in_a_service
-from autoscaler.kube.credentials import Credentials, load_credentials
+from autoscaler.kube.credentials import load_credentials
 from autoscaler.kube.resources import Key
 from autoscaler.kube.transport import connect
 from autoscaler.policy.plugins.loader import PluginLoader
@@ -28,17 +28,17 @@ from autoscaler.runtime.time_slices import TimeSlices
 from autoscaler.wire.ports import ADMIN_PORT, LINK_PORT, WEBHOOK_PORT
 
 
-def run(namespace: str, config_namespace: str, plugin_folder: Path, credentials: Credentials | None = None) -> None:
+def run(namespace: str, config_namespace: str, plugin_folder: Path) -> None:
     raise_file_limit()
     start_logging()
-    uvloop.run(_serve(namespace, config_namespace, plugin_folder, credentials))
+    uvloop.run(_serve(namespace, config_namespace, plugin_folder))
 
 
-async def _serve(namespace: str, config_namespace: str, plugin_folder: Path, credentials: Credentials | None) -> None:
+async def _serve(namespace: str, config_namespace: str, plugin_folder: Path) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    credentials = credentials or await load_credentials()
+    credentials = await load_credentials()
     pod_name = os.environ.get("POD_NAME") or f"process-{random.getrandbits(32):08x}"
     slices = TimeSlices()
     async with (

@@ -1,59 +1,57 @@
 """One real controller with up to 10,000 revisions, in a simulated cluster. docs/benchmarks.md has the method."""
 
+import argparse
 import asyncio
 import gc
-import os
 import random
 import ssl
-import subprocess
-import sys
 from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 from statistics import median
 from time import monotonic
 
 import uvloop
-from aiohttp.test_utils import RawTestServer
 from websockets.asyncio.client import ClientConnection, connect
 
 from autoscaler.controller.scraping.queue_proxy import STATS_PORT
+from autoscaler.kube.resources import Json
 from autoscaler.runtime.process import raise_file_limit
 from autoscaler.wire.link_pb2 import WireStatMessages
 from autoscaler.wire.ports import LINK_PORT
 from benchmarks.processes import cpu_s, resident_bytes
-from benchmarks.scale.world import CONTROLLER_IP, NAMESPACE, QueueProxy, Store, populate
+from benchmarks.scale.programs import add_bin_option, running
+from benchmarks.scale.world import CONTROLLER_IP, NAMESPACE, QueueProxy, accept_any_token, populate
+from tests.in_memory.api_server import ApiServer
 
 MEASURE_S = 15
 WAKES = 30
 
 
-async def measure(revisions: int, active: int) -> tuple[float, float, float, float, float]:
+async def measure(programs: Path, revisions: int, active: int) -> tuple[float, float, float, float, float]:
     """Return the time to adopt them all, cores, megabytes, scrapes a second and the time to wake one."""
-    store, loop = Store(), asyncio.get_running_loop()
+    store, loop = ApiServer(), asyncio.get_running_loop()
+    store.intercept = accept_any_token
     async with AsyncExitStack() as stack:
         for address in populate(store, revisions, active):
             stack.callback((await loop.create_server(QueueProxy, address, STATS_PORT)).close)
-        api = await stack.enter_async_context(RawTestServer(store.handle, host="127.0.0.1"))
-        words = (sys.executable, "-m", "benchmarks.scale.controller", f"http://127.0.0.1:{api.port}")
         began = monotonic()
-        controller = await asyncio.create_subprocess_exec(
-            *words, env={**os.environ, "POD_NAME": "controller", "POD_IP": CONTROLLER_IP}, stderr=subprocess.DEVNULL
+        pid = await stack.enter_async_context(
+            running([programs / "podtide", "controller"], store, POD_NAME="controller", POD_IP=CONTROLLER_IP)
         )
-        stack.push_async_callback(controller.wait)
-        stack.callback(controller.kill)
         link = await stack.enter_async_context(await _dial())
         stack.callback(asyncio.create_task(_beat(link)).cancel)
-        while len(store.objects["endpoints"]) < revisions:
+        while len(store.all("endpoints")) < revisions:
             await asyncio.sleep(0.1)
         adopted_s, writes = monotonic() - began, -1
-        while writes != (writes := store.writes):
+        while writes != (writes := len(store.writes)):
             await asyncio.sleep(4)
 
-        before = cpu_s(controller.pid), QueueProxy.scrapes
+        before = cpu_s(pid), QueueProxy.scrapes
         await asyncio.sleep(MEASURE_S)
-        cores, scrapes = (cpu_s(controller.pid) - before[0]) / MEASURE_S, (QueueProxy.scrapes - before[1]) / MEASURE_S
-        assert store.writes == writes, f"it wrote while nothing changed: {store.last_write}"
+        cores, scrapes = (cpu_s(pid) - before[0]) / MEASURE_S, (QueueProxy.scrapes - before[1]) / MEASURE_S
+        assert len(store.writes) == writes, f"the controller wrote while nothing changed: {store.writes[-1]}"
         wakes = [await _wake(store, link, f"r{revisions - 1 - number}") for number in range(WAKES)]
-        return adopted_s, cores, resident_bytes(controller.pid) / 1e6, scrapes, median(wakes)
+        return adopted_s, cores, resident_bytes(pid) / 1e6, scrapes, median(wakes)
 
 
 async def _dial() -> ClientConnection:
@@ -79,10 +77,15 @@ async def _beat(link: ClientConnection) -> None:
         await asyncio.sleep(1)
 
 
-async def _wake(store: Store, link: ClientConnection, name: str) -> float:
+async def _wake(store: ApiServer, link: ClientConnection, name: str) -> float:
     await asyncio.sleep(random.uniform(0.05, 0.4))
     scaled = asyncio.Event()
-    store.on_scale = lambda deployment: deployment.startswith(f"{name}-") and scaled.set()
+
+    def note_scaling(_: Json, deployment: Json, version: int) -> None:
+        if deployment["metadata"]["name"].startswith(f"{name}-") and deployment["spec"]["replicas"]:
+            scaled.set()
+
+    store.listen("deployments", note_scaling)
     report = {
         "namespace": NAMESPACE,
         "name": name,
@@ -95,13 +98,15 @@ async def _wake(store: Store, link: ClientConnection, name: str) -> float:
     return monotonic() - began
 
 
-async def main() -> None:
+async def main(programs: Path, sizes: list[int]) -> None:
     print(
         "| Revisions | Active | Adopted in | Cores | Memory "
         "| Scrapes a second | Waking |\n|--:|--:|--:|--:|--:|--:|--:|"
     )
-    for revisions, active in ((WAKES, 0), (1000, 50), (10_000, 500)):
-        adopted_s, cores, megabytes, scrapes, wake_s = await asyncio.wait_for(measure(revisions, active), 600)
+    for revisions in sizes:
+        # One in twenty has pods, and the last few stay at zero to be woken.
+        active = min(revisions // 20, revisions - WAKES)
+        adopted_s, cores, megabytes, scrapes, wake_s = await asyncio.wait_for(measure(programs, revisions, active), 600)
         print(
             (
                 f"| {revisions:,} | {active} | {adopted_s:.1f} s | "
@@ -111,7 +116,13 @@ async def main() -> None:
         )
 
 
+parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
+add_bin_option(parser)
+parser.add_argument("--revisions", type=int, nargs="+", default=[WAKES, 1000, 10_000], help=f"{WAKES} or more")
+options = parser.parse_args()
+if min(options.revisions) < WAKES:
+    parser.error(f"--revisions must be {WAKES} or more, since that many are woken")
 raise_file_limit()
-# Its own pauses would be charged to the controller.
+# This process's pauses would be charged to the controller.
 gc.disable()
-uvloop.run(main())
+uvloop.run(main(options.bin, options.revisions))
