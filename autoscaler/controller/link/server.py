@@ -3,9 +3,10 @@
 import socket
 import ssl
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 
-from websockets.asyncio.server import ServerConnection, broadcast, serve
+from websockets.asyncio.server import Server, ServerConnection, broadcast, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
@@ -16,8 +17,8 @@ from autoscaler.wire.ports import LINK_AUDIENCE, MAX_FRAME_BYTES
 
 def serve_link(
     link: Link, authenticate: Callable[[str, str], Awaitable[str | None]], on: socket.socket, tls: ssl.SSLContext | None
-) -> serve:
-    """An async context manager. `authenticate` returns the pod for an Authorization header and an address, or None."""
+) -> AbstractAsyncContextManager[Server]:
+    """`authenticate` returns the pod for an Authorization header and an address, or None."""
 
     async def check(websocket: ServerConnection, request: Request) -> Response | None:
         pod = await authenticate("".join(request.headers.get_all("Authorization")), websocket.remote_address[0])
