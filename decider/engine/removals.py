@@ -6,12 +6,12 @@ from decider.engine import freshness
 from decider.engine.count import Count
 from decider.engine.observation import Observation
 from decider.engine.questions import Question, others_to_ask
-from decider.engine.state import Adoption, Removals
+from decider.engine.state import Adoption, Removals, RevisionState
 from decider.engine.verdicts import costs_of, holds_of, oldest_reading
 from decider.plugins.combine import Hold
 from decider.removal import fence, planner
 from decider.removal.requested import RemovalStatus, plan_requested
-from decider.removal.state import PLUGIN_FAILING, POLICY_UNREADABLE, Goal, Stage, Verdicts
+from decider.removal.state import PLUGIN_FAILING, POLICY_UNREADABLE, STEADY, Goal, Stage, Verdicts
 from decider.removal.workload import EMPTY, NO_PODS, Outcome
 from decider.times import earliest
 from decider.value import Value, replace
@@ -22,7 +22,7 @@ class RemovalPlan(Value, frozen=True):
 
     replicas: int | None = None
     state: Removals | None = None
-    stage: Stage = Stage.STEADY
+    stage: Stage = STEADY
     fence: bool = False
     raises_as_fence: bool = False
     cordons: Mapping[str, float] = EMPTY
@@ -37,9 +37,9 @@ class RemovalPlan(Value, frozen=True):
     recheck_at: float | None = None
 
 
-def after_writes(before: Removals | None, observation: Observation, now: float) -> Removals:
+def after_writes(before: Removals, observation: Observation, now: float) -> Removals:
     """Take in what came of the last writes, and of the cordons."""
-    before, kept_since = before or Removals(), observation.cordons_kept_since
+    kept_since = observation.cordons_kept_since
     if kept_since is not None and any(at < kept_since for at in before.cordons.values()):
         # What the activators acknowledged of the old cordons no longer counts.
         scale_down = replace(before.scale_down, cordons=dict.fromkeys(before.scale_down.cordons, now))
@@ -54,14 +54,41 @@ def after_writes(before: Removals | None, observation: Observation, now: float) 
     return replace(before, scale_down=scale_down, unanswered=unanswered)
 
 
-def ask_guards_and_scorers(
-    before: Removals, observation: Observation, count: Count, *, failed: Sequence[int], now: float
-) -> Verdicts | Question:
-    """Only if there are pods to remove. A plugin that has failed is asked until it recovers."""
-    config, workload = observation.config, observation.workload
+def decide_removals(
+    state: RevisionState,
+    observation: Observation,
+    count: Count,
+    *,
+    cordons: Mapping[str, float],
+    lowest_cost: frozenset[str],
+    failed: Sequence[int],
+    now: float,
+) -> RemovalPlan | Question:
+    """`lowest_cost` has the pods that carry that cost now, and `failed` the places of the plugins that have failed."""
+    config, workload, want = observation.config, observation.workload, count.want
     in_doubt = PLUGIN_FAILING if failed or config.faults else POLICY_UNREADABLE if config.policy_unreadable else None
-    if not (count.want < len(workload.pods) or workload.requests or in_doubt):
-        return Verdicts()
+    # A plugin that has failed is asked until it recovers.
+    must_ask = want < len(workload.pods) or workload.requests or in_doubt
+    if not (must_ask or state.removals or lowest_cost) and want >= workload.replicas >= len(workload.pods):
+        return RemovalPlan(want if want > workload.replicas else None)
+    before = state.removals or Removals()
+    verdicts = (
+        _verdicts(before, observation, count, has_failed=bool(failed), in_doubt=in_doubt, now=now)
+        if must_ask
+        else Verdicts()
+    )
+    if not isinstance(verdicts, Verdicts):
+        return verdicts
+    return _plan(
+        before, observation, count, verdicts, adoption=state.adoption, cordons=cordons, lowest_cost=lowest_cost, now=now
+    )
+
+
+def _verdicts(
+    before: Removals, observation: Observation, count: Count, *, has_failed: bool, in_doubt: str | None, now: float
+) -> Verdicts | Question:
+    """Ask the guards, and then the scorers."""
+    config, workload = observation.config, observation.workload
     read_at = oldest = freshness.read_at(observation, now)
     if config.guards:
         if question := _question(config.guards, before, observation, count, read_at=read_at, held=before.held, now=now):
@@ -69,7 +96,7 @@ def ask_guards_and_scorers(
         oldest = oldest_reading(observation, config.guards, oldest)
     holds, costs = holds_of(observation, now), EMPTY
     # When every pod is to go, or none, their order does not matter.
-    if 0 < count.want < len(workload.pods) or failed:
+    if 0 < count.want < len(workload.pods) or has_failed:
         if question := _question(config.scorers, before, observation, count, read_at=read_at, held=holds, now=now):
             return question
         costs, oldest = costs_of(observation), oldest_reading(observation, config.scorers, oldest)
@@ -103,7 +130,7 @@ def _question(
     )
 
 
-def plan_removals(
+def _plan(
     before: Removals,
     observation: Observation,
     count: Count,
@@ -139,7 +166,7 @@ def plan_removals(
             now=now,
         )
     has_requests = workload.requests or before.requested.cordons
-    if own.stage is Stage.STEADY and not (is_unanswered or has_requests or verdicts.holds):
+    if own.stage is STEADY and not (is_unanswered or has_requests or verdicts.holds):
         return RemovalPlan(replicas=own.replicas, wrongly_removed=own.wrongly_removed)
 
     state = Removals(scale_down=own.state, unanswered=unanswered, held=verdicts.holds)

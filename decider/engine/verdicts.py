@@ -9,9 +9,10 @@ from decider.removal.workload import EMPTY
 
 
 def holds_of(observation: Observation, now: float) -> Mapping[str, Hold]:
-    config, pods = observation.config, observation.workload.all_pods
+    config = observation.config
     if not (config.guards or config.acts_on_metrics or config.drain_hook):
         return EMPTY
+    pods = observation.workload.all_pods
     acting = ((config.entries[place], observation.answers[place]) for place in config.guards)
     answers = ((entry.name, answer.value) for entry, answer in acting if not entry.shadow)
     by_name = combine_holds(answers, ((pod.name, pod.started) for pod in pods))

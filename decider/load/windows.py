@@ -67,14 +67,14 @@ class Windows(Columns):
         last = self.last_second[rows]
         seconds = np.maximum(last, second)
         gap = seconds - last
-        if (skipped := gap > 1).any():
+        if np.count_nonzero(skipped := gap > 1):
             self._skip(chosen(rows, skipped), seconds[skipped])
         loads = np.minimum(loads, LARGEST_LOAD)
         self.latest[rows] = self.latest[rows] * (gap == 0) + loads
         self.total[rows] += np.rint(loads * UNIT).astype(np.int64)
         self._totals[self._places(rows, seconds)] = self.total[rows]
         self.last_second[rows] = seconds
-        if (restarted := gap >= self.panic_s[rows]).any():
+        if np.count_nonzero(restarted := gap >= self.panic_s[rows]):
             self.panic_first[chosen(rows, restarted)] = seconds[restarted]
 
     def record_stretch(self, rows: Array, loads: Array, second: Array, lengths: Array) -> None:
@@ -92,9 +92,10 @@ class Windows(Columns):
         """Return (stable average, panic average, whether the stable window holds any report)."""
         last = self.last_second[rows]
         now = np.maximum(last, second)
-        stable = self._average(rows, now, self.stable_s[rows], self.stable_first[rows])
-        panic = self._average(rows, now, self.panic_s[rows], self.panic_first[rows])
-        return stable, panic, now - last <= self.stable_s[rows]
+        stable_s = self.stable_s[rows]
+        stable = self._average(rows, now=now, last=last, length=stable_s, first=self.stable_first[rows])
+        panic = self._average(rows, now=now, last=last, length=self.panic_s[rows], first=self.panic_first[rows])
+        return stable, panic, now - last <= stable_s
 
     def history(self, row: int, second: int) -> tuple[float, ...]:
         """The load in each second of the stable window that has been reported, oldest first."""
@@ -108,13 +109,13 @@ class Windows(Columns):
         totals = ring[end - count - 1 : end] if count < end else np.concatenate((ring[end - count - 1 :], ring[:end]))
         return tuple(((totals[1:] - totals[:-1]) / UNIT).tolist())
 
-    def _average(self, rows: Rows, now: Array, length: Array, first: Array) -> Array:
-        last = self.last_second[rows]
+    def _average(self, rows: Rows, *, now: Array, last: Array, length: Array, first: Array) -> Array:
         before = np.minimum(np.maximum(now - length, first - 1), last)
         sums = (self.total[rows] - self._totals[self._places(rows, before)]) * (last > before) / UNIT
         # Knative rounds to six decimals, and a count at the edge of a pod depends on it.
         averages: Array = np.floor(sums / np.maximum(last - before, 1) * 1e6 + 0.5) / 1e6
-        if (weighted := self.weighted[rows] & (sums > 0)).any():
+        if np.count_nonzero(is_weighted := self.weighted[rows]):
+            weighted = is_weighted & (sums > 0)
             for seconds in np.unique(length[weighted]):
                 alike = weighted & (length == seconds)
                 averages[alike] = self._weighted(chosen(rows, alike), now[alike], before[alike], int(seconds))

@@ -1,8 +1,10 @@
 """Writes whose result is not known. A pod stays cordoned until no such write can remove it."""
 
+from collections.abc import Mapping
+
 from decider.removal.sequence import AFTER_CLEARANCE_S, CLEARANCE_S
-from decider.removal.state import Plan, ScaleDownState, Stage, UnansweredWrites
-from decider.removal.workload import NO_PODS, Outcome, Workload, WriteResult
+from decider.removal.state import REMOVING, Plan, ScaleDownState, UnansweredWrites
+from decider.removal.workload import EMPTY, NO_PODS, Outcome, Workload, WriteResult
 from decider.times import earliest
 from decider.value import replace
 
@@ -41,17 +43,17 @@ def fenced(
     now: float,
 ) -> Plan:
     """The plan, held back as far as needed while it gives up on pods that a lower count may still remove."""
-    chosen = plan.state.lowest_cost
-    if kept := _still_cordoned(before, unanswered, workload, lowest_cost, now):
-        state = replace(plan.state, cordons=kept | dict(plan.state.cordons))
+    chosen, cleared = plan.state.lowest_cost, _cleared(workload, now)
+    if kept := _still_cordoned(before, unanswered, workload, lowest_cost=lowest_cost, cleared=cleared, now=now):
+        state = replace(plan.state, cordons={**kept, **plan.state.cordons})
         plan = replace(plan, state=state, recheck_at=earliest(plan.recheck_at, now + 1))
-    if cleared := _cleared(workload, now) - chosen:
+    if not cleared <= chosen:
         # The cost keeps the pod cordoned, under the next controller too, while the webhook would let it go.
         state = replace(plan.state, lowest_cost=chosen | cleared)
         plan = replace(plan, state=state, recheck_at=earliest(plan.recheck_at, now + 1))
     lowers = plan.replicas is not None and plan.replicas < workload.replicas
     # Nothing is given up on: every pod that such a count could remove is still chosen, or is being removed now.
-    if unanswered.victims <= chosen or (plan.stage is Stage.REMOVING and not lowers):
+    if unanswered.victims <= chosen or (plan.stage is REMOVING and not lowers):
         return replace(plan, fence=True) if lowest_cost - chosen else plan
     replicas = None if lowers else plan.replicas
     if replicas is None and outcome and outcome.fence is WriteResult.REFUSED:
@@ -59,23 +61,31 @@ def fenced(
         replicas, plan = workload.replicas + 1, replace(plan, raises_as_fence=True)
     kept = {uid: at for uid, at in before.cordons.items() if uid in unanswered.victims}
     state = replace(plan.state, cordons={**plan.state.cordons, **kept}, lowest_cost=lowest_cost, removal=None)
-    return replace(plan, stage=Stage.REMOVING, state=state, replicas=replicas, fence=True, recheck_at=now)
+    return replace(plan, stage=REMOVING, state=state, replicas=replicas, fence=True, recheck_at=now)
 
 
 def _cleared(workload: Workload, now: float) -> frozenset[str]:
-    return frozenset(
-        pod.uid
-        for pod in workload.pods
-        if pod.has_lowest_cost and pod.cleared_until is not None and now < pod.cleared_until + AFTER_CLEARANCE_S
-    )
+    cleared = NO_PODS
+    for pod in workload.pods:
+        if pod.cleared_until is not None and pod.has_lowest_cost and now < pod.cleared_until + AFTER_CLEARANCE_S:
+            cleared |= {pod.uid}
+    return cleared
 
 
 def _still_cordoned(
-    before: ScaleDownState, unanswered: UnansweredWrites, workload: Workload, lowest_cost: frozenset[str], now: float
-) -> dict[str, float]:
+    before: ScaleDownState,
+    unanswered: UnansweredWrites,
+    workload: Workload,
+    *,
+    lowest_cost: frozenset[str],
+    cleared: frozenset[str],
+    now: float,
+) -> Mapping[str, float]:
     """The cordons of pods that anyone could still remove, since a clearance may follow the lowest cost."""
-    written_at = {} if workload.costs_changed_at is None else dict.fromkeys(lowest_cost, workload.costs_changed_at)
-    written_at |= {uid: until - LATEST_WRITE_S for uid, (_, until) in unanswered.costs.items()}
-    written_at |= dict.fromkeys(_cleared(workload, now), now)
-    since = now - CLEARANCE_S - AFTER_CLEARANCE_S
-    return {uid: before.cordons[uid] for uid, at in written_at.items() if at > since and uid in before.cordons}
+    since, changed_at = now - CLEARANCE_S - AFTER_CLEARANCE_S, workload.costs_changed_at
+    removable = lowest_cost if changed_at is not None and changed_at > since else NO_PODS
+    for uid, (_, until) in unanswered.costs.items():
+        removable = removable | {uid} if until - LATEST_WRITE_S > since else removable - {uid}
+    if not (removable or cleared):
+        return EMPTY
+    return {uid: at for uid, at in before.cordons.items() if uid in removable or uid in cleared}

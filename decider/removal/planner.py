@@ -5,7 +5,19 @@ from collections.abc import Mapping
 from decider.plugins.combine import Hold
 from decider.removal.order import removal_order, sure_to_go
 from decider.removal.sequence import Progress, costs_settled_at, may_let_victims_go
-from decider.removal.state import POLICY_UNREADABLE, Goal, Plan, Removal, ScaleDownState, Stage, Verdicts
+from decider.removal.state import (
+    DRAINING,
+    POLICY_UNREADABLE,
+    REMOVING,
+    STEADY,
+    WRITING,
+    Goal,
+    Plan,
+    Removal,
+    ScaleDownState,
+    Stage,
+    Verdicts,
+)
 from decider.removal.workload import EMPTY, NO_PODS, Requester, Workload
 from decider.value import replace
 
@@ -24,8 +36,9 @@ def plan(state: ScaleDownState, workload: Workload, goal: Goal, verdicts: Verdic
     if len(gone) < len(removal.victims) and not (workload.settled and now - removal.at >= VERIFY_TIMEOUT_S):
         return _await_replica_set(state, workload, goal, now)
     # Any victim that is left starts its settling time again.
-    left = ScaleDownState(began_at=state.began_at, cordons=state.cordons, held_since=state.held_since)
-    after = _plan(left if workload.pods else ScaleDownState(), workload, goal, verdicts, now)
+    if workload.pods:
+        state = ScaleDownState(began_at=state.began_at, cordons=state.cordons, held_since=state.held_since)
+    after = _plan(state if workload.pods else ScaleDownState(), workload, goal, verdicts, now)
     if removal.victims.issuperset(gone):
         return after
     # A pod that was detached instead, or that went at someone else's request, has lost nothing.
@@ -42,7 +55,7 @@ def _plan(state: ScaleDownState, workload: Workload, goal: Goal, verdicts: Verdi
             state = replace(state, removal=_removal(workload, goal.with_lowest_cost, now))
         return _await_replica_set(state, workload, goal, now)
     if want >= replicas:
-        return Plan(Stage.STEADY, replicas=want if want > replicas else None)
+        return Plan(STEADY, replicas=want if want > replicas else None)
     if verdicts.in_doubt == POLICY_UNREADABLE:
         return Plan(Stage.POLICY_UNREADABLE)
     if verdicts.in_doubt:
@@ -52,7 +65,7 @@ def _plan(state: ScaleDownState, workload: Workload, goal: Goal, verdicts: Verdi
         # new version would come back, which may be what keeps the rollout from ending.
         return Plan(Stage.ROLLOUT, recheck_at=now + POLL_S)
     if want >= len(pods):
-        return Plan(Stage.STEADY, replicas=want if _may_lower(workload, want) else None)
+        return Plan(STEADY, replicas=want if _may_lower(workload, want) else None)
     began_at = now if state.began_at is None else state.began_at
     if not state.cordons and (verdicts.read_at is None or verdicts.read_at < began_at):
         return Plan(Stage.READING, ScaleDownState(began_at=began_at, read_after=began_at), recheck_at=now + POLL_S)
@@ -94,7 +107,7 @@ def _scale_down(
 
     # A ReplicaSet takes the pod with the lowest cost first, so only one that was read as idle gets that cost.
     victims = _next_to_go(workload, frozenset(idle), goal, all_at_once=all_at_once)
-    stage, recheck_at, read_after = Stage.HELD if held else Stage.DRAINING, now + POLL_S, progress.read_after
+    stage, recheck_at, read_after = Stage.HELD if held else DRAINING, now + POLL_S, progress.read_after
     chosen_at = removal = replicas = None
     if victims:
         chosen_at = state.chosen_at if victims == state.lowest_cost else now
@@ -103,10 +116,10 @@ def _scale_down(
             chosen_at = now if workload.costs_changed_at is None else workload.costs_changed_at
         settled_at = costs_settled_at(chosen_at, workload)
         if may_let_victims_go(victims, settled_at, goal, verdicts, now) and _may_lower(workload, goal.want):
-            stage, recheck_at, read_after = Stage.REMOVING, now + RAISE_AFTER_S, None
+            stage, recheck_at, read_after = REMOVING, now + RAISE_AFTER_S, None
             removal, replicas = _removal(workload, victims, now), len(pods) - len(victims)
         else:
-            stage, recheck_at, read_after = Stage.WRITING, settled_at if settled_at > now else recheck_at, settled_at
+            stage, recheck_at, read_after = WRITING, settled_at if settled_at > now else recheck_at, settled_at
     state = ScaleDownState(
         began_at=began_at,
         cordons=progress.cordons,
@@ -157,4 +170,4 @@ def _await_replica_set(state: ScaleDownState, workload: Workload, goal: Goal, no
     may_raise = state.removal is None or now - state.removal.at >= RAISE_AFTER_S
     replicas = goal.want if may_raise and goal.want > workload.replicas else None
     state = replace(state, lowest_cost=goal.with_lowest_cost)
-    return Plan(Stage.REMOVING, state, replicas=replicas, recheck_at=now + RAISE_AFTER_S / 2)
+    return Plan(REMOVING, state, replicas=replicas, recheck_at=now + RAISE_AFTER_S / 2)

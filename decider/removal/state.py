@@ -22,6 +22,10 @@ class Stage(StrEnum):
     REMOVING = "RemovingPods"
 
 
+# Looking a member up on its class is slow, and a replay does so many millions of times.
+STEADY, DRAINING, WRITING, REMOVING = Stage.STEADY, Stage.DRAINING, Stage.WRITING, Stage.REMOVING
+
+
 class Removal(Value, frozen=True):
     """A lower count whose effect on the pods has not shown yet."""
 

@@ -4,8 +4,9 @@ import asyncio
 import contextvars
 import itertools
 
-from autoscaler.controller.controller import Clients, Controller
 from autoscaler.controller.webhook.slots import SLOT_LABEL, SLOTS, keep_slot
+
+from autoscaler.controller.controller import Clients, Controller
 from autoscaler.kube.client import Api
 from autoscaler.kube.resources import Key
 from autoscaler.runtime import clock
