@@ -4,9 +4,8 @@ import asyncio
 import contextvars
 import itertools
 
-from autoscaler.controller.webhook.slots import SLOT_LABEL, SLOTS, keep_slot
-
 from autoscaler.controller.controller import Clients, Controller
+from autoscaler.controller.webhook.services import SERVICE_LABEL, SERVICES, keep_in_a_service
 from autoscaler.kube.client import Api
 from autoscaler.kube.resources import Key
 from autoscaler.runtime import clock
@@ -90,7 +89,7 @@ class Process:
             self.is_listening = True
             for activator in self._world.activators:
                 activator.dial(self)
-            await keep_slot(api, self.controller.cluster, Key(SYSTEM, self.name))
+            await keep_in_a_service(api, self.controller.cluster, Key(SYSTEM, self.name))
 
         await self.controller.run(listen, self._stop)
         self.crash()
@@ -162,7 +161,7 @@ class Controllers:
         user = request["userInfo"]["username"]
         if user != REPLICA_SET and request.get("subResource") != "eviction":
             return {"allowed": True}
-        reached = [process for slot in SLOTS if (process := self._behind(slot)) and process.is_listening]
+        reached = [process for slot in SERVICES if (process := self._behind(slot)) and process.is_listening]
         calls = [process.spawn(process.controller.admission.answer(request)) for process in reached]
         if calls:
             await asyncio.wait(calls, timeout=WEBHOOK_TIMEOUT_S)
@@ -179,7 +178,7 @@ class Controllers:
 
     def _behind(self, slot):
         pods = (self._api.find("pods", SYSTEM, name)["metadata"] for name in self.processes)
-        names = [pod["name"] for pod in pods if pod["labels"].get(SLOT_LABEL) == slot]
+        names = [pod["name"] for pod in pods if pod["labels"].get(SERVICE_LABEL) == slot]
         return self.processes[self._run.chance.choice(names)] if names else None
 
     def start(self, name):
