@@ -2,7 +2,7 @@
 
 from decider.plugins.answers import MOST_PODS
 from decider.plugins.declarations import Allowed, reads, shortcut, typed_state
-from decider.plugins.kinds import HoldAll, Pin, Recommendation, guard, recommender, scorer, source
+from decider.plugins.kinds import Doubt, HoldAll, Pin, Recommendation, guard, recommender, scorer, source
 from decider.plugins.latency import Histogram, Latency
 from decider.plugins.metrics import Read, Sample
 from decider.plugins.snapshot import Fleet, Load, Node, Pod, Quantity, Resources
@@ -11,6 +11,7 @@ from decider.plugins.sources import Source, SourceError
 __all__ = [
     "MOST_PODS",
     "Allowed",
+    "Doubt",
     "Fleet",
     "Histogram",
     "HoldAll",

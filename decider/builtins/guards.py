@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Literal
 
-from podtide import Fleet, HoldAll, Pin, Read, guard, reads
+from podtide import Doubt, Fleet, HoldAll, Pin, Read, guard, reads
 
 DO_NOT_REMOVE_KEY = "podtide.dev/do-not-remove"
 
@@ -20,18 +20,29 @@ def metric_above(
     scope: Literal["pod", "revision"] = "pod",
     read: Read | None = None,
     missing: float | None = None,
-) -> dict[str, str] | HoldAll:
+) -> Mapping[str, str | Pin | Doubt] | HoldAll:
     """Hold a pod while its metric is above the threshold or cannot be read; or all, while the pods' sum is."""
     pods, high = [pod for pod in fleet.pods if pod.started], f"{metric} is above {threshold:g}"
     values = {pod.name: pod.metric(metric, labels, read=read, missing=missing) or 0 for pod in pods}
     problems = {
         pod.name: problem for pod in pods if (problem := pod.metric_problem(metric, labels, read=read, missing=missing))
     }
+    own: dict[str, str | Pin | Doubt] = {
+        pod: Doubt(problems[pod]) if pod in problems else high
+        for pod, value in values.items()
+        if pod in problems or value > threshold
+    }
     if scope == "pod":
-        return {pod: problems.get(pod, high) for pod, value in values.items() if pod in problems or value > threshold}
-    if problems:
-        return HoldAll(f"on some pod, {max(problems.values())}")
-    return HoldAll(f"the sum of {high}") if values and sum(values.values()) > threshold else {}
+        return own
+    if not (problems or (values and sum(values.values()) > threshold)):
+        return {}
+    reason = f"on some pod, {max(problems.values())}" if problems else f"the sum of {high}"
+    if not any(pod.leaving for pod in pods) and fleet.reachable:
+        return HoldAll(reason)
+    # Work on other pods must not keep a pod that someone else is removing, or a rollout would never end.
+    whole = Doubt(reason) if problems and sum(values.values()) <= threshold else Pin(reason)
+    leaving = {pod.name: own.get(pod.name, reason) for pod in pods if pod.name in problems or values[pod.name] > 0}
+    return {pod.name: why for pod in pods if (why := leaving.get(pod.name) if pod.leaving else whole)}
 
 
 @guard

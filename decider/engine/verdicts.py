@@ -22,7 +22,9 @@ def holds_of(observation: Observation, now: float) -> Mapping[str, Hold]:
         if pod.started and pod.drain_failure and pod.uid not in holds:
             doubts.setdefault(pod.uid, f"has not acknowledged the drain call: it {pod.drain_failure}")
     for uid, why in doubts.items():
-        holds[uid] = Hold(f"it {why}", pinned=uid in holds and holds[uid].pinned)
+        # The guards' own doubts about such a pod say nothing more.
+        work = holds[uid] if uid in holds and not holds[uid].is_doubt else None
+        holds[uid] = Hold(f"it {why}", is_doubt=True).joined(work)
     return holds
 
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from typing import Any
 
-from decider.plugins.kinds import HoldAll, Kind, Pin, Recommendation
+from decider.plugins.kinds import Doubt, HoldAll, Kind, Pin, Recommendation
 from decider.plugins.snapshot import Fleet
 from decider.text import printable
 
 MOST_PODS = 100_000
 LONGEST_REASON = 200
 
-Holds = dict[str, str | Pin] | HoldAll
+Holds = dict[str, str | Pin | Doubt] | HoldAll
 Costs = dict[str, float | None]
 Answer = Recommendation | Holds | Costs | None
 _PLAIN_NUMBERS = frozenset({int, float})
@@ -92,7 +92,13 @@ def _holds(value: object, fleet: Fleet) -> Holds:
         return {}
     if not isinstance(value, Mapping) or not {pod.name for pod in fleet.pods}.issuperset(value):
         raise NonsenseError(value, "return {name of one of fleet.pods: reason}, HoldAll(reason) or None")
-    return {str(pod): Pin(_reason(why.reason)) if isinstance(why, Pin) else _reason(why) for pod, why in value.items()}
+    return {str(pod): _why_held(why) for pod, why in value.items()}
+
+
+def _why_held(why: object) -> str | Pin | Doubt:
+    if isinstance(why, Pin):
+        return Pin(_reason(why.reason))
+    return Doubt(_reason(why.reason)) if isinstance(why, Doubt) else _reason(why)
 
 
 def _costs(value: object, fleet: Fleet) -> Costs:

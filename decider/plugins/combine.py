@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from decider.plugins.answers import Costs, Holds
-from decider.plugins.kinds import HoldAll, Pin
+from decider.plugins.kinds import Doubt, HoldAll, Pin
 
 # Just above the highest known cost, so that a pod with no cost goes last.
 _UNKNOWN_COST = 1.001
@@ -16,6 +16,14 @@ class Hold(NamedTuple):
     pinned: bool = False
     # The names of the guards behind the hold; none for a pod that is held because its metrics cannot be read.
     guards: tuple[str, ...] = ()
+    # Nothing sees work on the pod, but something cannot tell.
+    is_doubt: bool = False
+
+    def joined(self, other: "Hold | None") -> "Hold":
+        if other is None:
+            return self
+        reason, guards = f"{other.reason}; {self.reason}", (*other.guards, *self.guards)
+        return Hold(reason, self.pinned or other.pinned, guards, self.is_doubt and other.is_doubt)
 
 
 def combine_holds(answers: Iterable[tuple[str, Holds]], pods: Iterable[tuple[str, bool]]) -> dict[str, Hold]:
@@ -24,13 +32,11 @@ def combine_holds(answers: Iterable[tuple[str, Holds]], pods: Iterable[tuple[str
     answers = [(guard, answer) for guard, answer in answers if answer]
     for name, started in pods if answers else ():
         for guard, answer in answers:
-            why = answer if isinstance(answer, HoldAll) else started and answer.get(name)
+            why = answer if isinstance(answer, HoldAll) else answer.get(name) if started else None
             if why:
-                pinned = isinstance(why, HoldAll | Pin)
-                hold = Hold(f"{guard}: {why.reason if isinstance(why, HoldAll | Pin) else why}", pinned, (guard,))
-                if other := holds.get(name):
-                    hold = Hold(f"{other.reason}; {hold.reason}", other.pinned or pinned, (*other.guards, guard))
-                holds[name] = hold
+                reason = f"{guard}: {why if isinstance(why, str) else why.reason}"
+                hold = Hold(reason, isinstance(why, HoldAll | Pin), (guard,), is_doubt=isinstance(why, Doubt))
+                holds[name] = hold.joined(holds.get(name))
     return holds
 
 

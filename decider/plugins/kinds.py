@@ -44,6 +44,16 @@ class Pin:
 
 
 @dataclass(frozen=True, slots=True)
+class Doubt:
+    """A guard's reason when it cannot tell whether the pod is working. Say how to settle it.
+
+    A doubt holds the pod, but never takes the last pod out of service, and `eviction-ceiling` ends it.
+    """
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class HoldAll:
     """A guard's answer for the whole revision: no pod is cordoned or removed."""
 
@@ -56,7 +66,7 @@ def recommender(function: Function) -> Function:
 
 
 def guard(function: Function) -> Function:
-    """Which pods must stay? Return {pod name: reason or `Pin`}, `HoldAll`, or None. Any hold holds."""
+    """Which pods must stay? Return {pod name: reason, `Pin` or `Doubt`}, `HoldAll`, or None. Any hold holds."""
     return _marked(function, Kind.GUARD)
 
 

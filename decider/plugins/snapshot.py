@@ -79,6 +79,8 @@ class Pod:
     annotations: Mapping[str, str] = field(default_factory=dict)
     # Empty when the policy scrapes nothing, or the scrape failed or is stale.
     metrics: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)
+    # Someone else has asked for the pod's removal: an eviction, a rollout or a lower count.
+    leaving: bool = False
 
     def metric(
         self,

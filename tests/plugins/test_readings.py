@@ -11,7 +11,7 @@ from autoscaler.controller.scraping.pod_metrics import Reading, read_metrics
 from autoscaler.policy.plugins.catalog import PluginError
 from autoscaler.policy.plugins.loader import PluginLoader
 from autoscaler.policy.settings.policy import Scrape
-from podtide import HoldAll, Pod
+from podtide import Doubt, HoldAll, Pod
 from podtide.testing import fleet, pod
 from tests.plugins.rig import call, faults_of, policy_of, share
 
@@ -79,7 +79,7 @@ def answer(catalog):
 )
 async def test_what_metric_above_makes_of_a_page(answer, options, pages, reason):
     holds = await answer(f"guards: [{{use: metric-above, {options}}}]", *pages)
-    assert reason in holds["pod"] if reason else holds == {}
+    assert reason in str(holds["pod"]) if reason else holds == {}
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ async def test_what_metric_above_makes_of_a_page(answer, options, pages, reason)
 @pytest.mark.parametrize("option", ["", ", missing: 0"])
 async def test_what_cannot_be_read_is_not_missing(answer, pages, option):
     holds = await answer(f"guards: [{{use: metric-above, metric: jobs{option}}}]", *pages)
-    assert holds == {"pod": f"jobs {UNREAD}"}
+    assert holds == {"pod": Doubt(f"jobs {UNREAD}")}
 
 
 async def test_a_doubt_holds_a_whole_revision_too(answer):
@@ -129,7 +129,7 @@ async def test_a_bad_option_is_refused(catalog, options):
 )
 async def test_a_guard_that_trusts_an_untyped_total_holds_anyway(answer, entry, reason):
     holds = await answer(f"guards: [{{use: {entry}, name: jobs_total}}]\nscrape: {{}}", *["jobs_total 3"] * 2)
-    assert reason in holds["pod"] if reason else holds == {}
+    assert reason in str(holds["pod"]) if reason else holds == {}
 
 
 async def test_an_untyped_total_that_no_guard_reads_holds_nothing(answer):

@@ -61,6 +61,7 @@ class Observer:
     def fleet(self, revision: Revision, question: Question, now: float) -> Fleet:
         workload = question.observation.workload
         demands, pods = self._activators.demands(revision.key), []
+        leaving = {request.uid for request in workload.requests}
         for state in sorted(workload.all_pods, key=lambda state: state.name):
             uid, readings = state.uid, revision.pods.by_uid[state.uid]
             record = readings.record
@@ -72,6 +73,7 @@ class Observer:
                     started=state.started,
                     cordoned=uid in question.cordoned,
                     held=uid in question.held,
+                    leaving=uid in leaving,
                     requests=sum(each.running_by_pod.get(uid, 0) for each in demands)
                     + (readings.direct_load(now) or 0),
                     work=sum(each.work_by_pod.get(uid, 0) for each in demands),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from autoscaler.policy.plugins.catalog import BUILT_IN, Plugin
 from autoscaler.policy.plugins.entry import Entry
 from decider.plugins.answers import Answer, NonsenseError, ask, one_line
-from decider.plugins.kinds import Kind, Recommendation
+from decider.plugins.kinds import Doubt, Kind, Recommendation
 from decider.plugins.metrics import Labels, Metrics, Read, Sample
 from decider.plugins.snapshot import Fleet
 from decider.plugins.sources import Source, SourceError
@@ -83,7 +83,7 @@ def call(entry: Entry, fleet: Fleet, state: Any) -> tuple[Answer, Any]:
         asked = answer if isinstance(answer, Recommendation) else Recommendation(0, problem)
         return replace(asked, reason=problem, hold=True), state
     if plugin.kind is Kind.GUARD and isinstance(answer, dict):
-        holds: dict[str, Any] = {pod: _type_in_doubt(each.doubt) for pod, each in watched.items() if each.doubt}
+        holds: dict[str, Any] = {pod: Doubt(_type_in_doubt(each.doubt)) for pod, each in watched.items() if each.doubt}
         return holds | answer, state
     return answer, state
 
