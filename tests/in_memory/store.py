@@ -80,8 +80,8 @@ class Store:
         self._forgotten_version = self.version
 
     def _save(self, plural, manifest):
-        meta = {"namespace": None, **manifest["metadata"]}
-        key = meta["namespace"], meta["name"]
+        meta = manifest["metadata"]
+        key = meta.get("namespace"), meta["name"]
         old = self._objects[plural].get(key)
         if old == manifest:
             return old

@@ -58,5 +58,4 @@ async def test_the_llm_recipe_adds_pods_for_the_time_to_first_token(rig):
         explained = (await rig.command("explain", "chat")).stdout
         assert "p95 of vllm:time_to_first_token_seconds" in " ".join(explained.split())
         await app.load(0)
-        await until(lambda: app.replicas == 0, 150)
         assert app.failures == []

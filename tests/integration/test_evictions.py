@@ -8,7 +8,7 @@ from autoscaler.kube.removals import Status
 from autoscaler.kube.resources import DISRUPTION_BUDGETS, PODS
 from autoscaler.sandbox.handle import client_environment
 from autoscaler.sandbox.programs import programs_folder
-from tests.integration.rig import throughout, until
+from tests.integration.rig import until
 from tests.integration.test_holds import GUARDED
 
 
@@ -57,7 +57,7 @@ async def test_kubectl_drain_waits_for_the_job_and_says_why_while_the_revision_s
     assert (kubectl.returncode, worker in app.pods, app.failures) == (0, False, [])
 
 
-async def test_a_pod_is_cordoned_only_within_its_budget_and_no_longer_than_its_client_tries(rig):
+async def test_a_pod_is_cordoned_only_within_its_disruption_budget(rig):
     app = await rig.running(2, policy=GUARDED)
     worker = app.ready[0]
     await app.instruct(worker, background=600)
@@ -72,8 +72,6 @@ async def test_a_pod_is_cordoned_only_within_its_budget_and_no_longer_than_its_c
     assert "PodDisruptionBudget" in await evict(rig, worker)
     await rig.api.patch(DISRUPTION_BUDGETS.path(rig.namespace, "app"), {"spec": {"minAvailable": 1}})
     await until(lambda: '"cordoned":true' in status())
-    await until(lambda: not status(), 60)
-    await throughout(lambda: worker in app.ready and not app.condition("PodsProtected"), 1)
 
 
 async def test_a_pod_with_no_guard_is_evicted_at_the_first_try(rig):

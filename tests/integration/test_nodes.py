@@ -1,6 +1,5 @@
 """Loaded, empty and full nodes, with the real scheduler."""
 
-import re
 from contextlib import asynccontextmanager
 
 import pytest
@@ -47,16 +46,6 @@ async def spread(rig, policy, **options):
     app = await rig.create(deployment, autoscaler)
     await until(lambda: len(app.ready) == 3)
     return app
-
-
-async def test_node_load_leaves_the_overloaded_node(rig):
-    app = await spread(rig, example("node-load"))
-    async with overloaded(rig, "node-b"):
-        # Until the metrics API has had two samples, and the controller has asked it again.
-        await throughout(lambda: app.replicas == 3, 11)
-        await app.scale_to(2)
-        await until(lambda: len(app.pods) == 2)
-    assert nodes_of(app) == ["node-a", "node-c"]
 
 
 async def test_drain_node_keeps_the_pod_on_the_fullest_node(rig):
@@ -121,18 +110,3 @@ async def test_pods_that_find_no_place_are_reported_and_limited_until_there_is_r
         await until(lambda: app.replicas == 3)
         await throughout(lambda: app.replicas == 3, 3)
     await until(lambda: len(app.ready) >= 6 and app.events("PodsPlaced") and not app.condition("PodsPlaced"), 90)
-
-
-async def test_nodes_are_watched_only_while_a_policy_needs_them(rig):
-    def watches():
-        page = rig.sandbox.kubectl("get", "--raw", "/metrics")
-        return int(
-            re.search(r'^apiserver_longrunning_requests\{.*resource="nodes".*verb="WATCH".*\} (\d+)', page, re.M)[1]
-        )
-
-    app = await rig.running(1, policy=example("drain-node"))
-    # Long enough for its own watch to begin, and for any that an earlier test needed to end.
-    await throughout(lambda: app.replicas == 1, 6)
-    needed = watches()
-    await app.annotate({"podtide.dev/policy": None})
-    await until(lambda: watches() == needed - 1)

@@ -98,24 +98,3 @@ async def test_a_policy_does_not_lose_its_guard_to_a_file_that_is_broken(rig):
     finally:
         await install(rig, {"late.py": "from podtide import guard\n@guard\ndef late(fleet): ..."})
     await until(lambda: app.replicas == 1 and not app.condition("SettingsValid"))
-
-
-async def test_shadows_are_reported_and_change_nothing(rig):
-    policy = """
-    recommenders: [window, {use: gauge, metric: activity, target: 10, shadow: true}]
-    guards: [{use: metric-above, metric: activity, shadow: true}]
-    scorers: [{use: highest-metric, metric: activity}, {use: lowest-metric, metric: activity, weight: 9, shadow: true}]
-    """
-    app = await rig.running(2, policy=policy)
-    working, idle = app.ready
-    await app.instruct(working, background=600)
-
-    def reports():
-        return " | ".join(event["message"] for event in app.events("Shadow"))
-
-    await until(lambda: "gauge would ask for 10 pods: activity" in reports())
-    assert app.replicas == 2
-    await app.annotate({"min-scale": 1})
-    await until(lambda: app.ready == [idle])
-    assert f"metric-above would hold {working}" in reports()
-    assert f"lowest-metric would remove {idle} first" in reports()

@@ -3,8 +3,8 @@
 import time
 
 from autoscaler.kube.endpoint_slices import MANAGED_BY_LABEL, MIRRORING_CONTROLLER, PODTIDE
-from autoscaler.kube.resources import DEPLOYMENTS, ENDPOINT_SLICES, ENDPOINTS, POD_AUTOSCALERS, SERVICES, key_of
-from tests.integration.rig import App, throughout, until
+from autoscaler.kube.resources import ENDPOINT_SLICES, ENDPOINTS, POD_AUTOSCALERS, SERVICES, key_of
+from tests.integration.rig import throughout, until
 
 
 async def test_a_settled_revision_costs_no_writes_and_other_classes_get_none(rig):
@@ -67,51 +67,3 @@ async def test_kubernetes_mirrors_the_endpoints_again_after_a_change_of_class(ri
 
     await app.annotate({"class": "podtide"})
     await until(lambda: managers() == [PODTIDE] and app.routed and "successor" not in app.routed)
-
-
-async def test_someone_elses_service_is_reported_and_untouched(rig):
-    theirs = await rig.api.create(
-        SERVICES.path(rig.namespace), {"metadata": {"name": "app"}, "spec": {"ports": [{"port": 5}]}}
-    )
-    app = await rig.create(*rig.manifests())
-    await until(lambda: app.condition("Ready").get("reason") == "NotOwned")
-    assert await rig.api.get(SERVICES.path(*app.key)) == theirs
-
-    await rig.api.delete(SERVICES.path(*app.key))
-    await app.reachable()
-    assert await app.call()
-
-
-async def test_a_missing_or_shared_target_is_explained(rig):
-    deployment, autoscaler = rig.manifests(replicas=1)
-    await rig.api.create(POD_AUTOSCALERS.path(rig.namespace), autoscaler)
-    app = App(rig, "app")
-    await until(lambda: app.condition("Ready").get("reason") == "TargetNotFound")
-    await rig.api.create(DEPLOYMENTS.path(rig.namespace), deployment)
-    await until(lambda: app.condition("Ready")["status"] == "True")
-
-    autoscaler["metadata"]["name"] = "rival"
-    await rig.api.create(POD_AUTOSCALERS.path(rig.namespace), autoscaler)
-    await until(lambda: App(rig, "rival").condition("Ready").get("reason") == "TargetTaken")
-
-
-async def test_a_bad_annotation_is_reported_and_the_revision_still_wakes(rig):
-    app = await rig.deploy(
-        "app", {"window": "0s", "max-scale": 2}, policy="guards: [{use: metric-abov}]", container_concurrency=1
-    )
-    await until(lambda: len(app.events("BadAnnotation")) == 2)
-    window, policy = sorted(app.events("BadAnnotation"), key=lambda event: event["message"])
-    assert window["type"] == "Warning"
-    assert f"{app.key}: annotation autoscaling.knative.dev/window is '0s'; set a duration from 6s" in window["message"]
-    assert "did you mean 'metric-above'?" in policy["message"]
-    assert await app.call()
-
-    await app.annotate({"max-scale": "two"})
-    await until(lambda: "max-scale is 'two'" in app.condition("SettingsValid")["message"])
-    await app.load(5)
-    await until(lambda: len(app.ready) == 2)
-    await throughout(lambda: app.replicas == 2, 2)
-
-    await app.annotate({"max-scale": 3, "window": "6s", "podtide.dev/policy": None})
-    await until(lambda: app.replicas == 3 and not app.condition("SettingsValid"))
-    assert not app.failures

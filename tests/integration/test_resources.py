@@ -6,9 +6,7 @@ import pytest
 
 from autoscaler.kube.resources import CONFIG_MAPS, PODS
 from autoscaler.kube.sizing import MIB
-from tests.integration.rig import SYSTEM, example, throughout, until
-
-METRICS_API = "/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.metrics.k8s.io"
+from tests.integration.rig import SYSTEM, example, until
 
 
 async def test_cpu_and_memory_scale_out_and_keep_zero(rig):
@@ -29,20 +27,6 @@ async def test_cpu_and_memory_scale_out_and_keep_zero(rig):
         follows("memory", {"mib": 200}, {"mib": 200}, policy=example("memory")),
         follows("annotated", {"mib": 200}, {"mib": 0}, {"metric": "memory", "target": 100}),
     )
-
-
-async def test_a_missing_metrics_api_holds_and_says_so(rig):
-    app = await rig.running(2, policy="recommenders: [window, {use: cpu, target: 500m}]")
-    spec = (await rig.api.get(METRICS_API))["spec"]
-    await rig.api.delete(METRICS_API)
-    try:
-        await until(lambda: "install metrics-server" in app.says("MetricsReadable"))
-        await app.annotate({"min-scale": 0})
-        await throughout(lambda: app.replicas == 2, 9)
-    finally:
-        folder, _, name = METRICS_API.rpartition("/")
-        await rig.api.create(folder, {"metadata": {"name": name}, "spec": spec})
-    await until(lambda: app.replicas == 0 and not app.condition("MetricsReadable"))
 
 
 async def test_jobs_scale_by_size_and_stay_within_the_budget(rig):

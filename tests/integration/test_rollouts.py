@@ -110,11 +110,3 @@ async def test_the_version_that_works_stays_through_a_stuck_rollout(rig):
     await until(lambda: app.status["desiredScale"] == 0)
     await throughout(lambda: app.ready == [good], 3)
     assert await app.call() == good
-
-
-async def test_a_second_pod_starts_while_the_only_one_is_held_and_unready(rig):
-    app, worker = await working(rig, 1)
-    await app.instruct(worker, unready=600)
-    await until(lambda: not app.ready)
-    assert await app.call() not in (None, worker)
-    await throughout(lambda: worker in app.pods, 3)

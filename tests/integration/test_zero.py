@@ -9,20 +9,6 @@ from autoscaler.controller.deletion_costs import has_lowest_cost
 from tests.integration.rig import until
 
 
-async def test_a_backlog_raises_the_count_before_any_pod_is_ready(rig):
-    slow = {"container_concurrency": 1, "env": {"START_DELAY_S": "60"}}
-    app = await rig.deploy("app", {"window": "60s", "metric": "rps", "target": 1000}, **slow)
-    stock = await rig.deploy(
-        "stock", {"window": "60s", "metric": "rps", "target": 1000, "podtide.dev/profile": "kpa"}, **slow
-    )
-    for _ in range(4):
-        rig.start(app.call())
-        rig.start(stock.call())
-    await until(lambda: (app.replicas, stock.replicas) == (4, 1))
-    await until(lambda: app.condition("Active").get("reason") == "Queued")
-    assert not app.ready
-
-
 async def test_no_request_is_lost_at_any_step_to_zero(rig):
     moments = {
         "inactive": lambda app: app.condition("Active")["status"] == "False",

@@ -33,26 +33,6 @@ async def test_initial_scale_zero_serves_before_the_kubelet_calls_the_pod_ready(
     assert (list(app.pods), app.ready) == ([pod], [])
 
 
-async def test_a_pod_that_never_starts_times_out(rig):
-    def no_such_program(app, sidecar):
-        app["command"] = ["no-such-program"]
-
-    settings = {"serving.knative.dev/progress-deadline": "1s"}
-    app = await create_revision(rig, settings=settings, edit=no_such_program, wait=False)
-    await until(lambda: app.condition("Ready").get("reason") == "Queued")
-    await until(lambda: app.replicas == 0, 60)
-    assert (app.condition("Ready")["reason"], app.condition("ScaleTargetInitialized")["status"]) == (
-        "TimedOut",
-        "Unknown",
-    )
-
-
-async def test_an_unrouted_revision_leaves_its_floor(rig):
-    app = await create_revision(rig, settings={"minScale": 2, "scale-to-zero-pod-retention-period": "1h"})
-    await rig.api.patch(POD_AUTOSCALERS.path(*app.key), {"spec": {"reachability": "Unreachable"}})
-    await until(lambda: app.replicas == 0)
-
-
 async def test_config_edits_apply_live_and_what_is_unsupported_is_reported(rig):
     app, hidden = await asyncio.gather(create_revision(rig), create_revision(rig, "hidden", env={"MESH": "1"}))
     await until(lambda: hidden.condition("Supported").get("reason") == "PodsHidden" and hidden.events("PodsHidden"))

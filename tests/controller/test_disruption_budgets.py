@@ -1,0 +1,24 @@
+"""An eviction that a PodDisruptionBudget holds up, and that its client then gives up."""
+
+from autoscaler.kube.removals import Status
+from tests.controller.rig import throughout, until
+from tests.controller.surroundings import GUARDED, running, set_activity
+from tests.controller.test_evictions import allow
+
+
+async def test_a_pod_is_cordoned_only_within_its_disruption_budget_and_no_longer_than_its_client_tries(rig):
+    def status():
+        return app.manifest("pods", worker)["metadata"].get("annotations", {}).get(Status.KEY, "")
+
+    allow(rig, 0)
+    app = await running(rig, 2, policy=GUARDED)
+    set_activity(app, 100, worker := app.pods[0])
+    assert await app.evict(worker)
+    await until(lambda: "PodDisruptionBudget" in status())
+    assert "PodDisruptionBudget" in await app.evict(worker)
+    assert not app.cordoned
+    allow(rig, 1)
+    await until(lambda: '"cordoned":true' in status() and app.is_cordoned(worker))
+    await until(lambda: not status(), 60)
+    await throughout(lambda: worker in app.pods and not app.condition("PodsProtected"), 10)
+    assert not app.is_cordoned(worker)
