@@ -1,5 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Tests in a sandbox mostly wait, so there are more processes than cores. Each has a sandbox of its own.
+TEST_PROCESSES ?= 6
+# The tests that start no server and download nothing.
+UNIT_TESTS := $(addprefix tests/,compatibility conformance controller decider fuzz kube settings simulation traces)
 
 .PHONY: venv demo test unit e2e lint proto kind deploy uninstall
 
@@ -9,10 +13,10 @@ demo: .venv/.installed
 	$(BIN)/podtide demo
 
 test: .venv/.installed
-	$(BIN)/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup --no-loadscope-reorder $(PYTEST_ARGS)
 
 unit: .venv/.installed
-	$(BIN)/pytest --numprocesses auto $(addprefix --ignore tests/,chart faults integration knative manual sandbox) $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(UNIT_TESTS) $(PYTEST_ARGS)
 
 e2e: .venv/.installed
 	$(BIN)/pytest tests/e2e $(PYTEST_ARGS)

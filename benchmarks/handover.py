@@ -6,8 +6,9 @@ from time import monotonic
 
 from autoscaler.kube.resources import PODS
 from autoscaler.sandbox.handle import Sandbox
-from tests.faults.scene import balanced, holders, paused
+from tests.faults.scene import paused
 from tests.integration.rig import SYSTEM, Rig, open_rig, until
+from tests.integration.shards import balanced, holders
 
 ROUNDS = 3
 

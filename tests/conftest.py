@@ -4,6 +4,13 @@ from autoscaler.sandbox.demo.manifests import autoscaler_config
 from autoscaler.sandbox.demo.scenario import CONFIG
 from autoscaler.sandbox.handle import Sandbox
 
+# Slowest first, so that the processes finish together.
+SLOW_FOLDERS = ["sandbox", "knative", "chart", "manual", "faults", "integration", "activator", "simulation"]
+# These start a cluster of their own, so each keeps to one process.
+ONE_PROCESS_FOLDERS = {"sandbox", "knative"}
+# No test here has a fixture in common with its file alone, so any process may take any test.
+ANY_PROCESS_FOLDERS = {"faults", "integration", "simulation"}
+
 
 @pytest.fixture(scope="session")
 def sandbox():
@@ -23,9 +30,10 @@ def pytest_runtest_makereport(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Slow tests go first, so that the processes finish together. A folder with a cluster of its own keeps to one."""
-    slow = ["knative", "sandbox", "faults", "chart", "manual", "integration"]
+    """Other folders are handed out a file at a time, so that a file's servers start once."""
     for item in items:
-        folder = item.path.parent.name
-        item.add_marker(pytest.mark.xdist_group(folder if folder in slow[:2] else f"{folder}-{item.path.stem}"))
-    items.sort(key=lambda item: slow.index(item.path.parent.name) if item.path.parent.name in slow else len(slow))
+        if (folder := item.path.parent.name) not in ANY_PROCESS_FOLDERS:
+            group = folder if folder in ONE_PROCESS_FOLDERS else f"{folder}-{item.path.stem}"
+            item.add_marker(pytest.mark.xdist_group(group))
+    places = {folder: place for place, folder in enumerate(SLOW_FOLDERS)}
+    items.sort(key=lambda item: places.get(item.path.parent.name, len(places)))

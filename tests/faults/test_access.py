@@ -19,8 +19,8 @@ from autoscaler.wire.ports import (
     LINK_SERVER_NAME,
     MAX_FRAME_BYTES,
 )
-from tests.faults.scene import balanced, owner
 from tests.integration.rig import SYSTEM, throughout, until
+from tests.integration.shards import balanced, owner
 
 
 def token(rig, account="activator", namespace=SYSTEM, audience=LINK_AUDIENCE):

@@ -7,8 +7,9 @@ from itertools import count
 
 from autoscaler.kube.client import ApiError
 from autoscaler.kube.resources import CONFIG_MAPS, DEPLOYMENTS
-from tests.faults.scene import balanced, names, paused, under_traffic
+from tests.faults.scene import names, paused, under_traffic
 from tests.integration.rig import SYSTEM, throughout, until
+from tests.integration.shards import balanced
 
 FLOW_CONTROL = "/apis/flowcontrol.apiserver.k8s.io/v1/"
 

@@ -2,13 +2,15 @@
 
 import signal
 import time
+from contextlib import asynccontextmanager, nullcontext
 
 import pytest
 
 from autoscaler.controller.deletion_costs import has_lowest_cost
-from autoscaler.kube.resources import PODS
-from tests.faults.scene import balanced, holders, names, owner, paused, under_traffic
+from autoscaler.kube.resources import DEPLOYMENTS, PODS
+from tests.faults.scene import names, paused, under_traffic
 from tests.integration.rig import SYSTEM, throughout, until
+from tests.integration.shards import balanced, holders, owner
 
 
 async def test_each_added_controller_takes_its_share(rig):
@@ -33,20 +35,28 @@ async def test_the_owner_stops_without_a_word(rig, how, midway):
     async with under_traffic(rig) as app:
         await balanced(rig)
         old = owner(app)
-        if midway:
-            await app.scale_to(1)
-            await until(lambda: any(map(has_lowest_cost, app.pods.values())))
+        async with scaling_down(app) if midway else nullcontext():
+            rig.sandbox.signal_pod(SYSTEM, old, signal.SIGKILL if how == "killed" else signal.SIGSTOP)
         if how == "killed":
-            rig.sandbox.signal_pod(SYSTEM, old, signal.SIGKILL)
             await throughout(lambda: app.replicas == 3 or midway, 5)
         else:
             await outlive_its_lease(app, old)
 
 
+@asynccontextmanager
+async def scaling_down(app):
+    """The victims have their costs. The count is refused meanwhile, or it would follow within a second."""
+    scale = DEPLOYMENTS.path(*app.deployment_key, "scale")
+    async with app.rig.refusing("deployments/scale", lambda: app.rig.api.patch(scale, {"spec": {"replicas": 3}})):
+        await app.scale_to(1)
+        await until(lambda: any(map(has_lowest_cost, app.pods.values())))
+        yield
+
+
 async def outlive_its_lease(app, old):
     rig = app.rig
     with paused(rig, old):
-        # Those that were chosen begin to work, so the count that the old owner is about to write is now wrong.
+        # The victims begin to work, so the count that the old owner is about to write is now wrong.
         for pod in app.ready:
             await app.instruct(pod, background=600)
         await until(lambda: owner(app) not in (old, None))

@@ -5,12 +5,12 @@ import signal
 
 from autoscaler.wire.placement import ranked
 from autoscaler.wire.ports import ACTIVATOR_HTTP1_PORT
-from tests.faults.scene import balanced, paused
+from tests.faults.scene import paused
 from tests.integration.rig import SYSTEM, throughout, until
+from tests.integration.shards import balanced
 
 
 async def test_a_stalled_leader_is_waited_for_and_a_dead_one_is_replaced_without_the_api_server(rig):
-    await until(lambda: [pod.ready for pod in rig.system_pods.all()] == [True] * 4)
     app = await rig.running(1, container_concurrency=1)
     await app.scale_to(1)
     leader, second = ranked(app.key, rig.podtide("activator"))

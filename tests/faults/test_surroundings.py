@@ -4,8 +4,9 @@ import asyncio
 import signal
 
 from autoscaler.kube.resources import POD_AUTOSCALERS, SERVICES
-from tests.faults.scene import GUARDED, balanced, names, under_traffic
+from tests.faults.scene import GUARDED, names, under_traffic
 from tests.integration.rig import SYSTEM, throughout, until
+from tests.integration.shards import balanced
 
 JUMPING_CLOCK = """
 import pathlib, time

@@ -24,23 +24,30 @@ SYSTEM = "podtide-system"
 ACTIVATOR_AUTOSCALER = f"/apis/autoscaling/v2/namespaces/{SYSTEM}/horizontalpodautoscalers/activator"
 BOUNDS = ("minReplicas", "maxReplicas")
 QUICK = {"window": "6s", "target-utilization-percentage": "100"}
+POLL_S, LONGEST_POLL_S = 0.02, 0.5
+
+
+def _pause_s(began):
+    """A condition that runs kubectl or reads a log is tried less often, or it would take a whole core."""
+    return min(max(POLL_S, 3 * (time.monotonic() - began)), LONGEST_POLL_S)
 
 
 async def until(condition, timeout_s=45):
     """Wait for a true value, and return it."""
-    deadline = time.monotonic() + timeout_s
+    deadline = (began := time.monotonic()) + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, f"not within {timeout_s}s"
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(_pause_s(began))
+        began = time.monotonic()
     return value
 
 
 async def throughout(condition, seconds):
     """For showing that something does not happen."""
     deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+    while (began := time.monotonic()) < deadline:
         assert condition(), f"failed with {deadline - time.monotonic():.1f}s of {seconds}s to go"
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(_pause_s(began))
 
 
 async def until_steady(condition, seconds):
