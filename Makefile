@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Tests in a sandbox mostly wait, so there are more processes than cores. Each has a sandbox of its own.
-TEST_PROCESSES ?= 6
+TEST_PROCESSES ?= 5
 # The tests that start no server and download nothing.
 UNIT_TESTS := $(addprefix tests/,compatibility conformance controller decider fuzz kube settings simulation traces)
 
