@@ -16,14 +16,16 @@ image:
 controller:
   replicas: 2
   resources:
-    requests: {cpu: 100m, memory: 160Mi}
+    requests: {cpu: 250m, memory: 384Mi}
     limits: {memory: 1Gi}
   nodeSelector: {}
   tolerations: []
   # Each kind given here replaces the default of that kind. By default, replicas prefer different nodes.
   affinity: {}
+  # These replace the default, by which replicas prefer different zones.
   topologySpreadConstraints: []
-  priorityClassName: ""
+  # The chart creates the class "podtide" if either service names it. Give a class of your own, or "" for none.
+  priorityClassName: podtide
   podAnnotations: {}
   env: []
 
@@ -38,7 +40,7 @@ activator:
   tolerations: []
   affinity: {}
   topologySpreadConstraints: []
-  priorityClassName: ""
+  priorityClassName: podtide
   podAnnotations: {}
   env: []
 

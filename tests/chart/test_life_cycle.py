@@ -65,4 +65,5 @@ async def test_the_life_cycle(sandbox):
     await run("uninstall", "podtide", "--wait")
     kinds = "clusterroles,clusterrolebindings,validatingwebhookconfigurations,deployments,jobs,secrets,services"
     assert sandbox.kubectl("get", kinds, "-A", "-l", "app.kubernetes.io/name=podtide", "-o", "name") == ""
+    assert "podtide" not in sandbox.kubectl("get", "priorityclasses", "-o", "name")
     assert sandbox.get("crd", "podautoscalers.autoscaling.internal.knative.dev")

@@ -89,6 +89,16 @@ def test_values_reach_the_pods():
     assert "knative-serving" not in str(objects)
 
 
+@pytest.mark.parametrize(
+    ("controller", "activator", "is_created"), [("podtide", "", True), ("high", "podtide", True), ("high", "", False)]
+)
+def test_the_priority_class_is_created_only_for_a_service_that_names_it(controller, activator, is_created):
+    classes = {"controller": controller, "activator": activator}
+    objects = render(values={service: {"priorityClassName": name} for service, name in classes.items()})
+    assert {service: pod_of(objects, service).get("priorityClassName", "") for service in classes} == classes
+    assert (("PriorityClass", "podtide", None) in objects) == is_created
+
+
 def test_settings_become_config_maps_that_podtide_reads(tmp_path):
     code = "\n  \n# {{ .Values }} knative-serving\n---\nx = '''\n\t: é'''\n"
     (tmp_path / "open_jobs.py").write_text(code)

@@ -37,6 +37,8 @@ def may(installed, account, *action):
         ("controller", "list configmaps -n podtide-system", True),
         ("controller", "list configmaps -n default", False),
         ("controller", "delete pods", True),
+        ("controller", "get replicasets", True),
+        ("controller", "patch replicasets", False),
         ("controller", "list secrets -n podtide-system", False),
         ("controller", "get secrets/podtide-webhook -n podtide-system", True),
         ("controller", "get secrets/of-a-source -n podtide-system", True),
@@ -85,6 +87,12 @@ def test_each_service_is_told_its_memory_limit(installed, component):
     pod = installed.get("pods", "-n", "podtide-system", "-l", f"podtide.dev/component={component}")["items"][0]
     pid = installed.pids("podtide-system", pod["metadata"]["name"])[0]
     assert f"MEMORY_LIMIT_BYTES={2**30}" in Path(f"/proc/{pid}/environ").read_text().split("\0")
+
+
+@pytest.mark.parametrize("component", ["controller", "activator"])
+def test_each_service_outranks_other_pods_and_preempts_none(installed, component):
+    pods = installed.get("pods", "-n", "podtide-system", "-l", f"podtide.dev/component={component}")["items"]
+    assert {(pod["spec"]["priority"], pod["spec"]["preemptionPolicy"]) for pod in pods} == {(10**9, "Never")}
 
 
 def test_changing_an_owner_takes_the_rights_that_openshift_asks_for(installed):
@@ -243,6 +251,6 @@ def test_uninstall_leaves_no_pod_detached_and_no_slice_stale(installed, eventual
     assert done.returncode == 0, done.stderr
     eventually(lambda: addresses() == [["192.0.2.2"]])
     assert not installed.get("pods", "-A", "-l", "podtide.dev/detached")["items"]
-    everything = "namespaces,clusterroles,clusterrolebindings,validatingwebhookconfigurations"
+    everything = "namespaces,priorityclasses,clusterroles,clusterrolebindings,validatingwebhookconfigurations"
     assert "podtide" not in installed.kubectl("get", everything, "-o", "name")
     installed.kubectl("delete", "pod", "bystander")

@@ -2,20 +2,27 @@
 
 import http.client
 import json
+import signal
 import socket
 import ssl
 import subprocess
 import sys
 from base64 import b64decode, b64encode
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from cryptography import x509
 
-from autoscaler.controller.inputs.webhook_check import CHECK_ANSWER, CHECK_POD, EXCLUDED_NAMESPACES
+from autoscaler.controller.inputs.webhook_check import (
+    CHECK_ANSWER,
+    CHECK_POD,
+    EXCLUDED_NAMESPACES,
+    REPLICA_SET_CONTROLLER,
+)
 from autoscaler.controller.webhook.services import SERVICE_LABEL, SERVICES
+from autoscaler.kube.removals import DETACHED_KEY
 from autoscaler.runtime.certificates import KeyPair, self_signed, time_left
 from autoscaler.sandbox.demo.manifests import workload
 from autoscaler.sandbox.errors import SandboxError
@@ -72,6 +79,46 @@ def test_the_entries_for_pods_differ_only_in_their_names_and_services(installed)
     services = [entry["clientConfig"]["service"].pop("name") for entry in entries]
     assert services == [f"webhook-{service}" for service in SERVICES]
     assert entries[0] | {"name": ""} == entries[1] | {"name": ""}
+
+
+@contextmanager
+def frozen_controllers(cluster):
+    pods = cluster.get("pods", "-n", NAMESPACE, "-l", "podtide.dev/component=controller")["items"]
+    for pod in pods:
+        cluster.signal_pod(NAMESPACE, pod["metadata"]["name"], signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pod in pods:
+            cluster.signal_pod(NAMESPACE, pod["metadata"]["name"], signal.SIGCONT)
+        cluster.wait_until_installed()
+
+
+def test_with_no_controller_answering_only_a_replica_set_cannot_delete_a_detached_pod(installed, eventually):
+    def kubectl(*words):
+        return installed.kubectl("-n", "frozen", *words)
+
+    def pods():
+        return {name.removeprefix("pod/") for name in kubectl("get", "pods", "-o", "name").split()}
+
+    installed.kubectl("create", "namespace", "frozen")
+    eventually(lambda: kubectl("get", "serviceaccount", "default", "--ignore-not-found"))
+    for name in ("attached", "repeated", "by-admin", "collected"):
+        labels = "app=other" if name == "attached" else f"{DETACHED_KEY}=true"
+        kubectl("run", name, "--image=none", f"--labels={labels}", "--command", "--", "sleep", "600")
+    owner = json.loads(kubectl("create", "configmap", "owner", "-o", "json"))["metadata"]
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["uid"]}
+    kubectl("patch", "pod", "collected", "-p", json.dumps({"metadata": {"ownerReferences": [reference]}}))
+
+    with frozen_controllers(installed):
+        with pytest.raises(SandboxError, match=r'failed calling webhook "detached\.webhook'):
+            kubectl("delete", "pod", "repeated", f"--as={REPLICA_SET_CONTROLLER}")
+        kubectl("delete", "pod", "attached", "--wait=false", f"--as={REPLICA_SET_CONTROLLER}")
+        kubectl("delete", "pod", "by-admin")
+        kubectl("delete", "configmap", "owner")
+        eventually(lambda: pods() == {"repeated"})
+        installed.kubectl("delete", "namespace", "frozen", "--wait=false")
+        eventually(lambda: not pods())
 
 
 @pytest.mark.parametrize("service", SERVICES)

@@ -26,7 +26,7 @@ The templates read the files in manifests/, which Kustomize uses too, and change
 {{- define "podtide.print" -}}
 {{- $root := index . 0 -}}
 {{- $object := index . 1 -}}
-{{- if not (has $object.kind (list "ClusterRole" "ClusterRoleBinding" "CustomResourceDefinition" "ValidatingWebhookConfiguration")) -}}
+{{- if not (has $object.kind (list "ClusterRole" "ClusterRoleBinding" "CustomResourceDefinition" "PriorityClass" "ValidatingWebhookConfiguration")) -}}
 {{- $_ := set $object.metadata "namespace" ($object.metadata.namespace | default $root.Release.Namespace) -}}
 {{- end -}}
 {{- $labels := dict "app.kubernetes.io/name" "podtide" "app.kubernetes.io/instance" $root.Release.Name "app.kubernetes.io/managed-by" $root.Release.Service "app.kubernetes.io/version" $root.Chart.AppVersion -}}
@@ -57,6 +57,7 @@ The templates read the files in manifests/, which Kustomize uses too, and change
 {{- $values := get $root.Values $deployment.metadata.name -}}
 {{- $template := $deployment.spec.template -}}
 {{- $container := first $template.spec.containers -}}
+{{- $_ := unset $template.spec "priorityClassName" -}}
 {{- include "podtide.setPod" (list $root $deployment (pick $values "nodeSelector" "tolerations" "topologySpreadConstraints" "priorityClassName")) -}}
 {{- range $kind, $rules := $values.affinity }}{{ $_ := set $template.spec.affinity $kind $rules }}{{ end -}}
 {{- with $values.podAnnotations }}{{ $_ := set $template.metadata "annotations" . }}{{ end -}}

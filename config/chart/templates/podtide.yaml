@@ -17,7 +17,9 @@
       {{- range fromYamlArray . }}{{ $_ := set $object "rules" (append $object.rules .value) }}{{ end -}}
     {{- end -}}
   {{- end -}}
-  {{- include "podtide.print" (list $ .) -}}
+  {{- if or (ne .kind "PriorityClass") (has .metadata.name (list $.Values.controller.priorityClassName $.Values.activator.priorityClassName)) -}}
+    {{- include "podtide.print" (list $ .) -}}
+  {{- end -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}

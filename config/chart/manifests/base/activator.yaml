@@ -18,6 +18,14 @@ spec:
     spec:
       serviceAccountName: activator
       enableServiceLinks: false
+      priorityClassName: podtide
+      # Both rules are preferences, so one node will do. They leave out the pods that an update is about to remove.
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {podtide.dev/component: activator}}
+          matchLabelKeys: [pod-template-hash]
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -25,6 +33,7 @@ spec:
               podAffinityTerm:
                 topologyKey: kubernetes.io/hostname
                 labelSelector: {matchLabels: {podtide.dev/component: activator}}
+                matchLabelKeys: [pod-template-hash]
       # 45 s for ingresses to stop sending requests, and Knative's longest time-out of 600 s for the last of them.
       terminationGracePeriodSeconds: 660
       # No user or group is named, since OpenShift assigns them. Elsewhere the image's own apply.

@@ -24,6 +24,9 @@ rules:
   - apiGroups: [apps]
     resources: [deployments/scale]
     verbs: [patch]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
   # To warn of a HorizontalPodAutoscaler that scales the same Deployment.
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]

@@ -17,6 +17,14 @@ spec:
     spec:
       serviceAccountName: controller
       enableServiceLinks: false
+      priorityClassName: podtide
+      # Both rules are preferences, so one node will do. They leave out the pods that an update is about to remove.
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {podtide.dev/component: controller}}
+          matchLabelKeys: [pod-template-hash]
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -24,6 +32,7 @@ spec:
               podAffinityTerm:
                 topologyKey: kubernetes.io/hostname
                 labelSelector: {matchLabels: {podtide.dev/component: controller}}
+                matchLabelKeys: [pod-template-hash]
       # No user or group is named, since OpenShift assigns them. Elsewhere the image's own apply.
       securityContext:
         runAsNonRoot: true
@@ -62,8 +71,9 @@ spec:
             httpGet: {path: /healthz, port: admin}
             timeoutSeconds: 5
             failureThreshold: 6
+          # Enough for 10,000 revisions. On a busy node the request is all the CPU that the webhook has to answer in time.
           resources:
-            requests: {cpu: 100m, memory: 160Mi}
+            requests: {cpu: 250m, memory: 384Mi}
             limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false

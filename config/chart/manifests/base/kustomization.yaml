@@ -6,6 +6,7 @@ labels:
       app.kubernetes.io/name: podtide
 resources:
   - namespace.yaml
+  - priority-class.yaml
   - controller-rbac.yaml
   - controller.yaml
   - webhook.yaml

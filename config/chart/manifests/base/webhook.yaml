@@ -19,7 +19,7 @@ spec:
   publishNotReadyAddresses: true
   ports: [{name: https, port: 443, targetPort: 8443}]
 ---
-# For warnings. Any ready controller will do, since a call that is lost only leaves them out.
+# Reaches any ready controller, for the entries where a call that is lost lets no pod go.
 apiVersion: v1
 kind: Service
 metadata:
@@ -35,7 +35,7 @@ metadata:
   name: podtide-webhook
 ---
 # The Job adds `caBundle` and `service.path`, which are left out so that applying this file again keeps them.
-# The first two entries differ only in their names and Services. The others give warnings, and never refuse.
+# The first two entries differ only in their names and Services. The last two give warnings, and never refuse.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -78,6 +78,26 @@ webhooks:
         expression: >-
           (has(request.subResource) && request.subResource == 'eviction') ||
           request.userInfo.username == 'system:serviceaccount:kube-system:replicaset-controller'
+  # The only entry that fails closed. A ReplicaSet whose cache is behind repeats its DELETE of a pod that was just
+  # detached. That pod is no longer the ReplicaSet's, so nothing waits for the deletion.
+  - name: detached.webhook.podtide.dev
+    clientConfig:
+      service: {namespace: podtide-system, name: webhook-warnings, port: 443}
+    admissionReviewVersions: [v1]
+    failurePolicy: Fail
+    timeoutSeconds: 5
+    sideEffects: NoneOnDryRun
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, podtide-system]}
+    objectSelector:
+      matchExpressions:
+        - {key: podtide.dev/detached, operator: Exists}
+    matchConditions:
+      - name: replicaset
+        expression: request.userInfo.username == 'system:serviceaccount:kube-system:replicaset-controller'
   - name: revisions.webhook.podtide.dev
     clientConfig:
       service: {namespace: podtide-system, name: webhook-warnings, port: 443}
