@@ -34,10 +34,12 @@ class Config:
     faults: tuple[str, ...] = ()
     # Nothing but requests and time changes what plugins see, so a recommender's `valid_for_s` holds with pods too.
     reuses_answers: bool = False
-    # The policy as written has a fault, and there is no earlier one to fall back on. The policy may name a guard.
+    # The policy as written has a fault, and the wrong part may be a guard.
     policy_unreadable: bool = False
     # The policy's `drain`.
     drain_hook: Hook | None = None
+    # Why any pod that has started may have a job that no guard sees.
+    job_doubt: str | None = None
     paused: bool = False
     # The annotation that pauses has a fault, and its author may well have meant to pause.
     pause_unreadable: bool = False

@@ -21,6 +21,8 @@ def holds_of(observation: Observation, now: float) -> Mapping[str, Hold]:
     for pod in pods if config.drain_hook else ():
         if pod.started and pod.drain_failure and pod.uid not in holds:
             doubts.setdefault(pod.uid, f"has not acknowledged the drain call: it {pod.drain_failure}")
+        elif pod.started and config.job_doubt:
+            doubts.setdefault(pod.uid, config.job_doubt)
     for uid, why in doubts.items():
         # The guards' own doubts about such a pod say nothing more.
         work = holds[uid] if uid in holds and not holds[uid].is_doubt else None

@@ -8,9 +8,11 @@ from autoscaler.sandbox.demo.manifests import workload
 from autoscaler.tools.check.manifests import review
 from tests.cli.run import ROOT, podtide
 
+GUARD = "guards: [{use: metric-above, metric: jobs}]"
+
 
 def drain(port):
-    return {"podtide.dev/policy": f"drain: {{port: {port}}}"}
+    return {"podtide.dev/policy": f"{GUARD}\ndrain: {{port: {port}}}"}
 
 
 def service(annotations, **spec):
@@ -57,7 +59,11 @@ def test_any_other_gets_none(manifest):
 
 
 def test_a_drain_from_a_profile_counts():
-    profiles = {"kind": "ConfigMap", "metadata": {"name": "podtide-profiles"}, "data": {"jobs": "drain: {port: 8080}"}}
+    profiles = {
+        "kind": "ConfigMap",
+        "metadata": {"name": "podtide-profiles"},
+        "data": {"jobs": f"{GUARD}\ndrain: {{port: 8080}}"},
+    }
     assert len(warnings(service({"podtide.dev/profile": "jobs"}), profiles)) == 1
 
 

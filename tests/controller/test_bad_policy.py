@@ -44,10 +44,16 @@ async def test_it_wakes(rig):
     await until(lambda: app.replicas == 1, 2)
 
 
-async def test_an_earlier_good_policy_goes_on_deciding(rig):
-    app = await working(rig, 2)
+@pytest.mark.parametrize("earlier", ["scorers: [oldest]", GUARDED])
+async def test_every_pod_is_held_whatever_policy_came_before(rig, earlier):
+    app = await working(rig, 2, policy=earlier)
     app.serve_metrics(IDLE, "app-1")
     app.annotate({POLICY: TYPO, "min-scale": 0})
+    for _ in ("before a restart", "after it"):
+        await throughout(lambda: app.replicas == 2, 30)
+        assert app.state("ScaleDownAllowed") == ("False", "PolicyUnreadable")
+        await rig.restart()
+    app.annotate({POLICY: GUARDED})
     await until(lambda: app.replicas == 1)
     assert app.lowest_cost == ["app-1"]
 

@@ -96,11 +96,11 @@ async def test_no_acknowledgement_means_held_until_max_hold(rig, error):
 
 
 async def test_a_mistyped_port_can_be_corrected(rig):
-    app = rig.app(pods=1, policy="drain: {port: 8018}")
+    app = rig.app(pods=1, policy="drain: {port: 8018}\nfinishes-in-grace-period: true")
     rig.call_errors[ip(app)] = RefusedError("took no connection")
     await rig.start()
     await until(lambda: app.condition("ScaleDownAllowed"))
-    app.annotate({"podtide.dev/policy": "drain: {port: 8081}"})
+    app.annotate({"podtide.dev/policy": "drain: {port: 8081}\nfinishes-in-grace-period: true"})
     await until(lambda: calls(app)[-1] == ("PUT", 8081))
     rig.call_errors.clear()
     await until(lambda: app.replicas == 0)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from autoscaler.kube.sizing import Sizing
@@ -75,12 +77,13 @@ def test_other_ways_to_type_it(text):
         ("just words", "write a map"),
     ],
 )
-def test_a_fault_is_named_and_the_last_good_policy_stands(text, message):
+def test_a_fault_is_named_and_the_wrong_part_keeps_its_last_good_form(text, message):
     good = read(CLEAN)
     (fault,) = read(text).faults
     assert message in str(fault)
     assert read(text).policy == built_in_profile("default")
-    assert read(text, good).policy == good.policy
+    assert read(text, good).policy == replace(good.policy, max_hold_s=None)
+    assert read(text, good).policy_unreadable
 
 
 def test_an_operators_profile_is_a_base_and_survives_a_bad_edit():

@@ -126,7 +126,7 @@ def test_any_text_gives_a_source_or_a_fault():
         ["signals: {a: {source: s, list: [a, b], missing: 0}, b: {source: t, metric: m, labels: {a: b}}}"]
     ):
         settings = settings_of(text, CATALOG)
-        assert settings.faults or settings.good_policy, text
+        assert settings.faults or not settings.policy_unreadable, text
 
 
 @pytest.mark.parametrize("is_annotation", [True, False])

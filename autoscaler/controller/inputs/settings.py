@@ -7,7 +7,7 @@ from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.questions import QUESTION_KEYS
 from autoscaler.policy.settings.engine_config import engine_config
 from autoscaler.policy.settings.keys import is_meant_for_podtide, setting_annotations
-from autoscaler.policy.settings.resolve import Defaults, Settings, Subject, resolve
+from autoscaler.policy.settings.resolve import POLICY_ANNOTATIONS, Defaults, Settings, Subject, resolve
 from decider.engine.config import Config
 
 
@@ -32,7 +32,11 @@ def subject_of(autoscaler: PodAutoscaler) -> Subject:
 
 
 def first_settings(subject: Subject, defaults: Defaults, saved_good: Mapping[str, str]) -> ResolvedSettings:
-    last_good = resolve(replace(subject, annotations=saved_good), defaults) if saved_good else None
+    last_good = None
+    if saved_good:
+        # A saved policy is kept even if it cannot be read just now, as when its plugin is missing.
+        texts = {key: saved_good[key] for key in POLICY_ANNOTATIONS if key in saved_good}
+        last_good = replace(resolve(replace(subject, annotations=saved_good), defaults), good_policy_texts=texts)
     return _resolved(subject, defaults, last_good, saved_good)
 
 
@@ -49,6 +53,7 @@ def _resolved(
     bad = {fault.key for fault in settings.faults}
     good = {key: text for key, text in setting_annotations(subject.annotations).items() if key not in bad}
     good |= {key: text for key, text in earlier_good.items() if key in bad}
-    # A policy that cannot be read while a plugin is missing may well name a guard, so it must not act as `default`.
-    faults = () if settings.good_policy else defaults.broken_modules
+    good |= settings.good_policy_texts
+    # A plugin file that does not load may be why the policy cannot be read.
+    faults = defaults.broken_modules if settings.policy_unreadable else ()
     return ResolvedSettings(subject, defaults, settings, engine_config(settings, settings.policy.entries, faults), good)

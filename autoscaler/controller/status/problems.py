@@ -7,6 +7,7 @@ from autoscaler.controller.status.reasons import unattainable, unsure_recommende
 from autoscaler.kube.containers import port_number
 from autoscaler.kube.podautoscalers import PAUSED_KEY, PORT_KEY
 from autoscaler.policy.settings.keys import OWN_CONFIG_MAP, Values
+from autoscaler.policy.settings.policy import ADD_A_GUARD
 from autoscaler.wire.ports import WEBHOOK_PORT
 from decider.engine.freshness import NOT_READ_YET
 from decider.engine.result import Explanation
@@ -72,9 +73,9 @@ def _unplaced(revision: Revision) -> Problem | None:
 def _no_scale_down(revision: Revision, why: Explanation) -> Problem | None:
     if revision.refused_write:
         return Problem("WriteRefused", one_line(revision.refused_write))
-    if revision.settings.good_policy is None:
+    if revision.settings.policy_unreadable:
         message = (
-            "Its policy cannot be read and may name a guard, so no pod is removed. "
+            "Part of its policy cannot be read and may name a guard, so every pod is held. "
             "Correct what the condition SettingsValid names."
         )
         return Problem(Stage.POLICY_UNREADABLE.value, message)
@@ -127,6 +128,10 @@ def _unprotected(revision: Revision, config: Values, webhook: WebhookHealth) -> 
             "RolloutsUnprotected",
             f"There is no ServiceAccount {REPLICA_SET_ACCOUNT}, by which the webhook knows a rollout's deletions, so a "
             "rollout can remove a working pod. Run kube-controller-manager with --use-service-account-credentials.",
+        )
+    if revision.settings.policy.drains_unguarded and not revision.settings.policy_unreadable:
+        return Problem(
+            "NoGuard", f"The policy has drain and no guard, so every pod is held. To settle that, {ADD_A_GUARD}."
         )
     return None
 

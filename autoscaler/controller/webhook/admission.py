@@ -26,7 +26,7 @@ from autoscaler.kube.removals import (
     read_note,
 )
 from autoscaler.kube.resources import DEPLOYMENTS, NODES, PODS, Json, Key
-from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY, has_misspelt_policy_key
+from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY, misspelt_policy_texts
 from autoscaler.runtime import clock
 from decider.builtins.guards import has_do_not_remove
 from decider.removal.admission import Answer, Attempt, admit
@@ -170,7 +170,7 @@ class Admission:
 
 
 def _policy_annotations(given: Mapping[str, str]) -> dict[str, str]:
-    return {key: given[key] for key in given if key in (POLICY_KEY, PROFILE_KEY) or has_misspelt_policy_key([key])}
+    return {key: given[key] for key in given if key in (POLICY_KEY, PROFILE_KEY) or misspelt_policy_texts({key: ""})}
 
 
 def _detachment(found: _Protected, manifest: Json, now: float) -> Json:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.policy.checks.files import Problem
+from autoscaler.policy.checks.jobs import job_warnings
 from autoscaler.policy.checks.templates import FILLED_IN
 from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP
 from autoscaler.policy.settings.faults import Fault, fold, quote, suggestion
@@ -20,7 +21,7 @@ from autoscaler.policy.settings.keys import (
     PROGRESS_DEADLINE_KEY,
     setting_annotations,
 )
-from autoscaler.policy.settings.resolve import Defaults, Settings, Subject, resolve
+from autoscaler.policy.settings.resolve import POLICY_ANNOTATIONS, Defaults, Settings, Subject, resolve
 from autoscaler.policy.settings.signals import problem_in_any_namespace
 from autoscaler.policy.yaml_tree import Place
 from decider.builtins.guards import DO_NOT_REMOVE_KEY
@@ -113,6 +114,9 @@ def annotation_problems(
         if POLICY_KEY in texts:
             misfits = located(_misfits(settings, defaults), group)
             yield from (each._replace(is_warning=True) for each in misfits)
+        # A guard may come from a part that is not known yet.
+        if not (reading.partial or reading.branching or any(key in group.keys() - texts for key in POLICY_ANNOTATIONS)):
+            yield from (each._replace(is_warning=True) for each in located(job_warnings(settings), group))
 
 
 def _misfits(settings: Settings, defaults: Defaults) -> Iterator[Fault]:
@@ -187,5 +191,5 @@ def policy_problems(document: Place, text: str, defaults: Defaults) -> Iterator[
     lines[-1] = lines[-1][: end.column]
     policy = " " * start.column + "\n".join(lines)[start.column :]
     settings = resolve(Subject({POLICY_KEY: policy}), defaults)
-    for fault in (*settings.faults, *_misfits(settings, defaults)):
+    for fault in (*settings.faults, *_misfits(settings, defaults), *job_warnings(settings)):
         yield Problem(document.line + (fault.line or 1) - 1, fault.problem, is_warning=fault not in settings.faults)

@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 
 from autoscaler.policy.plugins.entry import Entry
+from autoscaler.policy.settings.policy import ADD_A_GUARD
 from autoscaler.policy.settings.resolve import Settings
 from decider.engine.config import Config, PolicyEntry
 from decider.removal.workload import Hook
+
+_UNGUARDED = f"may have a job, since the policy has drain and no guard; {ADD_A_GUARD}"
 
 
 def engine_config(
@@ -33,8 +36,9 @@ def engine_config(
         acts_on_metrics=policy.acts_on_metrics,
         faults=faults,
         reuses_answers=reuses_answers,
-        policy_unreadable=settings.good_policy is None,
+        policy_unreadable=settings.policy_unreadable,
         drain_hook=Hook(policy.drain.port, policy.drain.path) if policy.drain else None,
+        job_doubt=_UNGUARDED if policy.drains_unguarded else None,
         paused=settings.paused,
         pause_unreadable=settings.pause_unreadable,
     )

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -153,9 +153,9 @@ def dashed(key: str) -> str:
     return _LEGACY.get(key, key)
 
 
-def has_misspelt_policy_key(annotations: Iterable[str]) -> bool:
-    """Whether an unknown annotation was probably meant to give the policy or the profile."""
-    return any(dashed(written) not in ANNOTATIONS and _is_like_policy(written) for written in annotations)
+def misspelt_policy_texts(annotations: Mapping[str, str]) -> list[str]:
+    """The values of unknown annotations that were probably meant to give the policy or the profile."""
+    return [text for key, text in annotations.items() if dashed(key) not in ANNOTATIONS and _is_like_policy(key)]
 
 
 def is_meant_for_podtide(key: str) -> bool:

@@ -77,7 +77,7 @@ def origins(subject: Subject, defaults: Defaults, settings: Settings) -> list[Or
     texts = {name: ", ".join(map(_written, getattr(settings.policy, name))) or "none" for name in LISTS}
     texts["max_hold_s"] = format_duration(settings.policy.max_hold_s) if settings.policy.max_hold_s else "none"
     for part, text in texts.items():
-        own = "last good policy" if POLICY_KEY in bad else "policy" if POLICY_KEY in values else "annotation"
+        own = "policy, or last good policy" if POLICY_KEY in bad else "policy" if POLICY_KEY in values else "annotation"
         inherited = "default" if profile == "default" else f"profile {profile}"
         origin = inherited if getattr(settings.policy, part) == getattr(base, part) else own
         found.append(Origin(part.replace("max_hold_s", "max-hold"), text, origin))

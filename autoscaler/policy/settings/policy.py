@@ -9,9 +9,16 @@ from autoscaler.kube.sizing import Sizing
 from autoscaler.policy.plugins.catalog import built_in_plugins
 from autoscaler.policy.plugins.entry import Entry
 from autoscaler.policy.settings.budget_claims import BudgetClaim
+from autoscaler.policy.settings.faults import Fault
 from autoscaler.policy.settings.signals import Signal
 from decider.counting.spec import Spec
 from decider.plugins.kinds import Kind
+
+GRACE_KEY = "finishes-in-grace-period"
+ADD_A_GUARD = (
+    "add a guard on its running jobs, as the profile 'worker' does; "
+    f"or, only if the app finishes or returns every job within its grace period, set '{GRACE_KEY}: true'"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +41,10 @@ class Policy:
     drain: DrainHook | None = None
     signals: Mapping[str, Signal] = field(default_factory=dict)
     budget: BudgetClaim | None = None
+    # The author's word that SIGTERM loses no job.
+    finishes_in_grace_period: bool = False
+    # What is wrong with a profile as the operator wrote it.
+    faults: tuple[Fault, ...] = field(default=(), compare=False)
 
     def applied_to(self, spec: Spec) -> Spec:
         # Only the activator can read job sizes and time requests, so it has to stay in the request path.
@@ -64,6 +75,16 @@ class Policy:
             for entries in (self.recommenders, self.guards, self.scorers)
         )
         return replace(self, recommenders=recommenders, guards=guards, scorers=scorers)
+
+    @property
+    def overlooks_jobs(self) -> bool:
+        """Whether a pod could be removed in the middle of a job that it has fetched."""
+        return not self.finishes_in_grace_period and all(entry.plugin.name == "min-age" for entry in self.acting.guards)
+
+    @property
+    def drains_unguarded(self) -> bool:
+        """`drain` shows that the app fetches jobs, and nothing tells when the last one has ended."""
+        return self.drain is not None and self.overlooks_jobs
 
     @cached_property
     def required_metrics(self) -> frozenset[str] | None:

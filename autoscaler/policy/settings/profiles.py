@@ -1,27 +1,33 @@
 """Named policies: the built-in ones, and those that an operator adds."""
 
 from collections.abc import Mapping
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 
 from autoscaler.policy.plugins.catalog import Catalog, built_in_plugins
-from autoscaler.policy.plugins.entry import Entry
 from autoscaler.policy.settings.faults import Fault
 from autoscaler.policy.settings.fields import entry_name
 from autoscaler.policy.settings.policy import Policy
 from autoscaler.policy.settings.policy_reader import read_policy
 
 PROFILES_CONFIG_MAP = "podtide-profiles"
+# The profiles that only choose how to count pods. An operator cannot redefine these.
+COUNTING_PROFILES = ("kpa", "default", "predictive")
+_DEFAULT = "recommenders: [window, backlog]\nscorers: [least-busy]\n"
 _BUILT_IN = {
-    "kpa": (["window"], []),
-    "default": (["window", "backlog"], ["least-busy"]),
-    "predictive": (["window", "backlog", "forecast"], ["least-busy"]),
+    "kpa": "recommenders: [window]",
+    "default": _DEFAULT,
+    "predictive": "recommenders: [window, backlog, forecast]\nscorers: [least-busy]",
+    "worker": _DEFAULT
+    + "scrape: {port: 8081, path: /metrics}\n"
+    + "guards: [{use: metric-above, metric: podtide_jobs, read: raw}]\n"
+    + "drain: {port: 8081, path: /drain}",
 }
 
 
 @cache
 def built_in_profile(name: str) -> Policy:
-    recommenders, scorers = (tuple(Entry(built_in_plugins()[use]) for use in uses) for uses in _BUILT_IN[name])
-    return Policy(recommenders=recommenders, scorers=scorers)
+    return read_policy(name, _BUILT_IN[name], Policy(), built_in_plugins())[0]
 
 
 def built_in_profiles() -> dict[str, Policy]:
@@ -31,15 +37,14 @@ def built_in_profiles() -> dict[str, Policy]:
 def read_profiles(
     data: Mapping[str, str], last_good: Mapping[str, Policy], catalog: Catalog
 ) -> tuple[dict[str, Policy], list[Fault]]:
-    """Each key is a profile, which starts from `default`. A bad profile keeps its last good form."""
+    """Each key is a profile, which starts from `default`. A profile's wrong parts keep their last good form."""
     profiles = built_in_profiles()
     faults: list[Fault] = []
     for key, text in data.items():
-        if (name := entry_name(key)) in _BUILT_IN:
+        if (name := entry_name(key)) in COUNTING_PROFILES:
             faults.append(Fault(key, "is the name of a built-in profile; choose another"))
             continue
-        policy, found = read_policy(key, text, built_in_profile("default"), catalog)
+        policy, found = read_policy(key, text, built_in_profile("default"), catalog, partial(last_good.get, name))
         faults += found
-        if usable := last_good.get(name) if found else policy:
-            profiles[name] = usable
+        profiles[name] = replace(policy, faults=tuple(found))
     return profiles, faults

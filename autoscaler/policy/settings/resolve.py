@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from autoscaler.kube.podautoscalers import HEALTH_PATHS_KEY, PAUSED_KEY
@@ -12,7 +13,7 @@ from autoscaler.policy.plugins.catalog import Catalog, built_in_plugins
 from autoscaler.policy.plugins.entry import Entry
 from autoscaler.policy.settings.budget_claims import BudgetClaim, find_claim
 from autoscaler.policy.settings.budgets import Budget
-from autoscaler.policy.settings.faults import Fault, bad_value, suggestion
+from autoscaler.policy.settings.faults import Fault, bad_value, quote, suggestion
 from autoscaler.policy.settings.keys import (
     CONFIG_DEFAULTS,
     KNATIVE,
@@ -22,12 +23,12 @@ from autoscaler.policy.settings.keys import (
     PROGRESS_DEADLINE_KEY,
     REQUEST_METRICS,
     Values,
-    has_misspelt_policy_key,
+    misspelt_policy_texts,
     read_annotations,
 )
 from autoscaler.policy.settings.policy import Policy
 from autoscaler.policy.settings.policy_reader import read_policy
-from autoscaler.policy.settings.profiles import built_in_profiles
+from autoscaler.policy.settings.profiles import PROFILES_CONFIG_MAP, built_in_profiles
 from autoscaler.policy.settings.sources import SourceEntry
 from decider.counting.spec import Spec
 from decider.plugins.snapshot import Quantity
@@ -35,6 +36,7 @@ from decider.plugins.snapshot import Quantity
 RPS_UTILIZATION = 0.7
 # The margin lets the Deployment report its own failure first, with the better reason.
 ACTIVATION_MARGIN_S = 30
+POLICY_ANNOTATIONS = (PROFILE_KEY, POLICY_KEY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +69,17 @@ class Settings:
     counts_requests: bool
     values: Values
     faults: tuple[Fault, ...]
-    # The policy as written, before the `metric` annotation adds to it; None if it has a fault and no earlier form
-    # to fall back on.
-    good_policy: Policy | None
+    # Some part of the policy or its profile is wrong. That part may be a guard, so every pod is in doubt.
+    policy_unreadable: bool
+    # Each of POLICY_ANNOTATIONS as it last was without fault.
+    good_policy_texts: Mapping[str, str]
     # Unlike `policy.budget`, this claim holds whatever else in the policy has a fault.
     budget: BudgetClaim | None = None
 
     @property
     def protects_pods(self) -> bool:
         """Whether the webhook puts off the removal of the revision's pods."""
-        return self.good_policy is None or bool(self.policy.acting.guards or self.policy.drain)
+        return self.policy_unreadable or bool(self.policy.acting.guards or self.policy.drain)
 
     @property
     def paused(self) -> bool:
@@ -92,9 +95,15 @@ def resolve(subject: Subject, defaults: Defaults, last_good: Settings | None = N
     """Never fails. A bad setting is listed in `faults`, and keeps its last good value or its default."""
     values, faults = read_annotations(subject.annotations, last_good.values if last_good else {})
     faults += _drop_conflicts(values, subject, defaults.config, last_good.values if last_good else {})
-    misspelt = has_misspelt_policy_key(subject.annotations)
-    good_policy, base = _policy(values, defaults, last_good, faults, misspelt)
-    policy, metric = good_policy or base, values.get(KNATIVE + "metric", "concurrency")
+    misspelt = misspelt_policy_texts(subject.annotations)
+    written = {key: values[key] for key in POLICY_ANNOTATIONS if values.get(key)}
+    for text in misspelt:
+        written.setdefault(*((POLICY_KEY, text) if ":" in text else (PROFILE_KEY, text.strip())))
+    policy, good_texts, in_policy = _policy(written, last_good.good_policy_texts if last_good else {}, defaults)
+    faults += in_policy if not misspelt else [each for each in in_policy if each.key in values]
+    if is_unreadable := bool(in_policy or misspelt):
+        policy = _woken_by_signals(policy)
+    metric = values.get(KNATIVE + "metric", "concurrency")
     for_requests = values
     if metric not in REQUEST_METRICS:
         # The `target` annotation then applies to that metric, and requests use the default target.
@@ -104,9 +113,11 @@ def resolve(subject: Subject, defaults: Defaults, last_good: Settings | None = N
     policy = _sized(policy, defaults.config["memory-ceiling"], faults)
     spec = policy.applied_to(_spec(for_requests, subject, defaults.config))
     budget = policy.budget
-    if misspelt or any(fault.key in (POLICY_KEY, PROFILE_KEY) for fault in faults):
-        budget = _budget_despite_faults(subject.annotations, defaults, last_good.budget if last_good else None)
-    return Settings(spec, policy, metric == "rps", values, tuple(faults), good_policy, budget)
+    if is_unreadable:
+        budget = (
+            _budget_despite_faults(subject.annotations, defaults, last_good.budget if last_good else None) or budget
+        )
+    return Settings(spec, policy, metric == "rps", values, tuple(faults), is_unreadable, good_texts, budget)
 
 
 def named_budget(annotations: Mapping[str, str], defaults: Defaults) -> BudgetClaim | None:
@@ -119,8 +130,8 @@ def _budget_despite_faults(
     annotations: Mapping[str, str], defaults: Defaults, last_good: BudgetClaim | None
 ) -> BudgetClaim | None:
     claim = named_budget(annotations, defaults)
-    if claim is None and has_misspelt_policy_key(annotations):
-        claim = next(filter(None, map(find_claim, annotations.values())), None)
+    if claim is None:
+        claim = next(filter(None, map(find_claim, misspelt_policy_texts(annotations))), None)
     return last_good or claim if claim is None or claim.has_fault else claim
 
 
@@ -147,25 +158,36 @@ def _sized(policy: Policy, ceiling: float, faults: list[Fault]) -> Policy:
 
 
 def _policy(
-    values: Values, defaults: Defaults, last_good: Settings | None, faults: list[Fault], misspelt: bool
-) -> tuple[Policy | None, Policy]:
-    """Return the policy, or its last readable version, or None; and the policy to use in case of None."""
-    name, found = values.get(PROFILE_KEY) or "default", []
-    base = defaults.profiles.get(name)
-    if base is None:
-        found.append(
-            Fault(PROFILE_KEY, bad_value(name, f"there is no such profile; {suggestion(name, defaults.profiles)}"))
-        )
-        base = defaults.profiles["default"]
-    policy, in_policy = base, list[Fault]()
-    if POLICY_KEY in values:
-        policy, in_policy = read_policy(POLICY_KEY, values[POLICY_KEY], base, defaults.catalog)
-    faults += found + in_policy
-    if found or in_policy or misspelt:
-        earlier = last_good.good_policy if last_good else None
-        # A revision that had named no policy has nothing to fall back on: its first one may be there to add a guard.
-        return None if earlier == defaults.profiles["default"] else earlier, base if in_policy else policy
-    return policy, policy
+    written: Mapping[str, str], last_good: Mapping[str, str], defaults: Defaults
+) -> tuple[Policy, dict[str, str], list[Fault]]:
+    """Layers the profile, the last good policy if the written one has a fault, and the written policy's right parts."""
+    name, faults = written.get(PROFILE_KEY, "default"), list[Fault]()
+    good = dict(written)
+    if name not in defaults.profiles:
+        remedy = suggestion(name, defaults.profiles)
+        faults.append(Fault(PROFILE_KEY, bad_value(name, f"there is no such profile; {remedy}")))
+        good[PROFILE_KEY] = last_good.get(PROFILE_KEY, "")
+    policy = base = defaults.profiles.get(good.get(PROFILE_KEY, ""), defaults.profiles["default"])
+    for fault in base.faults[:1]:
+        wrong = f"which an operator has to correct in the ConfigMap {PROFILES_CONFIG_MAP}: {fault}"
+        faults.append(Fault(PROFILE_KEY, f"is {quote(good[PROFILE_KEY])}, {wrong}"))
+    if POLICY_KEY in written:
+        read = partial(read_policy, POLICY_KEY, base=base, catalog=defaults.catalog)
+        earlier = last_good.get(POLICY_KEY, "")
+        policy, found = read(written[POLICY_KEY], last_good=lambda: read(earlier)[0])
+        if found:
+            good[POLICY_KEY] = earlier
+        faults += found
+    return policy, {key: text for key, text in good.items() if text}, faults
+
+
+def _woken_by_signals(policy: Policy) -> Policy:
+    """If no recommender is left to follow a signal, each signal that nothing reads asks for one pod."""
+    if any(entry.signals for entry in policy.acting.recommenders):
+        return policy
+    unread = policy.signals.keys() - {name for entry in policy.entries for name in entry.signals or ()}
+    waking = (Entry(built_in_plugins()["signal"], {"name": name, "target": math.inf}) for name in sorted(unread))
+    return replace(policy, recommenders=(*policy.recommenders, *waking))
 
 
 def _drop_conflicts(values: Values, subject: Subject, config: Values, last_good: Values) -> list[Fault]:

@@ -10,7 +10,7 @@ from autoscaler.kube.resources import Json
 from autoscaler.policy.plugins.catalog import Catalog, Plugin, source_kinds
 from autoscaler.policy.plugins.limits import limits_for
 from autoscaler.policy.plugins.options import Option
-from autoscaler.policy.settings.policy import LISTS
+from autoscaler.policy.settings.policy import GRACE_KEY, LISTS
 from autoscaler.policy.settings.policy_reader import MOST_ENTRIES
 from autoscaler.policy.settings.signals import MOST_SIGNALS
 from decider.plugins.declarations import Allowed
@@ -43,6 +43,7 @@ def policy_schema(catalog: Catalog) -> Json:
         "drain": _object(address, ["port"]),
         "size": _object({"header": {"type": "string"}, "budget": _PLAIN[int], "memory": memory}),
         "max-hold": _DURATION,
+        GRACE_KEY: _PLAIN[bool],
         "budget": {"anyOf": [{"type": "string"}, _object(claim, ["name"])]},
         "signals": {
             "type": "object",

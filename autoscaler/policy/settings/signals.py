@@ -49,6 +49,7 @@ class NotAllowedError(Exception):
 
 
 def read_signals(reader: FieldReader, part: Place, kinds: Catalog) -> dict[str, Signal]:
+    """The signals that have no fault."""
     if not part.is_map:
         if not part.is_null:
             remedy = "write a map of names, as in {waiting: {source: jobs, list: celery}}"
@@ -57,7 +58,12 @@ def read_signals(reader: FieldReader, part: Place, kinds: Catalog) -> dict[str, 
     if len(fields := part.fields()) > MOST_SIGNALS:
         reader.fault(part, f"signals has {len(fields)} entries; keep to {MOST_SIGNALS}")
         return {}
-    return {name: _signal(reader, name, each, kinds) for name, each in fields}
+    signals = {}
+    for name, each in fields:
+        faults, signal = len(reader.faults), _signal(reader, name, each, kinds)
+        if len(reader.faults) == faults:
+            signals[name] = signal
+    return signals
 
 
 def query_of(signal: Signal, namespace: str, sources: Mapping[str, SourceEntry]) -> Query:

@@ -35,7 +35,8 @@ class Recipe:
         kept = {
             name: tuple(entry for entry in getattr(settings.policy, name) if not entry.needs_cluster) for name in LISTS
         }
-        return replace(settings, policy=replace(settings.policy, **kept))  # type: ignore[arg-type]
+        # A modelled pod fetches no jobs, so there is nothing to drain.
+        return replace(settings, policy=replace(settings.policy, drain=None, **kept))  # type: ignore[arg-type]
 
     def left_out(self) -> list[Entry]:
         return [entry for entry in self._resolved().policy.entries if entry.needs_cluster]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY, dashed
-from autoscaler.policy.settings.profiles import built_in_profiles
+from autoscaler.policy.settings.profiles import COUNTING_PROFILES
 from autoscaler.tools.replay.policies import Recipe, full_keys, policy_name
 
 # Knative's keys need no prefix.
@@ -24,7 +24,7 @@ class Current:
     def has_own_policy(self) -> bool:
         """A Service's own policy may hold guards, so it is never replaced."""
         annotations = self.recipe.annotations
-        return POLICY_KEY in annotations or annotations.get(PROFILE_KEY, "default").strip() not in built_in_profiles()
+        return POLICY_KEY in annotations or annotations.get(PROFILE_KEY, "default").strip() not in COUNTING_PROFILES
 
     def changed(self, changes: Changes) -> Recipe:
         annotations = {CLASS_KEY: CLASS} | {k: v for k, v in self.recipe.annotations.items() if k != CLASS_KEY}
