@@ -48,6 +48,7 @@ class Deployment:
 class ConfigMap:
     key: Key
     uid: str
+    version: str
     data: Mapping[str, str]
     # Knative's own carry its release there.
     version_label: str = ""
@@ -162,4 +163,4 @@ def _our_autoscaler(manifest: Json) -> PodAutoscaler | None:
 def _config_map(manifest: Json) -> ConfigMap:
     meta = manifest["metadata"]
     version = meta.get("labels", {}).get("app.kubernetes.io/version", "")
-    return ConfigMap(key_of(manifest), meta["uid"], manifest.get("data", {}), version)
+    return ConfigMap(key_of(manifest), meta["uid"], meta["resourceVersion"], manifest.get("data", {}), version)

@@ -24,6 +24,7 @@ from autoscaler.controller.inputs.settings import subject_of
 from autoscaler.controller.inputs.signals import SignalReader
 from autoscaler.controller.inputs.webhook_check import WebhookCheck, webhook_covers
 from autoscaler.controller.inputs.workload import WorkloadReader
+from autoscaler.controller.last_good import LastGoodStore
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.link.cordons import Cordons
 from autoscaler.controller.link.link import Link
@@ -92,7 +93,8 @@ class Controller:
         announcer = Announcer(events)
 
         activators = self.activators = Activators(cluster.namespace)
-        configuration = self._configuration = Configuration(cluster, events, loader, self._configuration_changed)
+        store = self._last_good = LastGoodStore(api, cluster, events, work.shards)
+        configuration = self._configuration = Configuration(cluster, events, loader, store, self._configuration_changed)
         nodes = self._nodes = NodeAndUsageCache(api, cluster, work.changed)
         load, scraper = LoadRecorder(), Scraper(session, ScrapeAllowance(memory_limit(), work.slices), work.changed)
         calls = CallLog()
@@ -177,7 +179,8 @@ class Controller:
                 tasks.create_task(cache.run())
             for cache in caches:
                 await cache.synced.wait()
-            self._configuration.plugins_changed()
+            await self._configuration.start()
+            tasks.create_task(self._last_good.keep_saving(self._configuration.last_good))
             tasks.create_task(self._loader.follow(self._configuration.plugins_changed))
             tasks.create_task(listen())
             tasks.create_task(self._competitors.autoscalers.run())

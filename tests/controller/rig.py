@@ -70,10 +70,10 @@ class Rig:
         self.add_activator(ACTIVATOR)
         self.configure("config-autoscaler", {"scale-to-zero-grace-period": "2s"})
 
-    async def start(self, *, linked=True):
+    async def start(self, *, linked=True, broken_plugins=()):
         """Returns once every PodAutoscaler's first step and its writes are done."""
         loader = await self._running.enter_async_context(PluginLoader(self.plugin_folder))
-        assert not loader.faults
+        assert loader.faults.keys() == set(broken_plugins)
         self.controller = Controller(
             Clients(self.api, self.api, self.api),
             self,
@@ -98,9 +98,9 @@ class Rig:
     async def stop(self):
         await self._running.aclose()
 
-    async def restart(self):
+    async def restart(self, **options):
         await self.stop()
-        await self.start()
+        await self.start(**options)
 
     def on_stop(self, callback):
         self._running.callback(callback)

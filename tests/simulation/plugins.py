@@ -36,6 +36,7 @@ class Plugins:
 
     def __init__(self, run, is_signal_missing):
         self._run, self._is_signal_missing, self.faults = run, is_signal_missing, {}
+        self.last_good = {}
         in_workers = (built_in_plugins()["metric-above"], SCORER, RECOMMENDER)
         plugins = [
             SCORER,
@@ -43,6 +44,9 @@ class Plugins:
             *(replace(p, name=f"remote-{p.name}", function=None, remote=partial(self._call, p)) for p in in_workers),
         ]
         self.catalog = {**built_in_plugins(), **{plugin.key: plugin for plugin in plugins}}
+
+    async def restore(self, stored):
+        """No plugin comes from a file."""
 
     async def follow(self, on_change):
         """No plugin's file ever changes."""

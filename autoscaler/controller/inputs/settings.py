@@ -55,5 +55,5 @@ def _resolved(
     good |= {key: text for key, text in earlier_good.items() if key in bad}
     good |= settings.good_policy_texts
     # A plugin file that does not load may be why the policy cannot be read.
-    faults = defaults.broken_modules if settings.policy_unreadable else ()
+    faults = tuple(defaults.broken_modules.values()) if settings.policy_unreadable else ()
     return ResolvedSettings(subject, defaults, settings, engine_config(settings, settings.policy.entries, faults), good)

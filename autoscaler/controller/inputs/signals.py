@@ -10,6 +10,8 @@ from autoscaler.controller.inputs.polling import Poller, Reading
 from autoscaler.controller.work import Work
 from autoscaler.kube.client import Api
 from autoscaler.kube.resources import Key
+from autoscaler.policy.settings.entry_faults import fault_of_missing_source
+from autoscaler.policy.settings.resolve import Defaults
 from autoscaler.policy.settings.signals import NotAllowedError, Signal, query_of
 from autoscaler.policy.settings.sources import SourceEntry
 from autoscaler.runtime import clock
@@ -25,8 +27,8 @@ class _Bound(NamedTuple):
     signal: Signal
     poller: Poller | None
     reading: Reading | None
-    # Why it has neither.
-    refusal: str = ""
+    # Why the signal has neither a poller nor a reading.
+    refusal: Problem | None = None
 
     @property
     def value(self) -> float | None:
@@ -74,13 +76,9 @@ class Signals:
         signal, _, reading, refusal = each = self.bound[name]
         if each.value is not None:
             return None
-        cause = (
-            refusal
-            if reading is None
-            else reading.failure or _EMPTY
-            if reading.has_ended_once
-            else "has not been read yet"
-        )
+        cause = refusal.message if refusal else "has not been read yet"
+        if reading and reading.has_ended_once:
+            cause = reading.failure or _EMPTY
         return f"source {one_line(signal.source)} {cause}"
 
     def problem(self) -> Problem | None:
@@ -88,11 +86,11 @@ class Signals:
         lasting = [name for name, each in bound if each.value is None and (not each.reading or each.reading.is_lasting)]
         if not lasting:
             return None
-        reason = "SourceFailed" if all(self.bound[name].reading for name in lasting) else "SourceNotAllowed"
+        reason = next((refusal.reason for name in lasting if (refusal := self.bound[name].refusal)), "SourceFailed")
         return Problem(reason, listed(f"{name}: {self.cause(name)}" for name in lasting))
 
     def note_problem(self) -> bool:
-        """Whether it differs from the last time."""
+        """Whether the problem differs from the last time."""
         before, self._problem = self._problem, self.problem()
         return before != self._problem
 
@@ -121,16 +119,17 @@ class SignalReader:
     def pollers(self) -> Collection[Poller]:
         return self._pollers
 
-    def follow(
-        self, key: Key, before: Signals, wanted: Mapping[str, Signal], sources: Mapping[str, SourceEntry]
-    ) -> Signals:
+    def follow(self, key: Key, before: Signals, wanted: Mapping[str, Signal], defaults: Defaults) -> Signals:
         """Readings that `before` shares with the result are kept."""
         signals = Signals(partial(self._on_news, key)) if wanted else NO_SIGNALS
         for name, signal in wanted.items():
             try:
-                query = query_of(signal, key.namespace, sources)
+                query = query_of(signal, key.namespace, defaults.sources)
             except NotAllowedError as refusal:
-                signals.bound[name] = _Bound(signal, None, None, str(refusal))
+                problem = Problem("SourceNotAllowed", str(refusal))
+                if fault := fault_of_missing_source(defaults, signal.source, key.namespace):
+                    problem = Problem("SourceInvalid", f"has no good version; an operator has to correct {fault}")
+                signals.bound[name] = _Bound(signal, None, None, problem)
             else:
                 poller = self._poller(query.entry)
                 signals.bound[name] = _Bound(signal, poller, poller.subscribe(query, signals.on_read))

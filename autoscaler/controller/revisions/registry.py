@@ -195,8 +195,7 @@ class Registry:
         policy = revision.settings.policy
         wanted = policy.signals if revision.autoscaler.reachable or revision.pods.by_uid else {}
         if (wanted and has_changed) or bool(wanted) != bool(revision.signals.bound):
-            sources = revision.resolved.defaults.sources
-            revision.signals = self._signals.follow(revision.key, revision.signals, wanted, sources)
+            revision.signals = self._signals.follow(revision.key, revision.signals, wanted, revision.resolved.defaults)
 
     def _apply_settings(self, revision: Revision, before: ResolvedSettings) -> None:
         settings, table = revision.settings, self._load.table

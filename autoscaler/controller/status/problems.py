@@ -6,6 +6,7 @@ from autoscaler.controller.revisions.revision import Revision
 from autoscaler.controller.status.reasons import unattainable, unsure_recommenders
 from autoscaler.kube.containers import port_number
 from autoscaler.kube.podautoscalers import PAUSED_KEY, PORT_KEY
+from autoscaler.policy.settings.entry_faults import entry_faults, plugin_file_faults
 from autoscaler.policy.settings.keys import OWN_CONFIG_MAP, Values
 from autoscaler.policy.settings.policy import ADD_A_GUARD
 from autoscaler.wire.ports import WEBHOOK_PORT
@@ -97,8 +98,17 @@ def _no_scale_down(revision: Revision, why: Explanation) -> Problem | None:
 
 
 def _bad_settings(revision: Revision) -> Problem | None:
+    use = revision.settings, revision.resolved.defaults, revision.key.namespace
+    entries, files = entry_faults(*use), plugin_file_faults(*use)
+    operators = f"An operator has to correct this, and any last good version stays in use: {listed(entries | files)}"
     if faults := revision.settings.faults:
-        return Problem("BadAnnotation", listed(map(str, faults)))
+        return Problem("BadAnnotation", listed(map(str, faults)) + (f". {operators}" if entries or files else ""))
+    if entries or files:
+        return Problem("BadPlugin" if files else "BadSetting", operators)
+    return _missing_port(revision)
+
+
+def _missing_port(revision: Revision) -> Problem | None:
     if not isinstance(name := revision.settings.values.get(PORT_KEY), str):
         return None
     # Pods come first, since they may have sidecars that their template lacks.

@@ -44,7 +44,7 @@ class SettingsWarnings:
             home = self._cluster.home_of(manifest["metadata"].get("name", ""))
             if namespace != home:
                 return [f"podtide reads it only in the namespace {home}; apply it there"]
-        # One of a namespace at a time, so that namespaces take turns.
+        # One check of a namespace at a time, so that namespaces take turns.
         async with self._slices.lock((SettingsWarnings, namespace)):
             place = await applied.prepare(manifest, namespace, self._slices)
             await self._rested.acquire()

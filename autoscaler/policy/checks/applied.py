@@ -14,6 +14,7 @@ from autoscaler.policy.checks.kinds import KindChecker
 from autoscaler.policy.checks.kustomize import Identity
 from autoscaler.policy.checks.search import DEEPEST_EMBEDDING, Search
 from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP
+from autoscaler.policy.settings.entry_faults import entry_faults, fault_of_missing_source, plugin_file_faults
 from autoscaler.policy.settings.faults import quote, suggestion
 from autoscaler.policy.settings.keys import PODTIDE, POLICY_KEY
 from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
@@ -97,7 +98,11 @@ def _mentions_podtide(place: Place) -> bool:
 def _misfits(annotations: Mapping[str, str], cluster: ClusterSettings) -> Iterator[str]:
     namespace, defaults = cluster.namespace, cluster.defaults
     settings = resolve(Subject(annotations), defaults)
+    faults = entry_faults(settings, defaults, namespace) | plugin_file_faults(settings, defaults, namespace)
+    yield from (f"an operator has to correct {fault}" for fault in sorted(faults))
     for name, signal in settings.policy.signals.items():
+        if fault_of_missing_source(defaults, signal.source, namespace):
+            continue
         try:
             query_of(signal, namespace, defaults.sources)
         except NotAllowedError as refusal:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,6 +31,8 @@ class PluginLoader:
         self.catalog: Catalog = built_in_plugins()
         # By module name: why the module did not load, or why one of its plugins is left out.
         self.faults: dict[str, str] = {}
+        # By module name: the last version that loaded, here or in an earlier process.
+        self.last_good: dict[str, PluginModule] = {}
         self._folder = folder
         self._installed = installed_modules()
         self._tried: dict[str, PluginModule] = {}
@@ -43,6 +45,12 @@ class PluginLoader:
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.gather(*(pool.close() for pool, _ in self._loaded.values()))
+
+    async def restore(self, stored: Iterable[PluginModule]) -> None:
+        """Take an earlier process's last good versions. Only a file that is there and does not load gets one."""
+        self.last_good = {each.name: each for each in stored} | self.last_good
+        await asyncio.gather(*map(self._fall_back, self._load_faults))
+        await self._refresh()
 
     async def follow(self, on_change: Callable[[], None]) -> None:
         while True:
@@ -68,6 +76,7 @@ class PluginLoader:
             await self._unload(name)
         await asyncio.gather(*(self._load(each) for name, each in modules.items() if self._tried.get(name) != each))
         self._tried = modules
+        self.last_good = {name: each for name, each in self.last_good.items() if name in modules}
         catalog, faults = dict(built_in_plugins()), dict(self._load_faults)
         for name in filter(self._loaded.__contains__, modules):
             for plugin in self._loaded[name][1]:
@@ -79,16 +88,29 @@ class PluginLoader:
         self.catalog, self.faults = catalog, faults
 
     async def _load(self, module: PluginModule) -> None:
-        pool = Pool(module, self._memory)
         try:
-            plugins = await pool.open()
+            await self._open(module)
         except PluginError as error:
             self._load_faults[module.name] = f"did not load: {error}"
-            return
+            await self._fall_back(module.name)
+        else:
+            self._load_faults.pop(module.name, None)
+
+    async def _fall_back(self, name: str) -> None:
+        if name in self.last_good and name not in self._loaded:
+            try:
+                await self._open(self.last_good[name])
+            except PluginError as error:
+                log.warning("the last good version of %s did not load either: %s", name, error)
+
+    async def _open(self, module: PluginModule) -> None:
+        """Raises PluginError."""
+        pool = Pool(module, self._memory)
+        plugins = await pool.open()
         old = self._loaded.get(module.name)
         remote = partial(self._call, module.name)
         self._loaded[module.name] = pool, [replace(plugin, remote=remote) for plugin in plugins]
-        self._load_faults.pop(module.name, None)
+        self.last_good[module.name] = module
         if plugins:
             log.info("loaded %s from %s", ", ".join(plugin.name for plugin in plugins), module.name)
         else:

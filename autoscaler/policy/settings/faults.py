@@ -21,6 +21,15 @@ class Fault:
         return f"{self.key}{f', line {self.line}:' if self.line else ''} {self.problem}"
 
 
+@dataclass(frozen=True, slots=True)
+class BrokenEntry:
+    """An entry of one of the operator's ConfigMaps that has a fault."""
+
+    message: str
+    # Patterns of the namespaces that may be told.
+    namespaces: list[str]
+
+
 def bad_value(value: object, remedy: object) -> str:
     return f"is {'empty' if value is None else quote(value)}; {remedy}"
 

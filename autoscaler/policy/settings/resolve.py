@@ -13,7 +13,7 @@ from autoscaler.policy.plugins.catalog import Catalog, built_in_plugins
 from autoscaler.policy.plugins.entry import Entry
 from autoscaler.policy.settings.budget_claims import BudgetClaim, find_claim
 from autoscaler.policy.settings.budgets import Budget
-from autoscaler.policy.settings.faults import Fault, bad_value, quote, suggestion
+from autoscaler.policy.settings.faults import BrokenEntry, Fault, bad_value, quote, suggestion
 from autoscaler.policy.settings.keys import (
     CONFIG_DEFAULTS,
     KNATIVE,
@@ -46,10 +46,12 @@ class Defaults:
     config: Values = field(default_factory=CONFIG_DEFAULTS.copy)
     profiles: Mapping[str, Policy] = field(default_factory=built_in_profiles)
     catalog: Catalog = field(default_factory=built_in_plugins)
-    # What is wrong with the plugin modules that did not load.
-    broken_modules: tuple[str, ...] = ()
+    # What is wrong with each plugin module that did not load, by its name.
+    broken_modules: Mapping[str, str] = field(default_factory=dict)
     sources: Mapping[str, SourceEntry] = field(default_factory=dict)
     budgets: Mapping[str, Budget] = field(default_factory=dict)
+    # By the ConfigMap's name and the entry's.
+    broken_entries: Mapping[tuple[str, str], BrokenEntry] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -110,6 +110,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [podtide-last-good]
+    verbs: [patch]
   # The webhook's Secret, and those that sources name.
   - apiGroups: [""]
     resources: [secrets]

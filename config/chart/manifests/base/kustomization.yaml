@@ -9,6 +9,7 @@ resources:
   - priority-class.yaml
   - controller-rbac.yaml
   - controller.yaml
+  - last-good.yaml
   - webhook.yaml
   - register-webhook-rbac.yaml
   - register-webhook.yaml
