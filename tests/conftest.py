@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 
 from autoscaler.sandbox.demo.manifests import autoscaler_config
@@ -8,16 +10,27 @@ from autoscaler.sandbox.handle import Sandbox
 SLOW_FOLDERS = ["sandbox", "knative", "chart", "manual", "faults", "integration", "activator", "simulation"]
 # These start a cluster of their own, so each keeps to one process.
 ONE_PROCESS_FOLDERS = {"sandbox", "knative"}
-# No test here has a fixture in common with its file alone, so any process may take any test.
-ANY_PROCESS_FOLDERS = {"faults", "integration", "simulation"}
+SHARED_SANDBOX_FOLDERS = {"faults", "integration"}
+# The tests of one file share no fixture here, so any process may take any test.
+ANY_PROCESS_FOLDERS = {*SHARED_SANDBOX_FOLDERS, "simulation"}
+SHARED_SANDBOX = pytest.StashKey[ExitStack]()
 
 
 @pytest.fixture(scope="session")
-def sandbox():
+def sandbox(pytestconfig):
     """One cluster with podtide running, shared by all tests: give your objects names of their own."""
-    with Sandbox() as running:
+    with ExitStack() as stack:
+        pytestconfig.stash[SHARED_SANDBOX] = stack
+        running = stack.enter_context(Sandbox())
         running.apply(autoscaler_config(CONFIG))
         yield running
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Stop the shared sandbox after its last test, since even an idle one takes CPU from the tests that follow."""
+    if nextitem and nextitem.path.parent.name not in SHARED_SANDBOX_FOLDERS and SHARED_SANDBOX in item.config.stash:
+        item.config.stash[SHARED_SANDBOX].close()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -27,7 +27,7 @@ QUICK = {"window": "6s", "target-utilization-percentage": "100"}
 POLL_S, LONGEST_POLL_S = 0.02, 0.5
 
 
-def _pause_s(began):
+def poll_pause_s(began):
     """A condition that runs kubectl or reads a log is tried less often, or it would take a whole core."""
     return min(max(POLL_S, 3 * (time.monotonic() - began)), LONGEST_POLL_S)
 
@@ -37,7 +37,7 @@ async def until(condition, timeout_s=45):
     deadline = (began := time.monotonic()) + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, f"not within {timeout_s}s"
-        await asyncio.sleep(_pause_s(began))
+        await asyncio.sleep(poll_pause_s(began))
         began = time.monotonic()
     return value
 
@@ -47,7 +47,7 @@ async def throughout(condition, seconds):
     deadline = time.monotonic() + seconds
     while (began := time.monotonic()) < deadline:
         assert condition(), f"failed with {deadline - time.monotonic():.1f}s of {seconds}s to go"
-        await asyncio.sleep(_pause_s(began))
+        await asyncio.sleep(poll_pause_s(began))
 
 
 async def until_steady(condition, seconds):

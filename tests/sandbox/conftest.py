@@ -3,6 +3,7 @@ import time
 import pytest
 
 from autoscaler.sandbox.handle import Sandbox
+from tests.integration.rig import poll_pause_s
 
 
 @pytest.fixture(scope="package")
@@ -21,10 +22,11 @@ def installed(cluster):
 @pytest.fixture
 def eventually():
     def wait(read, timeout_s=60):
-        deadline = time.monotonic() + timeout_s
+        deadline = (began := time.monotonic()) + timeout_s
         while not (value := read()):
             assert time.monotonic() < deadline, "the condition never came true"
-            time.sleep(0.1)
+            time.sleep(poll_pause_s(began))
+            began = time.monotonic()
         return value
 
     return wait
