@@ -54,7 +54,7 @@ def test_policies_and_profiles():
     for text in texts(POLICIES):
         assert_usable({POLICY_KEY: text})
         profiles, faults = read_profiles({"mine": text}, {}, built_in_plugins())
-        assert ("mine" in profiles) != bool(faults), text
+        assert list(profiles["mine"].faults) == faults, text
 
 
 def test_annotations_and_config_maps():
