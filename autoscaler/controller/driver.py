@@ -130,9 +130,7 @@ class Driver:
         if actions.drain_calls:
             self._drain_calls.carry_out(key, pods, actions.drain_calls)
         if actions.scrape_after is not None:
-            self._scraper.read_metrics(
-                key, revision.started, policy, revision.latency, actions.scrape_after, awaited=True
-            )
+            revision.scrape(self._scraper, actions.scrape_after, awaited=True)
             revision.signals.read_again(policy.signals_for_removal, actions.scrape_after)
         try:
             if revision.autoscaler.is_ours:

@@ -45,7 +45,7 @@ class TickLoop:
             started, at = revision.started, second - SCRAPE_LEAD_S
             self._scraper.read_load(key, pods, settings.spec, started=started, cordoned=revision.cordons, now=at)
             awaited = why is not None and why.awaits_readings
-            self._scraper.read_metrics(key, started, settings.policy, revision.latency, second - 1, awaited=awaited)
+            revision.scrape(self._scraper, second - 1, awaited=awaited)
             if awaited:
                 revision.signals.read_again(settings.policy.signals_for_removal, second - FRESH_FOR_GUARDS_S)
 

@@ -21,7 +21,7 @@ async def dial(ip: str, port: int) -> "Connection":
 
 
 class Connection(asyncio.Protocol):
-    """After a request, `status` is the reply's status, or 0, and `received` counts its bytes."""
+    """After a request for `path`, `status` is the reply's status or 0, and `received` counts the reply's bytes."""
 
     transport: asyncio.Transport
 
@@ -34,6 +34,8 @@ class Connection(asyncio.Protocol):
         self._good_statuses: Container[int] = ()
         self._framed = self._ends_by_close = False
         self.used = True
+        # `location` is the reply's header of that name.
+        self.path = self.location = ""
 
     def send(
         self,
@@ -48,6 +50,7 @@ class Connection(asyncio.Protocol):
         self._most_bytes, self._good_statuses, self.used = most_bytes, good_statuses, True
         self.received = self.status = self._pieces = 0
         self._framed = self._ends_by_close = False
+        self.path, self.location = path, ""
         if self.transport.is_closing():
             self._settle(_BROKEN)
         else:
@@ -90,8 +93,10 @@ class Connection(asyncio.Protocol):
         # The parser refers back to this object.
         del self._parser
 
-    def on_header(self, name: bytes, _: bytes) -> None:
+    def on_header(self, name: bytes, value: bytes) -> None:
         self._count_piece()
+        if name.lower() == b"location":
+            self.location = value.decode("latin-1")
         self._framed = self._framed or name.lower() in (b"content-length", b"transfer-encoding")
 
     def on_headers_complete(self) -> None:

@@ -28,7 +28,7 @@ def metric_above(
         pod.name: problem for pod in pods if (problem := pod.metric_problem(metric, labels, read=read, missing=missing))
     }
     own: dict[str, str | Pin | Doubt] = {
-        pod: Doubt(problems[pod]) if pod in problems else high
+        pod: Doubt(problems[pod]) if pod in problems and value <= max(threshold, 0) else high
         for pod, value in values.items()
         if pod in problems or value > threshold
     }

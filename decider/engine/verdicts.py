@@ -23,6 +23,9 @@ def holds_of(observation: Observation, now: float) -> Mapping[str, Hold]:
             doubts.setdefault(pod.uid, f"has not acknowledged the drain call: it {pod.drain_failure}")
         elif pod.started and config.job_doubt:
             doubts.setdefault(pod.uid, config.job_doubt)
+    for pod in pods:
+        if pod.started and pod.unseen_work:
+            doubts[pod.uid] = pod.unseen_work
     for uid, why in doubts.items():
         # The guards' own doubts about such a pod say nothing more.
         work = holds[uid] if uid in holds and not holds[uid].is_doubt else None

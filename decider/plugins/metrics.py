@@ -1,11 +1,15 @@
 """One pod's scraped metrics: each series as the page gives it, and as a rate."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 Read = Literal["raw", "rate"]
 Labels = Mapping[str, str] | None
+_ENDED = frozenset(
+    {"completed", "done", "ended", "failed", "finished", "handled", "processed", "succeeded", "success", "successful"}
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,15 +34,24 @@ class Metrics(dict[str, tuple[Sample, ...]]):
     rates: Samples
     # The names that count as counters only because they end in `_total`.
     untyped: frozenset[str]
+    # The `_count`, `_sum` and `_bucket` of summaries and histograms.
+    observed: frozenset[str]
     # A page of metrics was read, so a series that is not here does not exist.
     was_read: bool
 
     @staticmethod
     def build(
-        default: Samples, raw: Samples, rates: Samples, untyped: frozenset[str] = frozenset(), *, was_read: bool = True
+        default: Samples,
+        raw: Samples,
+        rates: Samples,
+        untyped: frozenset[str] = frozenset(),
+        observed: frozenset[str] = frozenset(),
+        *,
+        was_read: bool = True,
     ) -> "Metrics":
         metrics = Metrics(default)
         metrics.raw, metrics.rates, metrics.untyped, metrics.was_read = raw, rates, untyped, was_read
+        metrics.observed = observed
         return metrics
 
     @staticmethod
@@ -59,9 +72,24 @@ class Metrics(dict[str, tuple[Sample, ...]]):
     def lacks(self, name: str, labels: Labels) -> bool:
         return self.was_read and not _matching(self.raw.get(name, ()), labels)
 
+    def unknown_label(self, name: str, labels: Labels) -> str | None:
+        """One of `labels` that none of the metric's series carries, with any value."""
+        series = self.raw.get(name, ())
+        return next((key for key in labels or () if series and all(key not in each.labels for each in series)), None)
+
+    def counts_ended_work(self, name: str) -> bool:
+        return name in self.observed or (is_named_for_ended_work(name) and self.is_counter(name))
+
+    def is_counter(self, name: str) -> bool:
+        return name in self.raw and super().get(name) is not self.raw[name]
+
     def is_in_doubt(self, name: str, labels: Labels) -> bool:
         """Whether the metric may be a gauge that is taken for a counter. At 0 that makes no difference."""
         return name in self.untyped and any(_matching(self.raw[name], labels))
+
+
+def is_named_for_ended_work(name: str) -> bool:
+    return not _ENDED.isdisjoint(re.split(r"[_.:]", name.lower()))
 
 
 def _matching(samples: tuple[Sample, ...], labels: Labels) -> list[float]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from decider.plugins.latency import NO_LATENCY, Latency
 from decider.plugins.metrics import Metrics, Read, Sample
 
+USE_A_GAUGE = "guard on a gauge of running jobs, or set 'read: raw' if this is one"
+
 
 @dataclass(frozen=True, slots=True)
 class Resources:
@@ -110,11 +112,18 @@ class Pod:
     ) -> str | None:
         """Why a guard cannot rely on `metric` with these arguments, as a reason for a hold; None if it can."""
         metrics = Metrics.of(self.metrics)
+        # No remedy here may be one that lets a working pod go, as `missing: 0` does with a misspelt name.
+        if label := metrics.unknown_label(name, labels):
+            return f"{name} cannot be read: none of its series has the label {label}; correct 'labels'"
         if self.metric(name, labels, read=read, missing=missing) is None:
-            hint = ": the page has no such series; if that means 0, set 'missing: 0'"
+            hint = (
+                ": the page has no such series; check the name and labels, and have the app publish it from its start"
+            )
             return f"{name} cannot be read{hint if metrics.lacks(name, labels) else ''}"
         if read is None and metrics.is_in_doubt(name, labels):
-            return f"{name} has no type; give it a # TYPE line, or set 'read: raw' for a gauge or 'read: rate'"
+            return f"{name} has no type, so it may be a counter; {USE_A_GAUGE}"
+        if read is None and metrics.counts_ended_work(name):
+            return f"{name} moves only when a job ends; {USE_A_GAUGE}"
         return None
 
 

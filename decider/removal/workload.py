@@ -45,6 +45,8 @@ class PodState(Value, frozen=True):
     # When the latest scrape of the pod's own metrics began, and why that failed.
     metrics_at: float | None = None
     metrics_failure: str | None = None
+    # Why the guards may not see all of the pod's work, although it can be scraped.
+    unseen_work: str | None = None
     replica_set: str = ""
     version: str = ""
     # The pod has been ready, and is not now.

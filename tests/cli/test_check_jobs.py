@@ -63,3 +63,21 @@ def test_any_other_gets_none(policy, profile):
 def test_a_policy_that_empties_the_profiles_guards_gets_one():
     (warning,) = warnings(service({"podtide.dev/policy": "guards: []", "podtide.dev/profile": "worker"}))
     assert "has drain and no guard" in warning
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("metric: job_seconds_count", "looks like a counter"),
+        ("metric: jobs_total", "looks like a counter"),
+        ("metric: jobs, missing: 0", "a wrong name or label holds no pod"),
+        ("metric: jobs, threshold: 1", "a single job"),
+        ("metric: job_seconds_count, read: raw", None),
+        ("metric: tokens_total, read: rate, threshold: 1", None),
+        ("metric: jobs, missing: 1", None),
+        ("metric: jobs_total, shadow: true", None),
+    ],
+)
+def test_a_guard_that_may_miss_a_running_job(options, words):
+    found = warnings(service({"podtide.dev/policy": f"guards: [{{use: metric-above, {options}}}]"}))
+    assert [words in warning for warning in found] == ([True] if words else [])

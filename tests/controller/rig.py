@@ -167,6 +167,10 @@ class Rig:
             raise ScrapeError("refused the connection")
         return self.pages[ip].encode()
 
+    async def fetch_again(self, *request, times):
+        """Each app is one process, so one more page is as good as many."""
+        yield await self.fetch(*request)
+
     async def call(self, method, ip, port, path):
         await asyncio.sleep(SCRAPE_S)
         self.calls.append((method, ip, port))

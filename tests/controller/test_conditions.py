@@ -101,7 +101,8 @@ async def test_a_metric_that_the_page_lacks_is_named(rig):
     app = await rig.running(1, policy="recommenders: [{use: gauge, metric: jobs, target: 1}]")
     app.serve_metrics("other 1\n")
     assert await problem(app, "MetricsReadable", "MetricMissing") == (
-        "gauge: jobs cannot be read: the page has no such series; if that means 0, set 'missing: 0'"
+        "gauge: jobs cannot be read: the page has no such series; "
+        "check the name and labels, and have the app publish it from its start"
     )
 
 

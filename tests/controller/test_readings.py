@@ -9,20 +9,25 @@ from tests.controller.rig import until
 from tests.controller.test_conditions import problem
 
 UNUSED = "# TYPE jobs gauge\n"
+SUMMARY = "# TYPE jobs summary\njobs_count 0\n"
 
 
 @pytest.mark.parametrize(
-    ("page", "metric", "option", "idle_page"),
-    [(UNUSED, "jobs", "missing: 0", UNUSED), ("jobs_total 3\n", "jobs_total", "read: raw", "jobs_total 0\n")],
+    ("page", "metric", "remedy", "option", "idle_page"),
+    [
+        (UNUSED, "jobs", "publish it from its start", "", UNUSED + "jobs 0\n"),
+        ("jobs_total 3\n", "jobs_total", "'read: raw'", "read: raw", "jobs_total 0\n"),
+        (SUMMARY, "jobs_count", "'read: raw'", "read: raw", SUMMARY),
+    ],
 )
-async def test_a_hold_suggests_the_option_that_settles_it(rig, page, metric, option, idle_page):
+async def test_a_hold_suggests_what_settles_it(rig, page, metric, remedy, option, idle_page):
     held = rig.app("held", pods=1, policy=f"guards: [{{use: metric-above, metric: {metric}}}]")
     settled = rig.app("settled", pods=1, policy=f"guards: [{{use: metric-above, metric: {metric}, {option}}}]")
     held.serve_metrics(page)
     settled.serve_metrics(idle_page)
     await rig.start()
     await until(lambda: settled.replicas == 0)
-    assert f"'{option}'" in await problem(held, "ScaleDownAllowed", "PodsHeld")
+    assert remedy in await problem(held, "ScaleDownAllowed", "PodsHeld")
     assert held.replicas == 1
 
 

@@ -79,7 +79,9 @@ async def test_counters_become_rates_and_survive_a_reset(scrape, page, name):
     [
         pytest.param(lambda: None, "did not answer within 2s", id="hangs"),
         pytest.param(lambda: web.Response(status=500), "answered 500", id="fails"),
-        pytest.param(lambda: web.Response(status=302, headers={"Location": "/other"}), "not followed", id="redirects"),
+        pytest.param(
+            lambda: web.Response(status=302, headers={"Location": "mailto:a"}), "not followed", id="redirects"
+        ),
         pytest.param(lambda: "<html>Hello there</html>", "other than Prometheus text", id="a web page"),
         pytest.param(lambda: "a 1\n" * 300_000, "more than 1048576 bytes", id="too long"),
         pytest.param(lambda: "a 1\n" * 5001, "more than 5000 series", id="too many series"),

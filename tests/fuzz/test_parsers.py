@@ -17,7 +17,7 @@ from autoscaler.controller.conditions import resumed_lifecycle
 from autoscaler.controller.revisions import saved
 from autoscaler.controller.scraping.allowance import Claim
 from autoscaler.controller.scraping.fetch import ScrapeError
-from autoscaler.controller.scraping.prometheus import parse_page
+from autoscaler.controller.scraping.prometheus import Page, parse_page
 from autoscaler.controller.status.answers import has_open_question
 from autoscaler.kube import removals
 from autoscaler.kube.decoding import decode
@@ -105,7 +105,7 @@ def test_a_pod_with_any_quantity_that_the_api_server_takes(amount):
 
 async def parsed(text, names=None):
     async with share().job() as job:
-        return await parse_page(text.encode(), names, Claim(share()), job)
+        return await parse_page(text.encode(), names, Page(Claim(share())), job)
 
 
 async def test_metrics_pages():

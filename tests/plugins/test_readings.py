@@ -20,7 +20,8 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 SUMMARY = "# TYPE jobs summary\njobs_count 3\njobs_sum 40\n"
 COUNTER = "# TYPE jobs_total counter\njobs_total 3\n"
 UNUSED = "# HELP jobs Jobs in hand.\n# TYPE jobs gauge\n"
-NO_TYPE, ABOVE, UNREAD = "has no type; give it a # TYPE line", "is above 0", "cannot be read"
+NO_TYPE, ABOVE, UNREAD = "has no type", "is above 0", "cannot be read"
+ENDED = "moves only when a job ends"
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -64,11 +65,18 @@ def answer(catalog):
         ("metric: jobs_total", ["# TYPE jobs_total gauge\njobs_total 3"], ABOVE),
         ("metric: jobs_total", [COUNTER] * 2, None),
         ("metric: jobs_total", ["# TYPE jobs counter\njobs_total 3"] * 2, None),
-        ("metric: jobs_count", [SUMMARY] * 2, None),
+        ("metric: jobs_count", [SUMMARY] * 2, ENDED),
+        ("metric: jobs_count, missing: 0", ["# TYPE jobs histogram\njobs_count 0"] * 2, ENDED),
+        ("metric: jobs_sum", [SUMMARY, SUMMARY.replace("40", "50")], ABOVE),
+        ("metric: jobs_count, read: rate", [SUMMARY] * 2, None),
+        ("metric: jobs_done_total", ["# TYPE jobs_done_total counter\njobs_done_total 0"] * 2, ENDED),
+        ("metric: jobs_not_done", ["jobs_not_done 0"], None),
+        ("metric: jobs, missing: 0, labels: {queue: a}", ['jobs{q="a"} 3'], "none of its series has the label queue"),
+        ("metric: jobs", ["jobs 2\njobs 0"], ABOVE),
         ("metric: jobs_count, read: raw", [SUMMARY], ABOVE),
         ("metric: done, read: rate", ["done 3", "done 3"], None),
         ("metric: done, read: rate", ["done 3", "done 4"], ABOVE),
-        ("metric: jobs", [UNUSED], "set 'missing: 0'"),
+        ("metric: jobs", [UNUSED], "publish it from its start"),
         ("metric: jobs, missing: 0", [UNUSED], None),
         ("metric: jobs, missing: 0", [""], None),
         ("metric: jobs, missing: 0", ['other{a="b c"} 1.5e-3 17\n'], None),

@@ -142,6 +142,10 @@ class PodSession:
         await asyncio.sleep(POD_TIMEOUT_S * self._run.chance.random() if is_slow else 0.003)
         return page
 
+    async def fetch_again(self, *request, times):
+        """Each app is one process, so one more page is as good as many."""
+        yield await self.fetch(*request)
+
     async def call(self, method, ip, port, path):
         app, chance = self._running_app(ip, "drain call fails"), self._run.chance
         takes_s = LATEST_CALL_S * chance.random() if self._faults("drain call is slow") else 0.003

@@ -3,13 +3,13 @@
 import asyncio
 import logging
 import random
-from collections.abc import Callable, Collection, Coroutine, Iterable
+from collections.abc import Callable, Collection, Container, Coroutine, Iterable
 
 from autoscaler.controller.inputs.latency import LatencyRecorder
 from autoscaler.controller.inputs.pods import PodReadings, PodTracker
 from autoscaler.controller.scraping.allowance import ScrapeAllowance
 from autoscaler.controller.scraping.fetch import Session
-from autoscaler.controller.scraping.pod_metrics import read_metrics
+from autoscaler.controller.scraping.pod_metrics import Care, read_metrics
 from autoscaler.controller.scraping.queue_proxy import read_stat, sample_size
 from autoscaler.kube.resources import Key
 from autoscaler.policy.settings.policy import Policy
@@ -36,14 +36,19 @@ class Scraper:
         older_than: float,
         *,
         awaited: bool,
+        cordoned: Container[str],
+        held: Container[str],
     ) -> None:
         """Read the pods' own metrics, if the policy has any. `awaited` means that a scale-down waits for them."""
         if not policy.scraped:
             return
         for pod in started:
+            uid, care = pod.record.uid, Care.GUARDED if policy.guards_read_metrics else Care.NONE
+            if care is Care.GUARDED and uid in cordoned:
+                care = Care.HELD if uid in held else Care.LEAVING
             if not pod.reading.under_way and (pod.reading.began_at is None or pod.reading.began_at < older_than):
                 pod.reading.under_way = True
-                self._start(self._read_metrics(key, pod, policy, latency, awaited=awaited))
+                self._start(self._read_metrics(key, pod, policy, latency, care, awaited=awaited))
 
     def read_load(
         self,
@@ -76,11 +81,11 @@ class Scraper:
             self._on_news(key)
 
     async def _read_metrics(
-        self, key: Key, pod: PodReadings, policy: Policy, latency: LatencyRecorder | None, *, awaited: bool
+        self, key: Key, pod: PodReadings, policy: Policy, latency: LatencyRecorder | None, care: Care, *, awaited: bool
     ) -> None:
         assert policy.scraped
         reading, now = pod.reading, clock.now()
-        failure, began_at = reading.failure, reading.began_at
+        problems, began_at = (reading.failure, reading.doubt), reading.began_at
         try:
             await read_metrics(
                 self._session,
@@ -91,12 +96,18 @@ class Scraper:
                 now,
                 self._allowance.of(key),
                 required=policy.required_metrics,
+                care=care,
             )
         finally:
             reading.under_way = False
         if latency and began_at is not None and reading.began_at is not None and began_at < reading.began_at:
             latency.scraped(reading.metrics, policy.named_metrics, reading.began_at - began_at, clock.now())
-        if awaited or reading.failure != failure or began_at is None or now - began_at > READING_GAP_S:
+        if (
+            awaited
+            or (reading.failure, reading.doubt) != problems
+            or began_at is None
+            or now - began_at > READING_GAP_S
+        ):
             self._on_news(key)
 
     def _start(self, scrape: Coroutine[None, None, None]) -> None:

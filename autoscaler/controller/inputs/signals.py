@@ -20,7 +20,7 @@ from decider.text import listed
 
 # While pods are being removed, a signal that a guard reads is kept this fresh, whatever its source's interval.
 FRESH_FOR_GUARDS_S = 5.0
-_EMPTY = "gave an empty result; if that means 0, set 'missing: 0'"
+_EMPTY = "gave an empty result; check its names; only if the source is known to send nothing for 0, set 'missing: 0'"
 
 
 class _Bound(NamedTuple):

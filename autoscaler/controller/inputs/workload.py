@@ -91,6 +91,7 @@ def _pod_state(pod: PodReadings, drained_cordon_at: float | None, now: float) ->
         queue_proxy=QueueProxy(pod.proxy.began_at, pod.proxy.quiet_since) if record.has_queue_proxy else None,
         metrics_at=pod.reading.began_at,
         metrics_failure=pod.reading.failure,
+        unseen_work=pod.reading.doubt,
         replica_set=record.replica_set,
         version=record.version,
         fell_unready=record.was_ready and not record.ready,

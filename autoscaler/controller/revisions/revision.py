@@ -8,6 +8,7 @@ from autoscaler.controller.cluster import Deployment
 from autoscaler.controller.inputs.latency import LatencyRecorder
 from autoscaler.controller.inputs.other_writers import OtherWriters
 from autoscaler.controller.inputs.pods import PodReadings, PodTracker
+from autoscaler.controller.inputs.scraper import Scraper
 from autoscaler.controller.inputs.settings import ResolvedSettings
 from autoscaler.controller.inputs.signals import NO_SIGNALS, Signals
 from autoscaler.controller.inputs.traffic import TrafficLog
@@ -72,6 +73,19 @@ class Revision:
         """The pods to scrape: those that the last step found started, or that have had a request since."""
         started = self.explanation.started if self.explanation else ()
         return [pod for uid, pod in self.pods.by_uid.items() if uid in started or pod.had_request]
+
+    def scrape(self, scraper: Scraper, older_than: float, *, awaited: bool) -> None:
+        """Read the pods' own metrics again."""
+        scraper.read_metrics(
+            self.key,
+            self.started,
+            self.settings.policy,
+            self.latency,
+            older_than,
+            awaited=awaited,
+            cordoned=self.cordons,
+            held=self.explanation.held if self.explanation else (),
+        )
 
     def timers(self, now: float) -> Timers:
         """The part of the state that is saved for the next controller."""

@@ -1,5 +1,6 @@
 """Reads Prometheus text. prometheus_client cannot filter a page or pause in one, so it is given one line at a time."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -48,15 +49,17 @@ class Page:
     # False for other text, such as an app's answer on a wrong path. A filter leaves no line of that to fail on.
     # A page with no series at all is one of metrics: some libraries send nothing for a metric until it is first used.
     is_metrics: bool = True
+    # The counters that are a summary's or a histogram's `_count`, `_sum` or `_bucket`.
+    observed: set[str] = field(default_factory=set)
 
 
-async def parse_page(body: bytes, names: Names, claim: Claim, job: Job) -> Page:
-    """Lines that the filter leaves out may be anything."""
-    page, types, samples, has_begun = Page(claim), dict[str, str](), 0, False
+async def parse_page(body: bytes, names: Names, page: Page, job: Job) -> Page:
+    """Add to `page`, where a series that is there already keeps its higher value. Other lines may be anything."""
+    types, samples, has_begun = dict[str, str](), 0, False
     for chunk in _chunks(body):
         if not has_begun and (first := _FIRST_SAMPLE.search(chunk)):
             has_begun = True
-            page.is_metrics = _is_surely_a_sample(first[1])
+            page.is_metrics &= _is_surely_a_sample(first[1])
         for line in _filter(names).findall(chunk):
             if len(line) > LONGEST_LINE:
                 raise ScrapeError(f"sent a line longer than {LONGEST_LINE} characters")
@@ -100,7 +103,6 @@ def _filter(names: Names) -> re.Pattern[str]:
 
 def _add(page: Page, line: str, types: dict[str, str]) -> None:
     name, labels, value = _series(line)
-    page.claim.grow(SERIES_BYTES + LABEL_BYTES * len(labels) + len(line) * (2 if line.isascii() else 8))
     kind, (stem, _, suffix) = types.get(name), name.rpartition("_")
     if kind == "counter":
         name = f"{name.removesuffix('_total')}_total"
@@ -112,8 +114,12 @@ def _add(page: Page, line: str, types: dict[str, str]) -> None:
             page.untyped.add(name)
     elif kind is None and suffix in ("count", "sum", "bucket") and types.get(stem) in ("histogram", "summary"):
         page.counters.add(name)
+        page.observed.add(name)
     identity = f"{name} {sorted(labels.items())}" if labels else name
-    page.series[identity] = Series(name, labels, value)
+    if (before := page.series.get(identity)) is None:
+        page.claim.grow(SERIES_BYTES + LABEL_BYTES * len(labels) + len(line) * (2 if line.isascii() else 8))
+    if before is None or value > before.value or math.isnan(value):
+        page.series[identity] = Series(name, labels, value)
 
 
 def _series(line: str) -> Series:

@@ -55,4 +55,4 @@ def _with_defaults(page: Page, raw: dict[str, tuple[Sample, ...]], rates: dict[s
             if name in untyped:
                 untyped.add(short)
     default = {name: samples for name in raw if (samples := (rates if name in counters else raw).get(name))}
-    return Metrics.build(default, raw, rates, frozenset(untyped), was_read=page.is_metrics)
+    return Metrics.build(default, raw, rates, frozenset(untyped), frozenset(page.observed), was_read=page.is_metrics)

@@ -57,6 +57,9 @@ def problems_of(
 def _unreadable_metrics(revision: Revision, why: Explanation, usage_failure: str | None) -> Problem | None:
     if failed := [f"{why.pod_names[uid]} {cause}" for uid, cause in why.unreadable.items() if cause != NOT_READ_YET]:
         return Problem("ScrapeFailed", listed(failed))
+    pods = revision.pods.by_uid.values()
+    if doubts := [f"{pod.record.key.name} {pod.reading.doubt}" for pod in pods if pod.reading.doubt]:
+        return Problem("SeveralProcesses", listed(doubts))
     if usage_failure:
         return Problem("NoMetricsAPI", usage_failure)
     if not why.unreadable and (missing := unsure_recommenders(revision, why)):

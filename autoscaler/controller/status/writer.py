@@ -37,6 +37,7 @@ def published_parts(revision: Revision, now: float) -> object:
     said = (
         unsure_recommenders(revision, why),
         unattainable(why),
+        [pod.reading.doubt for pod in revision.pods.by_uid.values()],
         revision.budget_status and revision.budget_status.problem,
     )
     return count, pods, said, revision.refused_write, revision.timers(now)

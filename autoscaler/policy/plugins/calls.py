@@ -112,4 +112,4 @@ def _not_scraped(entry: Entry, fleet: Fleet, watched: Mapping[str, _WatchedMetri
 
 
 def _type_in_doubt(name: str) -> str:
-    return one_line(f"{name} has no type; give it a # TYPE line, or have the plugin pass read='raw' or read='rate'")
+    return one_line(f"{name} has no type; if it is a gauge, give it a # TYPE line or have the plugin pass read='raw'")

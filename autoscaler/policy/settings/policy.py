@@ -97,6 +97,10 @@ class Policy:
         return self.required_metrics != frozenset()
 
     @cached_property
+    def guards_read_metrics(self) -> bool:
+        return self.acting.scraped is not None and _metrics_of(self.acting.guards) != frozenset()
+
+    @cached_property
     def metrics_to_keep(self) -> frozenset[str] | None:
         """The metrics that any entry reads, shadow entries included; None means all."""
         if self.scraped and not self.acting.scraped:
