@@ -13,7 +13,7 @@ from activator.peers.roster import Peers
 from activator.pods.backends import Backend, Backends, Lapse
 from activator.queue.jobs import Jobs
 from activator.queue.meter import Meter, Reading
-from activator.queue.no_pod import NoPodAnswers
+from activator.queue.no_pod import HEALTHY, NoPodAnswers
 from activator.queue.ramp import Ramp
 from activator.queue.route import Route, Timeouts
 from activator.queue.timeouts import overdue
@@ -68,6 +68,7 @@ class Revision:
         self._tunnel_timeout_s: float = DEFAULT_TIMEOUT_S
         # Paths that are never load. The health paths are among them.
         self._ignored_paths: Collection[bytes] = ()
+        self._health_paths: Collection[bytes] = ()
         self._port: int | str | None = None
         self._deleted_at: float | None = None
         self._used_at = monotonic()
@@ -89,7 +90,7 @@ class Revision:
             self.turn_away(request, refusal)
             return
         backend = None if self._queue else self._take(request)
-        if backend is None and (refusal := self._queue_limit.refusal_for(1, request.size)):
+        if backend is None and (refusal := self._instead_of_waiting(request)):
             self.turn_away(request, refusal)
             return
         now = request.arrived_at = self._used_at = monotonic()
@@ -158,7 +159,7 @@ class Revision:
         if route:
             self._timeouts = timeouts or Timeouts(route.timeout_s)
             self._tunnel_timeout_s = route.stream_timeout_s or self._timeouts.total_s
-            self._ignored_paths = route.ignored_paths + route.health_paths
+            self._ignored_paths, self._health_paths = route.ignored_paths + route.health_paths, route.health_paths
             self._port, self._deleted_at = route.port, None
             self._no_pod.configure(route)
             pods = [pod.with_port(route.port) for pod in pods]
@@ -222,6 +223,9 @@ class Revision:
         self._claims.start_early_grants(now)
         # Newest first; otherwise a freed slot would go to a request that is about to be refused too.
         self._refuse(overdue(self._requests, self._timeouts, self._tunnel_timeout_s, now)[::-1], TIMED_OUT)
+        if self._health_paths and len(self._queue) > self.waiting:
+            # These were taken back from a pod or a leading activator.
+            self._refuse([each for each in self._queue if each.path in self._health_paths], HEALTHY)
         self._refuse_if_no_pod_will_come(now)
         if self._deleted_at is not None and now - self._deleted_at >= self._limits.unrouted_wait_s:
             self._refuse(list(self._queue), Refusal(404, f"PodAutoscaler {self.key} was deleted"))
@@ -241,6 +245,10 @@ class Revision:
     @property
     def may_need_shrinking(self) -> bool:
         return bool(self.jobs and self.jobs.sizing.memory and self.backends.any_usable)
+
+    def _instead_of_waiting(self, request: ProxiedRequest) -> Refusal | None:
+        """A health check never waits for a slot: a busy revision is healthy, and the checker would time out."""
+        return HEALTHY if request.path in self._health_paths else self._queue_limit.refusal_for(1, request.size)
 
     def _has_waiting(self) -> bool:
         return bool(self._queue) or self._claims.any_waiting

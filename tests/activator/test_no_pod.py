@@ -35,6 +35,31 @@ async def test_a_health_check_gets_a_200_if_its_pod_turns_out_to_be_gone(rig):
     assert rig.router.revisions[APP].meter is None
 
 
+async def test_a_health_check_gets_a_200_at_once_while_every_slot_is_taken(rig):
+    rig.show(autoscaler(annotations=HEALTH, container_concurrency=1))
+    pod = await rig.pod()
+    busy, running = await rig.send(request("/long")), await pod.next()
+    ignored = await rig.hold(request("/metrics"))
+    assert [(await rig.ask(request(path))).status for path in ("/ready", "/live")] == [200, 200]
+    client = await client_of(rig)
+    assert (await client.whole(client.request("/ready", method="GET"))).fields[":status"] == "200"
+    # Nothing was sent beyond the limit, where a queue-proxy would make it wait.
+    assert (pod.paths, rig.router.revisions[APP].meter.in_flight) == (["/long"], 1)
+    pod.reply = OK
+    running.peer.send(OK)
+    assert [(await each.message()).status for each in (busy, ignored)] == [200, 200]
+    await until(rig.counts_are_zero)
+
+
+async def test_a_health_check_whose_pod_is_gone_does_not_wait_for_a_busy_one(rig):
+    rig.show(autoscaler(annotations=HEALTH, container_concurrency=1))
+    pod = await rig.pod()
+    await rig.send(request("/long"))
+    await pod.next()
+    await rig.pod(listening=False)
+    assert ((await rig.ask(request("/ready"))).status, pod.paths) == (200, ["/long"])
+
+
 async def test_pausing_at_zero_refuses_waiting_and_new_requests_until_it_ends(rig):
     waiting = await rig.hold(request())
     rig.show(autoscaler(annotations=PAUSED))

@@ -73,6 +73,15 @@ async def test_the_leaders_refusal_reaches_the_client(group):
     assert (reply.status, b"paused" in reply.body) == (503, True)
 
 
+async def test_a_health_check_gets_a_200_from_any_activator_while_the_only_slot_is_taken(group):
+    group.show(autoscaler(annotations={"podtide.dev/health-paths": "/ready"}, container_concurrency=1))
+    pod = await group.pod()
+    await group.rigs[1].send(request("/long"))
+    await pod.next()
+    assert [(await rig.ask(request("/ready"))).status for rig in group.rigs] == [200] * 4
+    assert pod.paths == ["/long"]
+
+
 async def test_a_tunnel_keeps_its_slot_past_the_time_out_of_other_requests(group):
     timeouts = {"podtide.dev/timeout": "300ms", "podtide.dev/stream-timeout": "1h"}
     group.show(autoscaler(annotations=timeouts, container_concurrency=1))
