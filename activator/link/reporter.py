@@ -119,7 +119,8 @@ class Reporter:
             stat = Stat(
                 pod_name=self._pod_name, average_concurrent_requests=reading.concurrency, request_count=reading.arrivals
             )
-        return WireStatMessage(namespace=revision.key.namespace, name=revision.key.name, stat=stat, demand=demand)
+        namespace, name = revision.key
+        return WireStatMessage(namespace=namespace, name=name, stat=stat, demand=demand, early=reading is EARLY_READING)
 
     def _frames(self, readings: Iterable[tuple[Revision, Reading | None]]) -> Iterator[bytes]:
         """At least one frame, and more if one would come near the controller's limit."""

@@ -39,6 +39,7 @@ class Reports:
                 self._forget_demand(name)
 
         self._activators.unlink(name)
+        self._load.activator_left(name)
         asyncio.get_running_loop().call_later(LAST_DEMAND_S, expire)
         self._all_changed()
 
@@ -65,7 +66,8 @@ class Reports:
         stat, demand, why = message.stat, message.demand, revision.explanation
         revision.pods.note_requests(demand.running_by_pod)
         if message.HasField("stat"):
-            self._load.add(revision.row, direct_load(stat, counts_requests=revision.settings.counts_requests))
+            load = direct_load(stat, counts_requests=revision.settings.counts_requests)
+            self._load.add_report(revision.row, activator, load, early=message.early)
             finished = sum(demand.service.counts.values()) if demand.service.seconds else 0
             revision.traffic.add(stat.request_count, finished, demand.service.seconds if finished else 0)
             if revision.latency:

@@ -29,9 +29,9 @@ class TickLoop:
         self._scraper, self._work = scraper, work
 
     async def run(self) -> None:
-        second = int(clock.now())
+        second = 0
         while True:
-            second = max(second + 1, int(clock.now()))
+            second = max(second, int(clock.now())) + 1
             await asyncio.sleep(second - SCRAPE_LEAD_S - clock.now())
             self.scrape(second)
             # Timers can fire a little early, which would record twice in one second.
@@ -78,10 +78,10 @@ class TickLoop:
         if (in_flight := pods.direct_load(cordons, now)) is not None:
             arrived = pods.direct_load(cordons, now, counts_requests=True) or 0
             revision.traffic.add(arrived, arrived, in_flight)
-            self._load.add(revision.row, arrived if revision.settings.counts_requests else in_flight)
+            self._load.set_direct(revision.row, arrived if revision.settings.counts_requests else in_flight)
         elif all_heard and pods.proxied_since is not None and pods.serving(cordons):
             # While every request passes an activator, the activators' silence is a report of no load.
-            self._load.add(revision.row, 0)
+            self._load.set_direct(revision.row, 0)
 
     def _sample(self, revision: Revision, now: float) -> None:
         revision.traffic.sample(self._load.table.averages(revision.row).panic, len(revision.pods.by_uid), now)

@@ -25,16 +25,18 @@ class Stat(_message.Message):
     def __init__(self, pod_name: _Optional[str] = ..., average_concurrent_requests: _Optional[float] = ..., average_proxied_concurrent_requests: _Optional[float] = ..., request_count: _Optional[float] = ..., proxied_request_count: _Optional[float] = ..., process_uptime: _Optional[float] = ..., timestamp: _Optional[int] = ...) -> None: ...
 
 class WireStatMessage(_message.Message):
-    __slots__ = ("namespace", "name", "stat", "demand")
+    __slots__ = ("namespace", "name", "stat", "demand", "early")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     STAT_FIELD_NUMBER: _ClassVar[int]
     DEMAND_FIELD_NUMBER: _ClassVar[int]
+    EARLY_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     name: str
     stat: Stat
     demand: Demand
-    def __init__(self, namespace: _Optional[str] = ..., name: _Optional[str] = ..., stat: _Optional[_Union[Stat, _Mapping]] = ..., demand: _Optional[_Union[Demand, _Mapping]] = ...) -> None: ...
+    early: bool
+    def __init__(self, namespace: _Optional[str] = ..., name: _Optional[str] = ..., stat: _Optional[_Union[Stat, _Mapping]] = ..., demand: _Optional[_Union[Demand, _Mapping]] = ..., early: _Optional[bool] = ...) -> None: ...
 
 class WireStatMessages(_message.Message):
     __slots__ = ("messages", "activator")

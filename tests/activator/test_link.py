@@ -25,6 +25,7 @@ def knatives_part(frame):
     parsed.ClearField("activator")
     for entry in parsed.messages:
         entry.ClearField("demand")
+        entry.ClearField("early")
     return parsed.SerializeToString().hex()
 
 
@@ -70,6 +71,7 @@ async def test_a_request_from_zero_is_reported_from_start_to_end(rig):
     await client.message()
     await until(lambda: controller.entries() and not controller.frames[-1].messages)
     *_, busy, last = controller.entries()
+    assert [each for each in controller.entries() if each.early] == [early]
     assert sum(busy.demand.service.counts.values()) == 1
     assert busy.demand.service.seconds > 0
     wait, service, reply = (

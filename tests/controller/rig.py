@@ -59,7 +59,7 @@ class Rig:
         self.store, self.plugin_folder, self.apps = ApiServer(clock.now), plugin_folder, []
         self.api = Api(InMemoryTransport(self.store))
         self.store.put("serviceaccounts", {"metadata": REPLICA_SET_ACCOUNT._asdict()})
-        self.controller = None
+        self.controller, self.config_namespace = None, SYSTEM
         # What each address serves as its metrics, and the cordons that the activator has been sent.
         self.pages, self.cordons = {}, {}
         self.queue_proxies_answer = True
@@ -80,7 +80,7 @@ class Rig:
             loader,
             TimeSlices(),
             namespace=SYSTEM,
-            config_namespace=SYSTEM,
+            config_namespace=self.config_namespace,
             pod_name="controller",
         )
         self._follow_cordons(self.controller.link)
@@ -195,7 +195,7 @@ class App:
         self.rig, self.store, self.key = rig, rig.store, key
         # What the activator reports each second: the requests in flight, and other fields of its `Demand`.
         self.load, self.demand = 0, {}
-        self._numbers = itertools.count()
+        self._numbers, self._had_load = itertools.count(), False
 
     def manifest(self, plural, name=None):
         return self.store.find(plural, self.key.namespace, name or self.key.name) or {}
@@ -262,7 +262,9 @@ class App:
     def message(self):
         """The activator's report. It acknowledges every cordon."""
         demand = {"running": self.load, "drained": self.rig.cordons.get(self.key, {}).values(), **self.demand}
-        stat = link_pb2.Stat(average_concurrent_requests=self.load, request_count=self.load) if self.load else None
+        stat = link_pb2.Stat(average_concurrent_requests=self.load, request_count=self.load)
+        # As a real activator's, the stats end with one of no load.
+        stat, self._had_load = stat if self.load or self._had_load else None, bool(self.load)
         return link_pb2.WireStatMessage(**self.key._asdict(), stat=stat, demand=link_pb2.Demand(**demand))
 
     async def ask(self, question):

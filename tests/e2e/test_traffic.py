@@ -24,8 +24,6 @@ async def test_the_activator_leaves_the_path_while_there_is_room_and_returns_bef
 async def settles_at_two_pods(knative, name, burst_capacity):
     """Five requests at three for each pod. Counted twice they would ask for four pods, and not counted for one."""
     settings = {"target": 3, "target-burst-capacity": burst_capacity, "podtide.dev/profile": "kpa"}
-    # Two reports can arrive in one second, which would double a panic window that short.
-    settings["panic-window-percentage"] = 100
     async with knative.service(name, settings) as service:
         revision = service.first
         await service.load(5, ms=500)

@@ -50,19 +50,6 @@ async def throughout(condition, seconds):
         await asyncio.sleep(poll_pause_s(began))
 
 
-async def until_steady(condition, seconds):
-    """Wait until it has been true for this long without a break."""
-    since = time.monotonic()
-
-    def is_steady():
-        nonlocal since
-        if not condition():
-            since = time.monotonic()
-        return time.monotonic() - since >= seconds
-
-    await until(is_steady, 45 + seconds)
-
-
 def example(name):
     return (ROOT / f"examples/policies/{name}.yaml").read_text()
 

@@ -1,7 +1,7 @@
 import asyncio
 
 from autoscaler.kube.resources import ENDPOINTS
-from tests.integration.rig import until, until_steady
+from tests.integration.rig import throughout, until
 from tests.knative.revisions import create_revision
 
 
@@ -25,11 +25,10 @@ async def test_the_activator_leaves_the_path_and_returns_before_zero(rig):
 
 async def test_load_counts_once_on_either_path_and_by_either_metric(rig):
     async def settles_at(pods, name, settings, clients, ms):
-        # A late report or a new pod skews one second's load, so the count may overshoot before it settles.
-        common = {"podtide.dev/profile": "kpa", "panic-window-percentage": 100}
-        app = await create_revision(rig, name, common | settings)
+        app = await create_revision(rig, name, {"podtide.dev/profile": "kpa", **settings})
         await app.load(clients, ms)
-        await until_steady(lambda: len(app.ready) == app.replicas == pods, 7)
+        await until(lambda: len(app.ready) == pods)
+        await throughout(lambda: app.replicas == pods, 7)
         assert not app.failures
 
     await asyncio.gather(

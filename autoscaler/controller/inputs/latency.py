@@ -19,9 +19,8 @@ MOST_BUCKETS = 128
 
 @dataclass(slots=True)
 class _Second:
-    arrivals: float = 0.0
-    in_flight: float = 0.0
-    activators: set[str] = field(default_factory=set)
+    # Each activator's one report.
+    stats: dict[str, link_pb2.Stat] = field(default_factory=dict)
     histograms: dict[str, Histogram] = field(default_factory=dict)
 
     def add(self, of: str, histogram: Histogram) -> None:
@@ -42,11 +41,9 @@ class LatencyRecorder:
     def reported(self, activator: str, message: link_pb2.WireStatMessage, now: float) -> None:
         second = self._open[at := self._close_until(now)]
         # Two reports from one sender in a second are a late one and the next, which would look like a burst.
-        if activator in second.activators:
+        if activator in second.stats:
             second = self._open[at + 1]
-        second.activators.add(activator)
-        second.arrivals += message.stat.request_count
-        second.in_flight += message.stat.average_concurrent_requests
+        second.stats[activator] = message.stat
         for of in ("wait", "service", "reply"):
             if (measured := getattr(message.demand, of)).counts:
                 second.add(of, Histogram(by_edges(measured.counts), measured.seconds))
@@ -66,7 +63,9 @@ class LatencyRecorder:
         present = int(now) + self._skew_s
         for at in sorted(at for at in self._open if at < present):
             second = self._open.pop(at)
-            self._log.extend(at + 1, [second.arrivals], [second.in_flight])
+            arrivals = sum(stat.request_count for stat in second.stats.values())
+            in_flight = sum(stat.average_concurrent_requests for stat in second.stats.values())
+            self._log.extend(at + 1, [arrivals], [in_flight])
             for of, histogram in second.histograms.items():
                 self._log.add(of, histogram)
         self._log.extend(max(present, self._log.at))
