@@ -19,6 +19,7 @@ from autoscaler.kube.pod_requests import Requests, pod_requests
 from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
 from autoscaler.kube.pods import PodRecord, memory_of
 from autoscaler.kube.resources import Json, Key, Resource, key_of
+from autoscaler.kube.revisions import parse_revision
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,8 @@ class Cluster:
         self.slices = Cache(
             api, resources.ENDPOINT_SLICES, parse_endpoint_slice, labels=OWNED_LABEL, group_by=lambda each: each.service
         )
+        # Not among `caches`, since no decision waits for it.
+        self.revisions = Cache(api, resources.REVISIONS, parse_revision, optional=True)
         self.config_maps = {
             name: Cache(api, resources.CONFIG_MAPS, _config_map, namespace=name)
             for name in {namespace, config_namespace}

@@ -28,6 +28,7 @@ from autoscaler.controller.last_good import LastGoodStore
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.link.cordons import Cordons
 from autoscaler.controller.link.link import Link
+from autoscaler.controller.no_gc import NoGcMarks
 from autoscaler.controller.publisher import Publisher
 from autoscaler.controller.queue import WorkQueue
 from autoscaler.controller.reconcile.drain_calls import DrainCalls
@@ -148,6 +149,7 @@ class Controller:
         takeover = Takeover(cluster, registry, activators, link, cordons, status, budgets, work)
         self._shards = Shards(clients.leases, cluster.namespace, work.shards, takeover)
         self._publisher = Publisher(api, cluster, configuration, registry, activators, status, events, work)
+        self._no_gc = NoGcMarks(api, cluster, registry, events, work)
         self.gauges = Gauges(cluster, registry, load.table, activators, budgets, work.shards)
 
         cluster.autoscalers.listen(self._autoscaler_changed)
@@ -185,6 +187,7 @@ class Controller:
             tasks.create_task(listen())
             tasks.create_task(self._competitors.autoscalers.run())
             tasks.create_task(self._releases.run())
+            tasks.create_task(self._no_gc.watch_revisions())
             tasks.create_task(self._webhook_check.run(self._protected_namespace))
             if self.activators.ready():
                 with suppress(TimeoutError):
@@ -194,7 +197,8 @@ class Controller:
                 tasks.create_task(worker.run())
             tasks.create_task(self._api.keep_warm())
             tasks.create_task(self.link.keep_confirming())
-            tasks.create_task(self._work.run(self._driver.reconcile, self._publisher.publish, self._answerer.answer))
+            jobs = self._driver.reconcile, self._publisher.publish, self._answerer.answer, self._no_gc.reconcile
+            tasks.create_task(self._work.run(*jobs))
             await self.ticks.run()
 
     def _protected_namespace(self) -> str | None:

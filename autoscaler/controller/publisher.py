@@ -45,6 +45,8 @@ class Publisher:
         self._services = Services(api, cluster, self._class_change)
 
     async def publish(self, key: Key) -> float | None:
+        if self._cluster.revisions.get(key):
+            self._work.mark(key)
         autoscaler, revision = self._cluster.autoscalers.get(key), self._registry.get(key)
         if autoscaler is None:
             return RETRY if await self._class_change.move_out(key) else None

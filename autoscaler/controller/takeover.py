@@ -61,6 +61,9 @@ class Takeover:
         for service in cluster.services.all():
             if shard_of(service.owner_key) in epochs:
                 self._work.changed(service.owner_key)
+        for marked in cluster.revisions.all():
+            if marked.has_own_mark and shard_of(marked.key) in epochs:
+                self._work.mark(marked.key)
         for key in self._activators.waited_for():
             self._work.changed(key, urgent=True)
 

@@ -12,6 +12,7 @@ from autoscaler.runtime.time_slices import TimeSlices
 STEPPING_WORKERS = 32
 PUBLISHING_WORKERS = 16
 ANSWERING_WORKERS = 8
+MARKING_WORKERS = 8
 
 # The revision that the present task writes for.
 _subject: ContextVar[Key | None] = ContextVar("subject", default=None)
@@ -23,6 +24,7 @@ class Work:
     def __init__(self, shards: HeldShards, slices: TimeSlices) -> None:
         self.shards, self.slices = shards, slices
         self._stepping, self._publishing, self._answering = WorkQueue(), WorkQueue(), WorkQueue()
+        self._marking = WorkQueue()
         self._changed: set[Key] = set()
         self._delayed: set[Key] = set()
 
@@ -52,15 +54,20 @@ class Work:
     def answer(self, key: Key) -> None:
         self._answering.add(key)
 
+    def mark(self, key: Key) -> None:
+        """Set or remove the revision's mark against Knative's garbage collector."""
+        self._marking.add(key)
+
     def may_write(self) -> bool:
         key = _subject.get()
         return self.shards.membership.valid and (key is None or self.shards.owns(key))
 
-    async def run(self, step: Job, publish: Job, answer: Job) -> None:
+    async def run(self, step: Job, publish: Job, answer: Job, mark: Job) -> None:
         await asyncio.gather(
             self._stepping.run(partial(self._if_owned, step), STEPPING_WORKERS),
             self._publishing.run(partial(self._if_owned, publish), PUBLISHING_WORKERS),
             self._answering.run(partial(self._if_owned, answer), ANSWERING_WORKERS),
+            self._marking.run(partial(self._if_owned, mark), MARKING_WORKERS),
         )
 
     def _end_delay(self, key: Key) -> None:

@@ -20,6 +20,7 @@ from tests.e2e.service import KNATIVE_SERVICES, Service
 from tests.integration.rig import QUICK, SYSTEM, annotations
 
 CONFIG_AUTOSCALER = resources.CONFIG_MAPS.path("knative-serving", "config-autoscaler")
+CONFIG_GC = resources.CONFIG_MAPS.path("knative-serving", "config-gc")
 # Those of Kourier, Istio and Contour. They serve every route, whatever domain the cluster has.
 LOCAL_GATEWAYS = (
     ("kourier-system", "kourier-internal"),
@@ -95,14 +96,14 @@ class Knative:
             await service.delete()
 
     @asynccontextmanager
-    async def configured(self, settings):
-        """Change keys of config-autoscaler for a while."""
-        before = (await self.api.get(CONFIG_AUTOSCALER)).get("data", {})
+    async def configured(self, settings, config_map=CONFIG_AUTOSCALER):
+        """Change keys of one of Knative's ConfigMaps for a while."""
+        before = (await self.api.get(config_map)).get("data", {})
         try:
-            await self.api.patch(CONFIG_AUTOSCALER, {"data": settings})
+            await self.api.patch(config_map, {"data": settings})
             yield
         finally:
-            await self.api.patch(CONFIG_AUTOSCALER, {"data": {key: before.get(key) for key in settings}})
+            await self.api.patch(config_map, {"data": {key: before.get(key) for key in settings}})
 
     @property
     def activators(self):

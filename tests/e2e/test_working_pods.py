@@ -1,11 +1,16 @@
-"""A job outlasts its pod's grace period through a drain and through a new revision, and the pod then goes."""
+"""A job outlasts its pod's grace period through a drain, a new revision and garbage collection. The pod then goes."""
 
 import asyncio
 
+from autoscaler.kube.resources import DEPLOYMENTS, REVISIONS
+from autoscaler.kube.revisions import NO_GC_KEY
 from tests.e2e.jobs import Job, guarded_service
+from tests.e2e.knative import CONFIG_GC
 from tests.e2e.kubectl import kubectl, running_kubectl
 from tests.e2e.service import until
 from tests.e2e.together import in_session, together
+
+COLLECT_AT_ONCE = {"min-non-active-revisions": "0", "max-non-active-revisions": "0"}
 
 
 @together
@@ -21,6 +26,33 @@ async def test_a_working_pod_outlives_the_rollout_of_a_new_revision(knative):
 
         await job.finish()
         await until(lambda: job.pod is None and old.at_zero)
+
+
+@in_session
+async def test_knative_collects_an_old_revision_only_after_its_job(alone):
+    def is_marked(revision):
+        return NO_GC_KEY in revision.find(REVISIONS)["metadata"]["annotations"]
+
+    async with (
+        alone.configured(COLLECT_AT_ONCE, CONFIG_GC),
+        guarded_service(alone, "collected") as service,
+        alone.service("unguarded") as unguarded,
+    ):
+        old, job = service.first, await Job.start(service)
+        await job.runs_until(lambda: is_marked(old))
+        await asyncio.gather(
+            *(each.change({"template": {"metadata": {"labels": {"version": "2"}}}}) for each in (service, unguarded))
+        )
+        await job.runs_until(lambda: unguarded.first.find(REVISIONS) is None)
+        await job.outlasts_the_grace_period()
+        # The mark has rolled nothing.
+        assert old.find(DEPLOYMENTS)["metadata"]["annotations"]["deployment.kubernetes.io/revision"] == "1"
+
+        await job.finish()
+        await until(lambda: job.pod is None and old.find(REVISIONS) is None)
+        # Endpoints may empty as they are deleted with their revision.
+        for each in (service, unguarded):
+            each.emptied = [name for name in each.emptied if name != each.first.name]
 
 
 @in_session

@@ -147,7 +147,8 @@ def rights(cluster, account, namespace):
 
 def test_the_knative_overlay_adds_these_rights_and_no_others(installed, eventually):
     moving = {"get serverlessservices", "delete serverlessservices", "delete metrics"}
-    everywhere = {*moving, "update serverlessservices/finalizers"}
+    marking = {"list revisions", "watch revisions", "patch revisions"}
+    everywhere = {*moving, *marking, "update serverlessservices/finalizers"}
     expected = {
         ("controller", "default"): everywhere,
         ("controller", "knative-serving"): {*everywhere, "list configmaps", "watch configmaps"},

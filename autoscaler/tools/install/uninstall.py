@@ -6,7 +6,8 @@ from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.owned import OWNED_LABEL
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.kube.removals import DETACHED_KEY
-from autoscaler.kube.resources import CONFIG_MAPS, POD_AUTOSCALERS, PODS, SERVICES, Json, Resource, key_of
+from autoscaler.kube.resources import CONFIG_MAPS, POD_AUTOSCALERS, PODS, REVISIONS, SERVICES, Json, Resource, key_of
+from autoscaler.kube.revisions import NO_GC_KEY, parse_revision
 from autoscaler.tools.install.registration import REGISTRATION
 
 MOST_NAMED = 50
@@ -34,11 +35,21 @@ async def prepare(api: Api, knative_namespace: str | None) -> None:
         raise InUseError(f"These Services are not yet handed over or deleted. Try again in a moment:\n{names}")
     # The webhook goes first, so that no more pods are detached.
     await api.delete(REGISTRATION)
+    unregistered = "The webhook is no longer registered. To keep podtide after all, deploy it again."
     if names := await _names(api, PODS, DETACHED_KEY):
         raise InUseError(
             f"These pods are detached, and podtide deletes each once it has no work. Try again then:\n{names}\n"
-            "The webhook is no longer registered. To keep podtide after all, deploy it again."
+            f"{unregistered}"
         )
+    if knative_namespace and (names := await _names(api, REVISIONS, keep=_has_own_mark)):
+        raise InUseError(
+            f"podtide has yet to remove its {NO_GC_KEY} from these Revisions. Try again in a moment:\n{names}\n"
+            f"{unregistered}"
+        )
+
+
+def _has_own_mark(revision: Json) -> bool:
+    return parse_revision(revision).has_own_mark
 
 
 async def _names(api: Api, resource: Resource, label: str = "", keep: Callable[[Json], bool] = bool) -> str:

@@ -10,6 +10,7 @@ metadata:
   name: podtide-prepare-uninstall
 rules:
   - {apiGroups: [autoscaling.internal.knative.dev], resources: [podautoscalers], verbs: [list]}
+  - {apiGroups: [serving.knative.dev], resources: [revisions], verbs: [list]}
   - {apiGroups: [""], resources: [services, pods], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [config-autoscaler], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]

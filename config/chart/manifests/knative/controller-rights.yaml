@@ -1,3 +1,7 @@
+# To keep Knative's garbage collector from a revision whose pods may be working.
+- op: add
+  path: /rules/-
+  value: {apiGroups: [serving.knative.dev], resources: [revisions], verbs: [list, watch, patch]}
 # To move a live revision between the stock class and podtide.
 - op: add
   path: /rules/-
