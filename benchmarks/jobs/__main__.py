@@ -6,11 +6,13 @@ import math
 import random
 import re
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from time import time
 
 from autoscaler.sandbox.errors import SandboxError
 from autoscaler.sandbox.handle import Sandbox
+from benchmarks.jobs import full_nodes
 from benchmarks.jobs.clusters import Cluster, in_sandbox, on_knative
 from benchmarks.jobs.contestant import Contestant
 from benchmarks.jobs.disturbances import Disturbances, until
@@ -37,38 +39,60 @@ async def feed(contestants: list[Contestant], jobs: int, seconds: float, seed: i
             await each.redis.rpush(each.queue, job)
 
 
-async def settle(contestant: Contestant) -> None:
-    """Wait until every job has ended or is overdue, and no pod waits to be deleted."""
+async def finish_jobs(contestant: Contestant) -> None:
+    """Wait until every job has ended or is overdue."""
     while await contestant.redis.llen(contestant.queue):
         await asyncio.sleep(0.5)
     emptied = time()
     await until(lambda: time() > emptied + 1)
     await until(lambda: all(run.finished < math.inf or time() > run.started + 30 for run in contestant.runs))
+
+
+async def settle(contestant: Contestant) -> None:
+    await finish_jobs(contestant)
     await until(lambda: not any(pod.detached for pod in contestant.active))
+
+
+async def play(
+    contestants: list[Contestant], run: Callable[[], Awaitable[None]], end: Callable[[Contestant], Awaitable[None]]
+) -> dict[str, int]:
+    """Follow the jobs through `run`, and then until each contestant's `end`. Returns each queue's final length."""
+    try:
+        await asyncio.wait_for(until(lambda: all(each.is_steady for each in contestants)), SETTLE_S)
+    except TimeoutError:
+        raise ClusterError("The workers did not become ready. Check that their pods can reach Redis.") from None
+    async with asyncio.TaskGroup() as group:
+        followers = [group.create_task(each.follow_jobs()) for each in contestants]
+        await run()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*map(end, contestants)), SETTLE_S)
+        for follower in followers:
+            follower.cancel()
+    for each in contestants:
+        each.assign_runs()
+    return {each.name: await each.redis.llen(each.queue) for each in contestants}
 
 
 async def measure(opened: AbstractAsyncContextManager[Cluster], jobs: int, seed: int) -> bool:
     async with opened as cluster:
-        contestants, disturbances = cluster.contestants, Disturbances(cluster, seed)
-        try:
-            await asyncio.wait_for(until(lambda: all(each.is_steady for each in contestants)), SETTLE_S)
-        except TimeoutError:
-            raise ClusterError("The workers did not become ready. Check that their pods can reach Redis.") from None
-        began, seconds = time(), max(jobs / JOBS_A_SECOND, SHORTEST_RUN_S)
-        async with asyncio.TaskGroup() as group:
-            followers = [group.create_task(each.follow_jobs()) for each in contestants]
-            feeding = group.create_task(feed(contestants, jobs, seconds, seed))
-            await asyncio.sleep(UNDISTURBED_S)
-            await disturbances.run(seconds - UNDISTURBED_S)
-            await feeding
-            with suppress(TimeoutError):
-                await asyncio.wait_for(asyncio.gather(*map(settle, contestants)), SETTLE_S)
-            for follower in followers:
-                follower.cancel()
-        for each in contestants:
-            each.assign_runs()
-        left = {each.name: await each.redis.llen(each.queue) for each in contestants}
+        disturbances, seconds, began = Disturbances(cluster, seed), max(jobs / JOBS_A_SECOND, SHORTEST_RUN_S), 0.0
+
+        async def run() -> None:
+            nonlocal began
+            began = time()
+            async with asyncio.TaskGroup() as group:
+                group.create_task(feed(cluster.contestants, jobs, seconds, seed))
+                await asyncio.sleep(UNDISTURBED_S)
+                await disturbances.run(seconds - UNDISTURBED_S)
+
+        left = await play(cluster.contestants, run, settle)
         return report(cluster, disturbances, jobs, left, began)
+
+
+async def measure_on_full_nodes(redis: str, grace_s: int, seed: int) -> bool:
+    async with on_knative(redis, grace_s, full_nodes.PODS, full_nodes=True) as cluster:
+        trial = full_nodes.FullNodes(cluster, seed)
+        return trial.report(await play(cluster.contestants, trial.run, finish_jobs))
 
 
 def main() -> None:
@@ -80,6 +104,12 @@ def main() -> None:
         action="store_true",
         help="run beside the stock class on the cluster that KUBECONFIG names; this cordons its nodes, rolls all of "
         "its revisions and kills podtide's controllers",
+    )
+    parser.add_argument(
+        "--full-nodes",
+        action="store_true",
+        help="with --knative: only drains, rollouts and a GitOps sync, on two nodes with no spare room; this ignores "
+        f"--jobs, kills nothing, and makes --grace default to {full_nodes.GRACE_S}",
     )
     parser.add_argument("--redis", metavar="HOST:PORT", help="with --knative: a Redis that pods and this host reach")
     parser.add_argument(
@@ -93,12 +123,15 @@ def main() -> None:
         parser.error(f"--jobs is {options.jobs}; give 1 to {MOST_JOBS}")
     if options.knative and not re.fullmatch(r".+:\d{1,5}", options.redis or ""):
         parser.error("--knative needs --redis HOST:PORT")
-    if not options.knative and (options.redis or options.grace is not None):
-        parser.error("--redis and --grace need --knative")
+    if not options.knative and (options.redis or options.full_nodes or options.grace is not None):
+        parser.error("--redis, --full-nodes and --grace need --knative")
     if options.grace is not None and options.grace < 1:
         parser.error(f"--grace is {options.grace}; give 1 or more")
     try:
-        if options.knative:
+        if options.full_nodes:
+            grace_s = options.grace or full_nodes.GRACE_S
+            passed = asyncio.run(measure_on_full_nodes(options.redis, grace_s, options.seed))
+        elif options.knative:
             opened = on_knative(options.redis, options.grace or KNATIVES_GRACE_S)
             passed = asyncio.run(measure(opened, options.jobs, options.seed))
         else:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from redis import RedisError
@@ -18,6 +18,7 @@ from autoscaler.kube.resources import Key
 from autoscaler.sandbox.demo.job_queue import add_source
 from autoscaler.sandbox.handle import Sandbox
 from benchmarks.jobs.contestant import COMMAND, MOST_PODS, Contestant
+from benchmarks.jobs.room import Room, resource_of, room_for
 from benchmarks.processes import pid_of_pod
 from tests.e2e.knative import ClusterError, open_knative
 from tests.e2e.service import KNATIVE_SERVICES, STOCK, Revision
@@ -27,6 +28,7 @@ from tests.integration.rig import QUICK, SYSTEM, annotations, open_rig
 POLICY = example_policy("worker")
 CONFIG_DEPLOYMENT = resources.CONFIG_MAPS.path("knative-serving", "config-deployment")
 QUEUE_PROXY_CPU = "queue-sidecar-cpu-request"
+CLASSES = {"podtide": "podtide", "stock": STOCK}
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Cluster:
     kill_controller: Callable[[str], None]
     # podtide's writes to pods, as (time, pod).
     pod_writes: Callable[[], list[tuple[float, str]]]
+    room: Room | None = None
 
 
 @asynccontextmanager
@@ -67,30 +70,45 @@ async def in_sandbox(sandbox: Sandbox) -> AsyncIterator[Cluster]:
 
 
 @asynccontextmanager
-async def on_knative(address: str, grace_s: int) -> AsyncIterator[Cluster]:
+async def on_knative(
+    address: str, grace_s: int, pods: int = MOST_PODS, *, full_nodes: bool = False
+) -> AsyncIterator[Cluster]:
     host, _, port = address.rpartition(":")
-    async with Redis(host=host, port=int(port), decode_responses=True) as redis, open_knative({}) as knative:
+    async with AsyncExitStack() as stack:
+        redis = await stack.enter_async_context(Redis(host=host, port=int(port), decode_responses=True))
+        knative = await stack.enter_async_context(open_knative({}))
         try:
             await redis.ping()
         except RedisError as error:
             raise ClusterError(f"Cannot reach Redis ({error}). Check --redis.") from None
         controllers = [pod for pod in knative.system_pods.all() if pod.component == "controller" and pod.active]
-        if len(controllers) != 2 or not all(pid_of_pod(pod.key.name) for pod in controllers):
+        if not full_nodes and (len(controllers) != 2 or not all(pid_of_pod(pod.key.name) for pod in controllers)):
             raise ClusterError("Run two controllers, and run this on their host, so that it can send them SIGKILL.")
 
         api, contestants = knative.api, []
+        room = await stack.enter_async_context(room_for(api, CLASSES, pods)) if full_nodes else None
         await add_source(
             api, "jobs-redis", {"kind": "redis", "url": f"redis://{address}", "namespaces": [knative.namespace]}
         )
-        for name, class_name in (("podtide", "podtide"), ("stock", STOCK)):
+        for name, class_name in CLASSES.items():
             revision = Revision(knative, f"{name}-00001")
             contestant = Contestant(
-                name, api, redis, revision.key, revision.deployment, resources.REVISIONS, knative.caches, knative.pods
+                name,
+                api,
+                redis,
+                revision.key,
+                revision.deployment,
+                resources.REVISIONS,
+                knative.caches,
+                knative.pods,
+                pods,
             )
             contestants.append(contestant)
             env = variables({"REDIS": address, **contestant.environment})
-            given = {"class": class_name, "min-scale": MOST_PODS, "max-scale": MOST_PODS, "podtide.dev/policy": POLICY}
+            given = {"class": class_name, "min-scale": pods, "max-scale": pods, "podtide.dev/policy": POLICY}
             container = {"image": knative.image, "command": COMMAND, "env": env}
+            if room:
+                container["resources"] = {"limits": {resource_of(name): "1"}}
             template = {
                 "metadata": {"annotations": annotations(QUICK | given)},
                 # Knative makes this the pods' grace period.
@@ -113,7 +131,7 @@ async def on_knative(address: str, grace_s: int) -> AsyncIterator[Cluster]:
         before = (await api.get(CONFIG_DEPLOYMENT)).get("data", {}).get(QUEUE_PROXY_CPU)
         settings = f"Knative, with its own preStop hook, and timeoutSeconds, which is the grace period, at {grace_s}"
         try:
-            yield Cluster(api, contestants, leases, settings, upgrade, kill, lambda: contestants[0].changes)
+            yield Cluster(api, contestants, leases, settings, upgrade, kill, lambda: contestants[0].changes, room)
         finally:
             await api.patch(CONFIG_DEPLOYMENT, {"data": {QUEUE_PROXY_CPU: before}})
             await redis.delete(*(each.queue + suffix for each in contestants for suffix in ("", ":log")))

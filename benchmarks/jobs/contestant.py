@@ -10,7 +10,7 @@ from redis.asyncio import Redis
 from autoscaler.kube import resources
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
-from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.pods import HASH_LABEL, PodRecord
 from autoscaler.kube.resources import Json, Key, Resource
 from tests.cli.run import ROOT
 from tests.integration.rig import annotations
@@ -55,15 +55,25 @@ class Span:
 class PodHistory:
     name: str
     seen: float
+    # The hash that the pod was created with, which detaching overwrites.
+    template: str
     ip: str | None = None
+    scheduled: float = math.inf
+    ready: float = math.inf
     runs: list[Run] = field(default_factory=list)
     detached: float = math.inf
     first_eviction: float = math.inf
     evicted: float = math.inf
+    # When the pod was told to stop, and when it left the API server.
     deleted: float = math.inf
+    gone: float = math.inf
     # While it carried some annotation of podtide's that it was not created with.
     marked: list[Span] = field(default_factory=list)
     own_annotations: frozenset[str] = frozenset()
+
+    @property
+    def start_s(self) -> float:
+        return self.ready - self.scheduled
 
     @property
     def last_job_end(self) -> float:
@@ -81,10 +91,11 @@ class Contestant:
     edited: Resource
     caches: dict[Resource, Cache[Json]]
     pods: Cache[PodRecord]
+    wanted: int = MOST_PODS
 
     def __post_init__(self) -> None:
         self.queue = f"{self.autoscaler.namespace}:{self.name}"
-        self.wanted = MOST_PODS
+        self.most_pods = 0
         self.runs: list[Run] = []
         self.histories: dict[str, PodHistory] = {}
         # While it had more pods than it should, so that podtide was free to choose any.
@@ -101,6 +112,10 @@ class Contestant:
     @property
     def active(self) -> list[PodRecord]:
         return [pod for pod in self.pods.group(self.deployment) if pod.active]
+
+    @property
+    def ready(self) -> list[PodRecord]:
+        return [pod for pod in self.active if pod.ready]
 
     @property
     def manifest(self) -> Json:
@@ -160,8 +175,16 @@ class Contestant:
         if record is None or record.deployment != self.deployment:
             return
         name = record.key.name
-        pod = self.histories.setdefault(name, PodHistory(name, now, own_annotations=frozenset(record.annotations)))
+        first = PodHistory(name, now, record.labels[HASH_LABEL], own_annotations=frozenset(record.annotations))
+        pod = self.histories.setdefault(name, first)
         pod.ip = record.ip or pod.ip
+        self.most_pods = max(self.most_pods, len(self.active))
+        if record.node:
+            pod.scheduled = min(pod.scheduled, now)
+        if record.ready:
+            pod.ready = min(pod.ready, now)
+        if new is None:
+            pod.gone = now
         if record.detached:
             pod.detached = min(pod.detached, now)
         if not (new and new.active):

@@ -4,13 +4,13 @@ import asyncio
 import random
 import sys
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from time import time
 
 from autoscaler.controller.sharding.leases import MEMBER, SHARD
 from autoscaler.kube import resources
-from autoscaler.kube.client import ApiError
+from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.pods import PodRecord
 from autoscaler.policy.settings.keys import POLICY_KEY
 from autoscaler.wire.placement import shard_of
@@ -25,6 +25,36 @@ TYPOS = (("guards", "gaurds"), ("metric-above", "metric-abve"), ("port:", "prot:
 async def until(condition: Callable[[], object]) -> None:
     while not condition():
         await asyncio.sleep(0.1)
+
+
+@asynccontextmanager
+async def cordoned(api: Api, node: str) -> AsyncIterator[None]:
+    try:
+        await api.patch(resources.NODES.path(name=node), {"spec": {"unschedulable": True}})
+        yield
+    finally:
+        await api.patch(resources.NODES.path(name=node), {"spec": {"unschedulable": None}})
+
+
+async def evict(contestant: Contestant, pod: PodRecord) -> None:
+    """Try as `kubectl drain` does."""
+    history = contestant.histories[pod.key.name]
+    history.first_eviction = min(history.first_eviction, time())
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.key.name}}
+    while True:
+        tried_at = time()
+        try:
+            await contestant.api.create(resources.PODS.path(*pod.key, "eviction"), eviction)
+        except ApiError as error:
+            if error.status == 404:
+                return
+            if error.status != 429:
+                raise
+            await asyncio.sleep(KUBECTL_RETRY_S)
+        else:
+            if tried_at < history.deleted:
+                history.evicted = time()
+            return
 
 
 class Disturbances:
@@ -78,33 +108,10 @@ class Disturbances:
 
     async def _drain_node(self, chance: random.Random) -> None:
         """Only the contestants' pods are evicted."""
-        api = self._cluster.api
         node = chance.choice(sorted({pod.node for pod in self._contestants[0].active if pod.node}))
-        try:
-            await api.patch(resources.NODES.path(name=node), {"spec": {"unschedulable": True}})
+        async with cordoned(self._cluster.api, node):
             pods = [(each, pod) for each in self._contestants for pod in each.active if pod.node == node]
-            await asyncio.gather(*(self._evict(*each) for each in pods))
-        finally:
-            await api.patch(resources.NODES.path(name=node), {"spec": {"unschedulable": None}})
-
-    async def _evict(self, contestant: Contestant, pod: PodRecord) -> None:
-        history = contestant.histories[pod.key.name]
-        history.first_eviction = min(history.first_eviction, time())
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.key.name}}
-        while True:
-            tried_at = time()
-            try:
-                await self._cluster.api.create(resources.PODS.path(*pod.key, "eviction"), eviction)
-            except ApiError as error:
-                if error.status == 404:
-                    return
-                if error.status != 429:
-                    raise
-                await asyncio.sleep(KUBECTL_RETRY_S)
-            else:
-                if tried_at < history.deleted:
-                    history.evicted = time()
-                return
+            await asyncio.gather(*(evict(*each) for each in pods))
 
     async def _roll_out(self, _: random.Random) -> None:
         before = [each.manifest["spec"]["template"] for each in self._contestants]

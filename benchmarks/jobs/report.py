@@ -11,28 +11,42 @@ from benchmarks.jobs.disturbances import Disturbances
 LONGEST_DELETION_S = 5.0
 
 
-def report(cluster: Cluster, disturbances: Disturbances, jobs: int, left: dict[str, int], began: float) -> bool:
-    """`left` has each queue's final length. Returns whether podtide has met every target."""
-    contestants, ours = cluster.contestants, cluster.contestants[0]
-    verdicts: list[bool] = []
+class Table:
+    """Prints each row as it is given. A target is podtide's, whose column is the first."""
 
-    def row(title: str, values: list[object], target: str = "", met: bool = True) -> None:
-        verdicts.append(met)
-        cells = [title, *values, *[""] * (len(contestants) - len(values)), target, target and ("yes" if met else "no")]
+    def __init__(self, contestants: list[Contestant]) -> None:
+        self.contestants, self.all_met = contestants, True
+        print(f"| | {' | '.join(each.name for each in contestants)} | Target | Met |")
+        print(f"|---|{'--:|' * len(contestants)}--:|---|")
+
+    def row(self, title: str, values: list[object], target: str = "", met: bool = True) -> None:
+        self.all_met &= met
+        blanks = [""] * (len(self.contestants) - len(values))
+        cells = [title, *values, *blanks, target, target and ("yes" if met else "no")]
         print(f"| {' | '.join(map(str, cells))} |")
 
-    def none_of(title: str, counts: list[int]) -> None:
-        row(title, list(counts), "0", counts[0] == 0)
+    def none_of(self, title: str, counts: list[int]) -> None:
+        self.row(title, list(counts), "0", counts[0] == 0)
 
-    print(f"{cluster.settings}. {jobs:,} jobs for each class.\n")
-    print(f"| | {' | '.join(each.name for each in contestants)} | Target | Met |")
-    print(f"|---|{'--:|' * len(contestants)}--:|---|")
+
+def job_rows(table: Table, jobs: int, left: dict[str, int]) -> None:
+    """`left` has each queue's final length."""
+    contestants, row, none_of = table.contestants, table.row, table.none_of
     row("Jobs finished", [len(_finished(each)) for each in contestants])
     none_of("Jobs lost", [jobs - len(_finished(each)) - left[each.name] for each in contestants])
     none_of("Jobs run twice", [_run_twice(each) for each in contestants])
     none_of("Jobs still in the queue", [left[each.name] for each in contestants])
     row("Pods deleted", [sum(pod.deleted < math.inf for pod in each.histories.values()) for each in contestants])
     none_of("Pods deleted before their last job ended", [len(_deleted_working(each)) for each in contestants])
+
+
+def report(cluster: Cluster, disturbances: Disturbances, jobs: int, left: dict[str, int], began: float) -> bool:
+    """Returns whether podtide has met every target."""
+    contestants, ours = cluster.contestants, cluster.contestants[0]
+    print(f"{cluster.settings}. {jobs:,} jobs for each class.\n")
+    table = Table(contestants)
+    row, none_of = table.row, table.none_of
+    job_rows(table, jobs, left)
     row("Pods evicted", [sum(pod.evicted < math.inf for pod in each.histories.values()) for each in contestants])
     row("Pods detached", [sum(pod.detached < math.inf for pod in ours.histories.values())])
 
@@ -71,7 +85,7 @@ def report(cluster: Cluster, disturbances: Disturbances, jobs: int, left: dict[s
         print(f"At {pod.deleted - began:.1f} s {pod.name} was deleted before its last job ended")
     for at, name in needless:
         print(f"At {at - began:.1f} s {name} was written while steady")
-    return all(verdicts)
+    return table.all_met
 
 
 def _finished(contestant: Contestant) -> set[int]:
@@ -92,5 +106,8 @@ def _wait(pod: PodHistory) -> float:
 
 
 def _spread(pods: list[PodHistory]) -> str:
-    waits = [_wait(pod) for pod in pods]
+    return spread([_wait(pod) for pod in pods])
+
+
+def spread(waits: list[float]) -> str:
     return f"median {median(waits):.1f} s, longest {max(waits):.1f} s, of {len(waits)}" if waits else "no case"
