@@ -8,7 +8,7 @@ from autoscaler.sandbox.handle import Sandbox
 
 # Slowest first, so that the processes finish together.
 SLOW_FOLDERS = ["sandbox", "knative", "chart", "manual", "faults", "integration", "activator", "simulation"]
-# These start a cluster of their own, so each keeps to one process.
+# Each of these folders starts a cluster of its own, so it keeps to one process.
 ONE_PROCESS_FOLDERS = {"sandbox", "knative"}
 SHARED_SANDBOX_FOLDERS = {"faults", "integration"}
 # The tests of one file share no fixture here, so any process may take any test.

@@ -12,7 +12,7 @@ HEAD = "apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata:\n  name: he
 
 
 def service(annotations):
-    """Its annotations begin on line 9."""
+    """The manifest's annotations begin on line 9."""
     return (
         HEAD + "spec:\n  template:\n    metadata:\n      annotations:\n" + textwrap.indent(annotations, " " * 8) + "\n"
     )

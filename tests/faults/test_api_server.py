@@ -114,11 +114,11 @@ async def test_the_token_is_rotated(rig):
         # A new account of the same name makes every earlier token invalid.
         rig.sandbox.kubectl("delete", "serviceaccount", "controller", "-n", SYSTEM)
         rig.sandbox.kubectl("create", "serviceaccount", "controller", "-n", SYSTEM)
-        token, seen = (
+        token, refusals = (
             rig.sandbox.kubectl("create", "token", "controller", "-n", SYSTEM),
             rig.sandbox.podtide_logs(10**6).count(": 401 "),
         )
-        await until(lambda: rig.sandbox.podtide_logs(10**6).count(": 401 ") > seen)
+        await until(lambda: rig.sandbox.podtide_logs(10**6).count(": 401 ") > refusals)
         pods = rig.podtide("controller")
         for pod in pods:
             (file,) = rig.volumes_of(pod).glob("kube-api-access-*/token")

@@ -20,7 +20,7 @@ async def test_a_huge_pod_is_served_and_protected_and_nothing_restarts(rig):
     await app.reachable()
     pod = await app.call(background=600)
     await until(lambda: app.ready == [pod])
-    # Its ReplicaSet's removal of it comes to the webhook with the whole pod.
+    # The ReplicaSet's deletion comes to the webhook with the whole pod.
     # If the API server is too slow to write such a pod, the webhook refuses instead, and the count is put back.
     for _ in range(5):
         await rig.api.patch(resources.DEPLOYMENTS.path(*app.key, "scale"), {"spec": {"replicas": 0}})

@@ -32,7 +32,7 @@ async def test_one_of_three_activators_is_killed(rig):
         await forgiven(app, lambda: rig.system_pods.get(record.key) != record)
         assert app.replicas == 3
         await app.load(0)
-        # Its last report has expired, or this would never come.
+        # The revision turns inactive only once the killed activator's last report has expired.
         await app.annotate({"min-scale": 0})
         await until(lambda: app.condition("Active")["status"] == "False")
         await until(lambda: sum(pod.ready for pod in rig.podtide("activator")) == 3)
@@ -68,7 +68,7 @@ async def test_the_revision_is_recreated_under_its_name(rig):
         await rig.api.create(
             POD_AUTOSCALERS.path(rig.namespace), rig.manifests("app", {"min-scale": 2}, policy=GUARDED)[1]
         )
-        # Its Service goes with it.
+        # The Service is deleted with its PodAutoscaler.
         await forgiven(
             app,
             lambda: (

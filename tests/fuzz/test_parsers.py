@@ -46,7 +46,7 @@ def recorded(name):
 def assert_usable(annotations):
     settings = resolve(Subject(annotations), Defaults())
     engine_config(settings, settings.policy.entries)
-    # They go into a condition.
+    # The messages go into a condition.
     msgspec.json.encode([str(fault) for fault in settings.faults])
 
 

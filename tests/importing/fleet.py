@@ -56,7 +56,7 @@ def new_pod(labels, minutes, rate, app="kn_serving_invocation_duration_seconds")
 def series():
     found = [({"__name__": "up", "job": "prometheus"}, samples(ALL, [1] * MINUTES))]
 
-    # Its first pod was there before the range. Two revisions overlap, and then Knative is upgraded.
+    # The Service's first pod was there before the range. Two revisions overlap, and then Knative is upgraded.
     found += old_pod(old_labels("web", "web-a"), range(-20, 3000), 10, first=10**6)
     found += old_pod(old_labels("web", "web-b", 2), range(2000, UPGRADE), 5)
     found += old_pod(old_labels("web", "web-b", 2) | {"response_code": "500"}, range(2500, UPGRADE), 1)
@@ -84,7 +84,7 @@ def series():
         info = {"__name__": "target_info", **target, **new_labels(service), "k8s_pod_name": f"{service}-a"}
         found.append((info, samples(minutes, [1] * len(minutes))))
 
-    # Its container restarts.
+    # The pod's container restarts.
     labels = old_labels("web", "web-z", namespace="other")
     restarted = [counter("revision_request_count", labels, minutes, 7) for minutes in (range(10, 50), range(50, 90))]
     found.append((restarted[0][0], restarted[0][1] | restarted[1][1]))

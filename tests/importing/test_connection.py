@@ -23,16 +23,16 @@ async def serve():
 
     async def serve(*replies, tls=None):
         """The last reply is repeated. Returns the address, and the requests as they come."""
-        seen, port = [], free_port()
+        requests, port = [], free_port()
 
         async def handle(request):
-            seen.append(request)
-            return web.json_response(**replies[min(len(seen), len(replies)) - 1])
+            requests.append(request)
+            return web.json_response(**replies[min(len(requests), len(replies)) - 1])
 
         runners.append(runner := web.ServerRunner(web.Server(handle)))
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()
-        return f"{'https' if tls else 'http'}://127.0.0.1:{port}", seen
+        return f"{'https' if tls else 'http'}://127.0.0.1:{port}", requests
 
     yield serve
     for runner in runners:
@@ -40,7 +40,7 @@ async def serve():
 
 
 async def test_only_the_given_credentials_are_sent(serve, tmp_path):
-    url, seen = await serve({"data": NO_NAMES})
+    url, requests = await serve({"data": NO_NAMES})
     proxy, through_proxy = await serve({"data": NO_NAMES})
     (tmp_path / ".netrc").write_text("default login me password mine")
     (tmp_path / "token").write_text("s3cret\n")
@@ -53,7 +53,7 @@ async def test_only_the_given_credentials_are_sent(serve, tmp_path):
         done = await asyncio.to_thread(podtide, "import", *words, **env)
         assert "none of Knative's request metrics" in done.stderr
         assert "s3cret" not in done.stderr
-    assert [(each.headers.get("Authorization"), each.headers.get("X-Scope-OrgID")) for each in seen] == [
+    assert [(each.headers.get("Authorization"), each.headers.get("X-Scope-OrgID")) for each in requests] == [
         (None, None),
         ("Bearer s3cret", "shop"),
         (f"Basic {base64.b64encode(b'me:s3cret').decode()}", None),

@@ -214,7 +214,7 @@ class App:
         return [w for w in ours if w.at > since and w.resource != "events" and w.name.startswith(self.name)]
 
     def scaling_writes(self, since):
-        """Those that succeeded, to its pods and its Deployment, as (resource, name)."""
+        """The writes to the pods and the Deployment that succeeded, as (resource, name)."""
         done = (write for write in self.writes(since) if write.status == 200)
         return [(write.resource, write.name) for write in done if write.resource.startswith(("pods", "deployments"))]
 

@@ -89,7 +89,7 @@ async def test_a_busy_worker_is_told_and_then_resumed_or_removed(rig):
         await until(lambda: jobs.on(pod))
         await jobs.finish(*jobs.on(pod))
         await until(lambda: len(jobs.on(pod)) == 2)
-        # It has room for the job that waits, and leaves it.
+        # The worker has room for the job that waits, and leaves it.
         await reports(app, pod, "jobs 1")
         await throughout(lambda: len(app.pods) == 2, 2)
         assert await redis.llen("celery") == 1
@@ -118,7 +118,7 @@ async def test_a_stopped_worker_stays_so_after_a_restart_and_counts_jobs_that_ar
     async with redis_in(rig) as (address, redis):
         app, jobs = await deploy(rig, address, 1), Jobs(rig, redis)
         (pod,) = app.ready
-        # Its queue is empty, so a fetch is under way.
+        # The queue is empty, so a fetch is under way.
         async with asyncio.timeout(30):
             while await ask(app, pod, 8081, "PUT", "/drain") is None:
                 pass

@@ -134,7 +134,7 @@ async def test_both_services_serve_what_the_manual_names_and_log_json(rig):
             (ROOT / "docs/operating.md").read_text(),
         )
     )
-    # These have series only once a policy uses their feature.
+    # These metrics have series only once a policy uses their feature.
     optional = {
         name for name in names if name.startswith(("podtide_source_", "podtide_revision_signal", "podtide_budget_"))
     }

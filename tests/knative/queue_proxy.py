@@ -20,7 +20,7 @@ def encode(name, concurrency, proxied_concurrency, count, proxied_count):
 
 
 class Meter:
-    """Its lists hold, for each request, whether it came through an activator."""
+    """The lists hold, for each request, whether it came through an activator."""
 
     def __init__(self):
         self.name = socket.gethostname().encode()
@@ -28,12 +28,12 @@ class Meter:
 
     def run(self):
         while True:
-            seen = []
+            samples = []
             for _ in range(SAMPLES_A_SECOND):
                 time.sleep(1 / SAMPLES_A_SECOND)
-                seen += self.in_flight
+                samples += self.in_flight
             begun, self.begun = self.begun, []
-            means = (len(seen) / SAMPLES_A_SECOND, sum(seen) / SAMPLES_A_SECOND)
+            means = (len(samples) / SAMPLES_A_SECOND, sum(samples) / SAMPLES_A_SECOND)
             self.stat = encode(self.name, *means, len(begun), sum(begun))
 
 

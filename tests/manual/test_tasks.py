@@ -18,7 +18,7 @@ IN_THE_SANDBOX = sorted({path.stem for path in ROOT.glob("docs/tasks/*.md")} - {
 
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
-    """They run at once, since they mostly wait. The sandbox has the default settings, as a reader's has."""
+    """The pages run at once, since they mostly wait. The sandbox has the default settings, as a reader's has."""
     folder = tmp_path_factory.mktemp("tasks")
     with ExitStack() as stack:
         with pytest.MonkeyPatch.context() as patch:

@@ -51,10 +51,12 @@ class Revision:
     def step(self):
         """Returns the pods that its recommenders ask for, and whether they forbid fewer."""
         now = clock.now()
-        seen = Observation(self.config, Workload(0), Averages(), self.plugins.answers)
-        result = decide(self.state, seen, now, lambda question: self.plugins.ask(question, Fleet(), now))
+        observation = Observation(self.config, Workload(0), Averages(), self.plugins.answers)
+        result = decide(self.state, observation, now, lambda question: self.plugins.ask(question, Fleet(), now))
         self.failures = result.explanation.plugin_failures
-        advice = advise(replace(seen, answers=self.plugins.answers), result.state.window, result.state.backlog, now)
+        advice = advise(
+            replace(observation, answers=self.plugins.answers), result.state.window, result.state.backlog, now
+        )
         return advice.pods, advice.hold
 
 

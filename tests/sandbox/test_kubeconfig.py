@@ -83,8 +83,8 @@ class World:
             if name.lower().startswith(("authorization", "impersonate"))
         )
         peer = request.transport.get_extra_info("peercert")
-        seen = {"path": request.path, "headers": sent, "peer": peer and peer["subject"], "tunnels": self.tunnels[:]}
-        return web.json_response(seen, status=401 if request.path == "/rejected" else 200)
+        received = {"path": request.path, "headers": sent, "peer": peer and peer["subject"], "tunnels": self.tunnels[:]}
+        return web.json_response(received, status=401 if request.path == "/rejected" else 200)
 
     async def tunnel(self, reader, writer):
         async def copy(source, sink):
@@ -219,9 +219,9 @@ async def test_in_a_list_the_first_file_wins_and_paths_start_from_their_own_file
     paths = os.pathsep.join(
         [str(world.folder / "missing"), first, "", os.devnull, world.write({"token": "t", "as": "bob"})]
     )
-    seen = await world.by_podtide(paths)
-    assert seen["headers"] == [["authorization", "Bearer the-teams"]]
-    assert seen == await world.by_kubectl(paths)
+    received = await world.by_podtide(paths)
+    assert received["headers"] == [["authorization", "Bearer the-teams"]]
+    assert received == await world.by_kubectl(paths)
 
 
 async def test_exec_is_told_the_same_of_the_cluster(world):
