@@ -20,6 +20,7 @@ from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
 from autoscaler.kube.pods import PodRecord, memory_of
 from autoscaler.kube.resources import Json, Key, Resource, key_of
 from autoscaler.kube.revisions import parse_revision
+from autoscaler.kube.templates import template_digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,8 @@ class Deployment:
     # Pods of an earlier template remain, and its strategy is Recreate.
     rolling: bool = False
     recreates: bool = False
+    may_surge: bool = True
+    template_digest: str = ""
     # Who, other than podtide, last wrote its count.
     count_manager: str = ""
     named_ports: NamedPorts = ()
@@ -59,7 +62,8 @@ class Cluster:
     def __init__(self, api: Api, namespace: str, config_namespace: str) -> None:
         self.namespace, self.config_namespace = namespace, config_namespace
         self.autoscalers = Cache(api, resources.POD_AUTOSCALERS, _our_autoscaler, group_by=lambda pa: pa.deployment)
-        self.deployments = Cache(api, resources.DEPLOYMENTS, parse_deployment)
+        # A namespace's group has those whose pods are refused.
+        self.deployments = Cache(api, resources.DEPLOYMENTS, parse_deployment, group_by=_namespace_if_refused)
         self.pods = PodCache(api, self.autoscalers, namespace)
         self.annotated_pods = AnnotatedPods()
         self.pods.listen(self.annotated_pods.follow)
@@ -102,6 +106,9 @@ class Cluster:
         """Of several that name one Deployment, the oldest scales it."""
         return min(self.autoscalers.group(deployment), key=lambda each: (each.created_at, each.key), default=None)
 
+    def is_scaled(self, deployment: Key) -> bool:
+        return bool(self.deployments.get(deployment) and self.autoscalers.group(deployment))
+
     def is_scaled_for_another(self, pod: PodRecord, autoscaler: Key) -> bool:
         owner = self.autoscaler_of(pod.deployment)
         return owner is not None and owner.key != autoscaler
@@ -118,7 +125,8 @@ def parse_deployment(manifest: Json) -> Deployment:
         ),
         None,
     )
-    updated = status.get("updatedReplicas", 0)
+    updated, strategy = status.get("updatedReplicas", 0), spec.get("strategy", {})
+    recreates = strategy.get("type") == "Recreate"
     return Deployment(
         key=key_of(manifest),
         uid=meta["uid"],
@@ -132,7 +140,9 @@ def parse_deployment(manifest: Json) -> Deployment:
         refusal=refusal,
         # A paused Deployment makes no ReplicaSet for its new template.
         rolling=updated < status.get("replicas", 0) and bool(updated or refusal or not spec.get("paused")),
-        recreates=spec.get("strategy", {}).get("type") == "Recreate",
+        recreates=recreates,
+        may_surge=not recreates and strategy.get("rollingUpdate", {}).get("maxSurge") not in (0, "0%"),
+        template_digest=template_digest(manifest),
         count_manager=count_manager(manifest),
         named_ports=named_ports(spec["template"]),
         pod_requests=pod_requests(spec["template"]["spec"]),
@@ -156,6 +166,10 @@ def owner_reference(resource: Resource, kind: str, name: str, uid: str) -> Json:
         "controller": True,
         "blockOwnerDeletion": True,
     }
+
+
+def _namespace_if_refused(deployment: Deployment) -> str | None:
+    return deployment.key.namespace if deployment.refusal else None
 
 
 def _our_autoscaler(manifest: Json) -> PodAutoscaler | None:

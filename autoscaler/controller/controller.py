@@ -32,6 +32,7 @@ from autoscaler.controller.no_gc import NoGcMarks
 from autoscaler.controller.publisher import Publisher
 from autoscaler.controller.queue import WorkQueue
 from autoscaler.controller.reconcile.drain_calls import DrainCalls
+from autoscaler.controller.reconcile.nudges import Nudges
 from autoscaler.controller.reconcile.removals import RemovalWrites
 from autoscaler.controller.reports import Reports
 from autoscaler.controller.revisions.observer import Observer
@@ -146,7 +147,8 @@ class Controller:
             announcer,
         )
         self._answerer = Answerer(api, cluster, registry, observer)
-        takeover = Takeover(cluster, registry, activators, link, cordons, status, budgets, work)
+        takeover = Takeover(cluster, registry, activators, link, cordons, status, budgets, work, clients.leases)
+        self._nudges = Nudges(api, cluster, work)
         self._shards = Shards(clients.leases, cluster.namespace, work.shards, takeover)
         self._publisher = Publisher(api, cluster, configuration, registry, activators, status, events, work)
         self._no_gc = NoGcMarks(api, cluster, registry, events, work)
@@ -193,7 +195,7 @@ class Controller:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(LINK_UP_S):
                         await self.reports.all_heard.wait()
-            for worker in (self._events, self._nodes, self._shards, self._budget_writer):
+            for worker in (self._events, self._nodes, self._shards, self._budget_writer, self._nudges):
                 tasks.create_task(worker.run())
             tasks.create_task(self._api.keep_warm())
             tasks.create_task(self.link.keep_confirming())

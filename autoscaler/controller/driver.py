@@ -145,6 +145,8 @@ class Driver:
 
     async def _scale(self, revision: Revision, actions: Actions) -> None:
         pods = revision.pods.attached
+        # A detached pod that serves can be resized too.
+        pods |= {uid: revision.pods.by_uid[uid].record for uid in actions.resizes}
         has_costs = actions.lowest_cost or any(map(has_lowest_cost, pods.values()))
         if actions.replicas is not None or actions.fence or actions.resizes or has_costs:
             writes = Writes(

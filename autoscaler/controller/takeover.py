@@ -14,8 +14,8 @@ from autoscaler.controller.link.link import Link
 from autoscaler.controller.revisions.registry import Registry
 from autoscaler.controller.status.writer import StatusWriter
 from autoscaler.controller.work import PUBLISHING_WORKERS, Work
-from autoscaler.kube.client import ApiError
-from autoscaler.kube.resources import Key
+from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.resources import PODS, Key
 from autoscaler.runtime import clock
 from autoscaler.wire.placement import shard_of
 
@@ -23,6 +23,9 @@ log = logging.getLogger(__name__)
 
 # A handover waits this long for what has been learned to be written.
 SAVE_S = 0.4
+# Past this, a revision with no controller is worse off than one whose controller is behind.
+CATCH_UP_S = 10
+CAUGHT_UP_KEY = "podtide.dev/caught-up"
 
 
 class Takeover:
@@ -36,9 +39,30 @@ class Takeover:
         status: StatusWriter,
         budgets: Budgets,
         work: Work,
+        api: Api,
     ) -> None:
+        self._api = api
         self._cluster, self._registry, self._activators, self._link = cluster, registry, activators, link
         self._cordons, self._status, self._budgets, self._work = cordons, status, budgets, work
+
+    async def catch_up(self) -> None:
+        """Wait until the cache shows every mark that the shards' last holder left on a pod, or its cordons would lift.
+
+        Only a change of some pod moves the watch on, so the controller changes its own.
+        """
+        pods, key = self._cluster.pods, Key(self._cluster.namespace, self._work.shards.membership.pod_name)
+        change = {"metadata": {"annotations": {CAUGHT_UP_KEY: clock.timestamp(microseconds=True)}}}
+        version = None if pods.get(key) else 0
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CATCH_UP_S):
+                while version is None:
+                    try:
+                        version = int((await self._api.patch(PODS.path(*key), change))["metadata"]["resourceVersion"])
+                    except ApiError as error:
+                        log.warning("this controller cannot tell whether its cache is current: %s", error)
+                        await asyncio.sleep(1)
+                while pods.version < version:
+                    await asyncio.sleep(0.005)
 
     def shards_gained(self, epochs: Mapping[int, int]) -> None:
         cluster = self._cluster

@@ -11,7 +11,9 @@ class DisruptionBudget:
     key: Key
     # None selects no pod, and an empty selector every pod.
     selector: Json | None
+    # Below zero while fewer pods are healthy than it asks for.
     disruptions_allowed: int
+    has_min_available: bool = False
 
     def selects(self, labels: Mapping[str, str]) -> bool:
         if self.selector is None:
@@ -21,8 +23,10 @@ class DisruptionBudget:
 
 
 def parse_disruption_budget(manifest: Json) -> DisruptionBudget:
-    allowed = manifest.get("status", {}).get("disruptionsAllowed", 0)
-    return DisruptionBudget(key_of(manifest), manifest["spec"].get("selector"), allowed)
+    spec, status = manifest["spec"], manifest.get("status", {})
+    shortfall = min(status.get("currentHealthy", 0) - status.get("desiredHealthy", 0), 0)
+    allowed = status.get("disruptionsAllowed") or shortfall
+    return DisruptionBudget(key_of(manifest), spec.get("selector"), allowed, "maxUnavailable" not in spec)
 
 
 def _matches(expression: Json, labels: Mapping[str, str]) -> bool:

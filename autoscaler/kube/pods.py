@@ -1,5 +1,6 @@
 """The few facts about a pod that scaling and routing need."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -9,13 +10,14 @@ from autoscaler.kube import containers
 from autoscaler.kube.containers import QUEUE_PROXY
 from autoscaler.kube.pod_requests import Requests, pod_requests
 from autoscaler.kube.quantities import cpu_and_memory, stored_quantity
-from autoscaler.kube.removals import DETACHED_KEY
+from autoscaler.kube.removals import DETACHED_KEY, Detached, read_note
 from autoscaler.kube.resources import Json, Key, key_of
 
 COMPONENT_LABEL = "podtide.dev/component"
 HASH_LABEL = "pod-template-hash"
 QUEUE_PROXY_HTTP1_PORT = 8012
 QUEUE_PROXY_H2C_PORT = 8013
+_FAILING = re.compile("BackOff|Err|Invalid")
 
 
 class Memory(NamedTuple):
@@ -43,7 +45,8 @@ class PodRecord:
     key: Key
     uid: str
     deployment: Key
-    replica_set: str
+    # For a detached pod, the one that it had.
+    template_hash: str
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
     created_at: float
@@ -86,6 +89,8 @@ class PodRecord:
     ready_changed_at: float | None = None
     # The requests for every resource, over all containers, which budgets count.
     all_requests: Requests = ()
+    # The app's container crashes, or cannot be made.
+    is_failing: bool = False
 
     @property
     def active(self) -> bool:
@@ -115,8 +120,17 @@ class PodRecord:
 def parse_pod(pod: Json) -> PodRecord | None:
     meta, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
     key, labels, owner = key_of(pod), meta.get("labels", {}), controller_of(pod)
-    detached = DETACHED_KEY in labels and owner is not None and owner["kind"] == "Deployment"
-    if owner is None or not (detached or owner["kind"] == "ReplicaSet"):
+    is_attached = owner is not None and owner["kind"] == "ReplicaSet"
+    note = read_note(Detached, meta.get("annotations", {})) if DETACHED_KEY in labels and not is_attached else None
+    detached, template_hash = not is_attached, labels.get(HASH_LABEL, "")
+    if owner and is_attached:
+        deployment = owner["name"].removesuffix(f"-{template_hash}")
+    elif owner and owner["kind"] == "Deployment" and DETACHED_KEY in labels:
+        deployment = owner["name"]
+    elif note and not owner:
+        # Its Deployment was deleted with --cascade=orphan.
+        deployment = note.deployment or note.autoscaler
+    else:
         return None
     app = containers.app_container(pod)
     others = [each for each in containers.running_containers(spec) if each["name"] != QUEUE_PROXY]
@@ -136,8 +150,8 @@ def parse_pod(pod: Json) -> PodRecord | None:
     return PodRecord(
         key=key,
         uid=meta["uid"],
-        deployment=Key(key.namespace, owner["name"].removesuffix("" if detached else f"-{labels.get(HASH_LABEL)}")),
-        replica_set=owner["name"],
+        deployment=Key(key.namespace, deployment),
+        template_hash=(note and note.template_hash) or template_hash,
         labels=labels,
         annotations=meta.get("annotations", {}),
         created_at=parse_time(meta["creationTimestamp"]),
@@ -168,7 +182,17 @@ def parse_pod(pod: Json) -> PodRecord | None:
         app_started_at=time_or_none((running or {}).get("startedAt")) or 0.0,
         ready_changed_at=time_or_none(condition.get("lastTransitionTime")),
         all_requests=pod_requests(spec),
+        is_failing=_is_failing(status, app_status, was_ready=ready or fell_unready),
     )
+
+
+def _is_failing(status: Json, app_status: Json, *, was_ready: bool) -> bool:
+    """The kubelet's reasons are such as CrashLoopBackOff, ErrImagePull and CreateContainerConfigError."""
+    states = (each.get("state", {}) for each in (app_status, *status.get("initContainerStatuses", ())))
+    if any(_FAILING.search(state.get("waiting", {}).get("reason", "")) for state in states):
+        return True
+    # Between its crashes, a container runs for a moment.
+    return not was_ready and app_status.get("restartCount", 0) > 1
 
 
 def memory_of(container: Json, status: Json) -> Memory:

@@ -10,10 +10,10 @@ COST_KEY = "controller.kubernetes.io/pod-deletion-cost"
 LOWEST_COST = str(-(2**31))
 # Both a label, to select such pods by, and an annotation.
 DETACHED_KEY = "podtide.dev/detached"
-# A client that has not tried again for this long has given up. Node drains try at least every 10 s.
-GIVEN_UP_S = 30
-# A request is remembered this long, so that a slower client is known by its second try, and waited for longer.
-REMEMBERED_S = 600
+# A client that has not tried again for this long has paused. kubectl tries every 5 s.
+PAUSED_AFTER_S = 30
+# Some clients try in bursts, minutes apart. A request is remembered this long, or while its node is unschedulable.
+REMEMBERED_S = 900
 # A request's time of last try is written no more often than this.
 REFRESH_REQUEST_S = 10
 
@@ -58,12 +58,14 @@ class Requested(Note, frozen=True):
     last: UnixTime
     # The time between the last two tries that were written.
     interval_s: Annotated[int, msgspec.Meta(ge=0, le=REMEMBERED_S)] = 0
+    # When the controller last found the pod's node unschedulable.
+    renewed: UnixTime = 0
 
     def is_remembered(self, now: float) -> bool:
-        return self.last - GIVEN_UP_S <= now < self.last + REMEMBERED_S
+        return self.last - PAUSED_AFTER_S <= now < max(self.last, self.renewed) + REMEMBERED_S
 
     def is_current(self, now: float) -> bool:
-        return self.is_remembered(now) and now < self.last + max(GIVEN_UP_S, 1.5 * self.interval_s)
+        return self.is_remembered(now) and now < self.last + max(PAUSED_AFTER_S, 1.5 * self.interval_s)
 
 
 class Detached(Note, frozen=True):
@@ -74,6 +76,11 @@ class Detached(Note, frozen=True):
     # What is needed to judge the pod if its PodAutoscaler goes.
     annotations: dict[str, str]
     from_knative: bool
+    # The pod's owner can go too.
+    deployment: str | None = None
+    # The label that detaching overwrites, and the digest of the template that the pod was made from.
+    template_hash: str | None = None
+    template_digest: str | None = None
 
 
 class Status(Note, frozen=True):
@@ -85,6 +92,9 @@ class Status(Note, frozen=True):
     clearance: Clearance | None
     # Under Recreate this value changes now and then, which makes the ReplicaSet try again.
     retry: int | None = None
+    # Since when the pod has been held without a break; or, for an eviction, a recent time at which it was not held.
+    held_since: UnixTime | None = None
+    free_at: UnixTime | None = None
 
 
 class Draining(Note, frozen=True):

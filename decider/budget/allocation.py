@@ -20,6 +20,12 @@ class Claim(Value, frozen=True):
     weight: int = WEIGHT_PARTS
     # The pods that it has. Of two revisions with an equal right to a pod, the one that has it keeps it.
     has: int = 0
+    # More pods than this have failed to start, so they get only the room that nobody else wants.
+    runnable: int | None = None
+
+    @property
+    def want_to_run(self) -> int:
+        return self.want if self.runnable is None else min(self.want, self.runnable)
 
 
 def allocate(limit: int, claims: Sequence[Claim], floors: Mapping[str, int] | None = None) -> dict[str, int]:
@@ -38,7 +44,9 @@ def _rounds(claims: Sequence[Claim]) -> Iterator[tuple[list[Claim], dict[str, in
     ranked = sorted(claims, key=lambda claim: -claim.priority)
     tiers = [list(tier) for _, tier in groupby(ranked, key=lambda claim: claim.priority)]
     for tier in tiers:
-        yield tier, {claim.name: min(claim.minimum, claim.want) for claim in tier}
+        yield tier, {claim.name: min(claim.minimum, claim.want_to_run) for claim in tier}
+    for tier in tiers:
+        yield tier, {claim.name: claim.want_to_run for claim in tier}
     for tier in tiers:
         yield tier, {claim.name: claim.want for claim in tier}
 

@@ -26,6 +26,12 @@ class Demand(Value, frozen=True, omit_defaults=True):
     kept: int = 0
     # A higher count that the revision wanted a moment ago. That room is not lent out yet.
     lately: int = 0
+    # While more pods than this have failed to start.
+    runnable: int | None = None
+    # Detached pods that serve, and so stand for that many of `want`.
+    detached: int = 0
+    # The pods that a stuck rollout has beyond its count. Only a lower count frees their room.
+    stuck_surge: int = 0
 
 
 class Usage(Value, frozen=True):
@@ -92,7 +98,7 @@ def plan(limit: int, stored: Mapping[str, Entry], usages: Mapping[str, Usage], d
 
     claims = [_claim(name, entry) for name, entry in entries.items() if entry.size]
     most = _entitlements(limit, claims, entries)
-    due = {claim.name: min(most[claim.name], entries[claim.name].demand.want) for claim in claims}
+    due = {claim.name: _due(entries[claim.name], most[claim.name]) for claim in claims}
     covered = [
         replace(claim, has=_covered(entries[claim.name], usages[claim.name])) if claim.name in demands else claim
         for claim in claims
@@ -107,9 +113,14 @@ def plan(limit: int, stored: Mapping[str, Entry], usages: Mapping[str, Usage], d
             entry = entries[name] = _reserved(entry, usage, count)
             amounts[name] = max(entry.amount, amounts[name])
         reserved = entry.replicas if entry and entry.after_version == usage.version else 0
-        short_at = count if count < demand.want else None
+        short_at = count + demand.detached if count + demand.detached < demand.want else None
         allowances[name] = Allowance(most.get(name, usage.replicas), reserved, usage.version, short_at, minimums_exceed)
     return Plan(entries, allowances, amounts)
+
+
+def _due(entry: Entry, most: int) -> int:
+    """The Deployment's count that the revision is entitled to, and wants."""
+    return max(min(most, entry.demand.want) - entry.demand.detached, 0)
 
 
 def _updated(before: Entry | None, demand: Demand, usage: Usage) -> Entry:
@@ -152,6 +163,7 @@ def _claim(name: str, entry: Entry) -> Claim:
         demand.priority,
         demand.weight,
         entry.replicas,
+        demand.runnable,
     )
 
 
@@ -159,10 +171,13 @@ def _entitlements(limit: int, claims: list[Claim], entries: Mapping[str, Entry])
     fixed = {claim.name: min(claim.has, claim.want) for claim in claims if entries[claim.name].demand.fixed}
     most = allocate(limit, claims, fixed)
     held = [claim for claim in claims if entries[claim.name].demand.kept > most[claim.name]]
-    short = (claim for claim in claims if claim.has < min(most[claim.name], entries[claim.name].demand.want))
+    short = (claim for claim in claims if claim.has < _due(entries[claim.name], most[claim.name]))
     waiting = max((claim.priority for claim in short), default=None)
-    if waiting is None or not held:
+    if waiting is None:
         return most
+    if stuck := sum(entry.demand.stuck_surge * entry.size for entry in entries.values()):
+        reduced = allocate(limit - stuck, claims, fixed)
+        most |= {claim.name: reduced[claim.name] for claim in claims if claim.priority < waiting}
     # A higher priority waits for pods that are held, so the next lowest gives up some of its own instead.
     results: dict[tuple[str, ...], dict[str, int]] = {}
     for claim in claims:

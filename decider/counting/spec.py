@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 
+# As in Knative, so that the Deployment reports its own progress deadline first.
+ACTIVATION_MARGIN_S = 30
+
 
 @dataclass(frozen=True, slots=True)
 class Spec:
@@ -29,5 +32,9 @@ class Spec:
     scale_to_zero: bool = True
     grace_s: float = 30.0
     retention_s: float = 0.0
-    activation_timeout_s: float = 630.0
+    progress_deadline_s: float = 600.0
     reachable: bool = True
+
+    @property
+    def activation_timeout_s(self) -> float:
+        return self.progress_deadline_s + ACTIVATION_MARGIN_S

@@ -10,6 +10,7 @@ from decider.engine.pause import Pause
 from decider.engine.state import Adoption, Removals, RevisionState
 from decider.engine.unrouted import Unrouted
 from decider.removal import requested
+from decider.removal.detached import usable
 from decider.removal.fence import LATEST_WRITE_S
 from decider.removal.history import remember, with_history
 from decider.removal.state import ScaleDownState, UnansweredWrites
@@ -45,12 +46,17 @@ def adopt(
     """`resumed` is what the PodAutoscaler's conditions say, if anyone has written them."""
     timers = timers or Timers()
     if history := remember(None, workload, now):
-        workload = with_history(workload, history, tells_apps=False, now=now)
+        workload = with_history(
+            workload, history, tells_apps=False, progress_deadline_s=spec.progress_deadline_s, now=now
+        )
     # Empty windows say nothing about the load that the pods were started for, so their count is kept for one window.
     needed = sum(pod.serving for pod in workload.pods)
     delay = None
     if resumed:
-        needed = max(workload.replicas - len(timers.held_since), 0)
+        # Cordoned pods are on their way out, and may have replacements. Detached ones that serve were wanted.
+        marked = {pod.uid for pod in workload.all_pods if pod.marked_cordoned_at is not None}
+        surplus = timers.held_since.keys() | (marked - {pod.uid for pod in workload.detached})
+        needed = max(workload.replicas + len(set(usable(workload)) - marked) - len(surplus), 0)
         if timers.peaks and timers.peaks[0][0] >= needed:
             soonest = now + spec.stable_window_s - spec.scale_down_delay_s
             needed, delay = 0, restored_delay((pods, max(at, soonest)) for pods, at in timers.peaks)

@@ -4,7 +4,10 @@ from decider.budget.ledger import Allowance, Demand
 from decider.counting.cause import Cause
 from decider.counting.lifecycle import NO_ACTIVATOR
 from decider.engine.config import Config
+from decider.engine.stalls import Stall
+from decider.removal.detached import usable
 from decider.removal.state import Stage
+from decider.removal.workload import Workload
 from decider.value import Value
 
 OVER_BUDGET = Cause("budget", "its budget allows no more")
@@ -30,16 +33,31 @@ def next_wanted(before: Wanted | None, pods: int, now: float) -> Wanted:
     return Wanted(pods, lately=lately, until=now + DEMAND_KEPT_S if lately == before.pods else before.until)
 
 
-def within(allowance: Allowance, want: int, cause: Cause, *, replicas: int, is_proxied: bool) -> tuple[int, Cause]:
-    """Like max-scale, a budget outranks minimums and timers. Guards and drains still decide when a pod goes."""
-    if want and replicas and not allowance.most and not is_proxied:
+def within(
+    allowance: Allowance, want: int, cause: Cause, *, replicas: int, detached: int, is_proxied: bool
+) -> tuple[int, Cause]:
+    """Like max-scale, a budget outranks minimums and timers. Guards and drains still decide when a pod goes.
+
+    `detached` counts the detached pods that can serve, which need no reservation.
+    """
+    if want and (replicas or detached) and not allowance.most and not is_proxied:
         return 1, NO_ACTIVATOR
-    most = min(allowance.most, max(replicas, allowance.reserved))
+    most = min(allowance.most, max(replicas, allowance.reserved) + detached)
     return (most, OVER_BUDGET) if want > most else (want, cause)
 
 
-def demand_of(config: Config, wanted: Wanted, *, want: int, stage: Stage, held: int, pods: int) -> Demand:
+def demand_of(
+    config: Config, workload: Workload, wanted: Wanted, stall: Stall | None, *, want: int, stage: Stage, held: int
+) -> Demand:
     """`want` is the count within the budget. The driver adds the priority and the weight."""
-    kept = pods if stage in _BLOCKED else min(want + held, pods) if held else 0
-    minimum = config.spec.min_scale if config.spec.reachable else 0
-    return Demand(wanted.pods, minimum, fixed=config.paused or config.pause_unreadable, kept=kept, lately=wanted.lately)
+    pods, is_stuck = len(workload.all_pods), workload.rolling and workload.is_stalled
+    return Demand(
+        want=wanted.pods,
+        minimum=config.spec.min_scale if config.spec.reachable else 0,
+        fixed=config.paused or config.pause_unreadable,
+        kept=pods if stage in _BLOCKED else min(want + held, pods) if held else 0,
+        lately=wanted.lately,
+        runnable=stall.runnable() if stall else None,
+        detached=len(usable(workload)),
+        stuck_surge=max(len(workload.pods) - workload.replicas, 0) if is_stuck else 0,
+    )

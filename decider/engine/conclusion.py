@@ -60,6 +60,7 @@ def _result(before: RevisionState, observation: Observation, count: Count, plan:
         unrouted=count.unrouted,
         pause=count.pause,
         wanted=count.wanted,
+        stall=count.stall,
         history=before.history,
         removals=plan.state,
     )
@@ -99,21 +100,16 @@ def _result(before: RevisionState, observation: Observation, count: Count, plan:
 
 def _with_budget(result: Result, observation: Observation, plan: RemovalPlan) -> Result:
     """No count is written that has not been reserved. A reservation that is not used is cancelled by a fence."""
-    actions, workload, want = result.actions, observation.workload, result.explanation.want
+    state, actions, workload, want = result.state, result.actions, observation.workload, result.explanation.want
     assert observation.allowance
-    assert result.state.wanted
+    assert state.wanted
     reserved = observation.allowance.reserved
     if actions.replicas is None:
-        actions = replace(actions, fence=actions.fence or reserved > workload.replicas >= want)
+        actions = replace(actions, fence=actions.fence or reserved > workload.replicas >= want - plan.kept)
     elif actions.replicas > max(workload.replicas, reserved):
         actions = replace(actions, replicas=None)
     demand = demand_of(
-        observation.config,
-        result.state.wanted,
-        want=want,
-        stage=plan.stage,
-        held=plan.held_victims,
-        pods=len(workload.all_pods),
+        observation.config, workload, state.wanted, state.stall, want=want, stage=plan.stage, held=plan.held_victims
     )
     return replace(result, actions=replace(actions, demand=demand))
 
@@ -144,7 +140,8 @@ def _with_retry(result: Result, observation: Observation, failed: Sequence[int],
 def _with_drain_calls(result: Result, observation: Observation, now: float) -> Result:
     config, workload, actions, history = observation.config, observation.workload, result.actions, result.state.history
     assert history
-    stop = apps_to_stop(workload, actions.cordons, reachable=config.spec.reachable)
+    told = result.state.removals.requested.told if result.state.removals else ()
+    stop = apps_to_stop(workload, actions.cordons, told, reachable=config.spec.reachable)
     calls, plan = plan_calls(history.calls, workload.facts, hook=config.drain_hook, stop=stop, now=now)
     return replace(
         result,

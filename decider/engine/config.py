@@ -43,6 +43,8 @@ class Config:
     paused: bool = False
     # The annotation that pauses has a fault, and its author may well have meant to pause.
     pause_unreadable: bool = False
+    # The policy may see work, so the removal of its pods is put off.
+    protects_pods: bool = False
 
     # Places in `entries`, without the recommenders whose shortcut spares the call.
     called: tuple[int, ...] = field(init=False)

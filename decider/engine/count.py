@@ -16,8 +16,10 @@ from decider.engine.observation import Observation
 from decider.engine.pause import PAUSED, Pause, next_pause, pause_hold, paused_lifecycle
 from decider.engine.questions import next_question_at
 from decider.engine.replacements import with_replacements
+from decider.engine.stalls import Stall, next_stall
 from decider.engine.state import RevisionState
 from decider.engine.unrouted import Unrouted, next_unrouted
+from decider.removal.detached import usable
 from decider.times import earliest
 from decider.value import Value, replace
 
@@ -28,6 +30,8 @@ UNREPORTED = Cause("hold", "no fewer while its load has not been reported")
 
 class Count(Value, frozen=True):
     want: int
+    # The pods that should serve: `want` without the replacements.
+    needed: int
     cause: Cause
     desired: int
     excess_burst_capacity: float
@@ -41,6 +45,7 @@ class Count(Value, frozen=True):
     unrouted: Unrouted | None
     pause: Pause | None
     wanted: Wanted | None
+    stall: Stall | None
 
     @property
     def max_hold_reached(self) -> bool:
@@ -76,12 +81,16 @@ def decide_count(
     max_scale = 0 if unrouted and unrouted.max_hold_reached else spec.max_scale
     allowed = allowance.most if allowance else None
     asked = Desired(desired, cause, hold=hold, release=released, max_scale=max_scale, allowed=allowed)
-    lifecycle, want, cause = _bounded(state, observation, asked, pause=pause, ready=ready, now=now)
-    wanted = None
+    lifecycle, needed, want, cause = _bounded(state, observation, asked, pause=pause, ready=ready, now=now)
+    wanted = stall = None
     if allowance:
         wanted = next_wanted(state.wanted, want, now)
         want, cause, allowed = _within_budget(observation, want, cause)
+        # A revision that is waiting for its own detached pod's room still needs a pod to serve.
+        needed = min(needed, max(want, min(allowed, 1)))
+        stall = next_stall(state.stall, observation.workload, progress_deadline_s=spec.progress_deadline_s, now=now)
         change_at = earliest(change_at, wanted.until)
+        change_at = earliest(change_at, stall.changes_at(spec.progress_deadline_s) if stall else None)
 
     if lifecycle.initialized != state.lifecycle.initialized:
         delay, change_at = _after_initial_scale(delay, observation, pause=pause, max_scale=max_scale), now
@@ -99,6 +108,7 @@ def decide_count(
     )
     return Count(
         want=want,
+        needed=needed,
         cause=cause,
         desired=desired,
         excess_burst_capacity=excess,
@@ -112,6 +122,7 @@ def decide_count(
         unrouted=unrouted,
         pause=pause,
         wanted=wanted,
+        stall=stall,
     )
 
 
@@ -128,8 +139,8 @@ def _unrouted(state: RevisionState, observation: Observation, now: float) -> Unr
 
 def _bounded(
     state: RevisionState, observation: Observation, asked: Desired, *, pause: Pause | None, ready: int, now: float
-) -> tuple[Lifecycle, int, Cause]:
-    """The count within its bounds and timers, or a paused revision's count; and then any replacement."""
+) -> tuple[Lifecycle, int, int, Cause]:
+    """The count within its bounds and timers, or a paused revision's count; and that count with any replacements."""
     config, workload = observation.config, observation.workload
     if pause and config.paused:
         want, cause = pause.count(workload.replicas), PAUSED
@@ -147,15 +158,16 @@ def _bounded(
             config.spec,
             asked,
             ready=ready,
-            replicas=workload.replicas,
+            replicas=workload.replicas + (len(state.removals.requested.kept) if state.removals else 0),
             proxied_since=observation.proxied_since,
             now=now,
         )
+    needed = want
     if workload.requests or (observation.waiting and not ready):
         want, cause = with_replacements(
             state, observation, want=want, cause=cause, desired=asked.pods, ready=ready, max_scale=asked.max_scale
         )
-    return lifecycle, want, cause
+    return lifecycle, needed, want, cause
 
 
 def _max_scale(observation: Observation, max_scale: float) -> float:
@@ -169,7 +181,8 @@ def _within_budget(observation: Observation, want: int, cause: Cause) -> tuple[i
     assert allowance
     if config.paused or config.pause_unreadable:
         allowance = replace(allowance, most=max(allowance.most, min(want, replicas)))
-    want, cause = within(allowance, want, cause, replicas=replicas, is_proxied=observation.proxied_since is not None)
+    detached, is_proxied = len(usable(observation.workload)), observation.proxied_since is not None
+    want, cause = within(allowance, want, cause, replicas=replicas, detached=detached, is_proxied=is_proxied)
     return want, cause, allowance.most
 
 

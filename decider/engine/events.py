@@ -24,6 +24,8 @@ class OpenRequestsGivenUp(Value, frozen=True):
 class HoldExpired(Value, frozen=True):
     pod: str
     reason: str
+    # The hold was only a doubt, and the ceiling came before `max-hold`.
+    by_ceiling: bool = False
 
 
 class WrongPodsRemoved(Value, frozen=True):
@@ -56,8 +58,11 @@ def new_events(
         events.append(OpenRequestsGivenUp())
     if overdue:
         names = {pod.uid: pod.name for pod in observation.workload.all_pods}
+        is_sooner = config.max_hold_s is None or observation.ceiling_s < config.max_hold_s
         events += (
-            HoldExpired(names[uid], hold.reason) for uid, hold in overdue.items() if uid not in announced.overdue
+            HoldExpired(names[uid], hold.reason, by_ceiling=hold.is_doubt and is_sooner)
+            for uid, hold in overdue.items()
+            if uid not in announced.overdue
         )
     if plan.wrongly_removed:
         events.append(WrongPodsRemoved(plan.wrongly_removed))

@@ -57,8 +57,11 @@ class Observation(Value, frozen=True):
     signals_read_at: float | None = None
     # Only for a revision that names a budget.
     allowance: Allowance | None = None
+    # The operator's settings: whether the webhook covers the revision, and `eviction-ceiling`.
+    has_webhook: bool = True
+    ceiling_s: float = 3600.0
 
     @property
     def is_asleep(self) -> bool:
         """At zero, with no recent request."""
-        return not (self.workload.pods or self.workload.replicas or self.waiting or self.load.stable)
+        return not (self.workload.all_pods or self.workload.replicas or self.waiting or self.load.stable)

@@ -44,8 +44,10 @@ def ranked_pods(
     """The first to go comes first."""
     config, workload, removals = observation.config, observation.workload, state.removals or Removals()
     costs, requesters = costs_of(observation), {each.uid: each.requester for each in workload.requests}
-    since = {**removals.scale_down.held_since, **{each.uid: each.since for each in workload.requests}}
-    pods = [*workload.detached, *removal_order(workload.pods, holds, costs, removals.cordons)]
+    since = {**removals.scale_down.held_since, **removals.requested.held_since}
+    kept = removals.requested.kept
+    detached = sorted(workload.detached, key=lambda pod: pod.uid in kept)
+    pods = [*detached, *removal_order(workload.pods, holds, costs, removals.cordons, requesters)]
     return [
         RankedPod(
             pod=pod,
@@ -53,7 +55,7 @@ def ranked_pods(
             hold=holds.get(pod.uid),
             hold_ends_at=since[pod.uid] + config.max_hold_s if config.max_hold_s and pod.uid in since else None,
             requester=requesters.get(pod.uid),
-            is_next=place < max(len(pods) - want, not config.paused) or pod.uid in requesters,
+            is_next=(place < max(len(pods) - want, not config.paused) or pod.uid in requesters) and pod.uid not in kept,
         )
         for place, pod in enumerate(pods)
     ]

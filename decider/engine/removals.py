@@ -10,6 +10,8 @@ from decider.engine.state import Adoption, Removals, RevisionState
 from decider.engine.verdicts import costs_of, holds_of, oldest_reading
 from decider.plugins.combine import Hold
 from decider.removal import fence, planner
+from decider.removal.detached import to_keep
+from decider.removal.doubts import next_doubted_since, with_doubts
 from decider.removal.requested import RemovalStatus, plan_requested
 from decider.removal.state import PLUGIN_FAILING, POLICY_UNREADABLE, STEADY, Goal, Stage, Verdicts
 from decider.removal.workload import EMPTY, NO_PODS, Outcome
@@ -31,6 +33,8 @@ class RemovalPlan(Value, frozen=True):
     delete: frozenset[str] = NO_PODS
     held: Mapping[str, Hold] = EMPTY
     held_victims: int = 0
+    # How many detached pods count towards the pods wanted.
+    kept: int = 0
     overdue: Mapping[str, Hold] = EMPTY
     wrongly_removed: tuple[str, ...] = ()
     scrape_after: float | None = None
@@ -68,7 +72,9 @@ def decide_removals(
     config, workload, want = observation.config, observation.workload, count.want
     in_doubt = PLUGIN_FAILING if failed or config.faults else POLICY_UNREADABLE if config.policy_unreadable else None
     # A plugin that has failed is asked until it recovers.
-    must_ask = want < len(workload.pods) or workload.requests or in_doubt
+    must_ask = (
+        want < len(workload.pods) or workload.requests or in_doubt or (workload.rolling and want < workload.replicas)
+    )
     if not (must_ask or state.removals or lowest_cost) and want >= workload.replicas >= len(workload.pods):
         return RemovalPlan(want if want > workload.replicas else None)
     before = state.removals or Removals()
@@ -94,7 +100,10 @@ def _verdicts(
         if question := _question(config.guards, before, observation, count, read_at=read_at, held=before.held, now=now):
             return question
         oldest = oldest_reading(observation, config.guards, oldest)
-    holds, costs = holds_of(observation, now), EMPTY
+    holds = with_doubts(
+        holds_of(observation, now), workload, about_every_pod=in_doubt, is_protected=config.protects_pods
+    )
+    costs = EMPTY
     # When every pod is to go, or none, their order does not matter.
     if 0 < count.want < len(workload.pods) or has_failed:
         if question := _question(config.scorers, before, observation, count, read_at=read_at, held=holds, now=now):
@@ -142,17 +151,31 @@ def _plan(
     now: float,
 ) -> RemovalPlan:
     """First podtide's own scale-down, and then the pods that someone else wants removed."""
-    config, workload, unanswered = observation.config, observation.workload, before.unanswered
-    late_costs_until = adoption.late_costs_until
+    workload, unanswered = observation.workload, before.unanswered
+    kept = to_keep(workload, want=count.want, kept_before=before.requested.kept, held=verdicts.holds)
+    awaited = [each.uid for each in workload.requests if each.uid not in kept]
+    if not observation.config.spec.reachable:
+        awaited += (pod.uid for pod in workload.pods)
+    doubted_since = next_doubted_since(before.doubted_since, verdicts.holds, awaited=awaited, now=now)
+    late_costs_until, spec = adoption.late_costs_until, observation.config.spec
     goal = Goal(
-        want=count.want,
+        want=count.want - len(kept),
+        kept=kept,
+        needed=count.needed,
+        is_reclaimed=observation.allowance is not None and observation.allowance.most < workload.replicas,
         with_lowest_cost=lowest_cost,
         costs_in_doubt=bool(unanswered.costs) or (late_costs_until is not None and now < late_costs_until),
         drain_timeout_s=0 if count.unrouted and count.max_hold_reached else workload.request_timeout_s,
-        max_hold_s=config.max_hold_s,
+        max_hold_s=observation.config.max_hold_s,
+        ceiling_s=observation.ceiling_s,
+        doubts_ended=frozenset(uid for uid, since in doubted_since.items() if now >= since + observation.ceiling_s),
+        progress_deadline_s=spec.progress_deadline_s,
+        tells_apps=observation.config.drain_hook is not None,
+        is_protected=observation.config.protects_pods,
+        has_webhook=observation.has_webhook,
         inherited_holds=adoption.held_since,
         cordons=cordons,
-        may_wake=config.spec.reachable,
+        may_wake=spec.reachable,
     )
     own = planner.plan(before.scale_down, workload, goal, verdicts, now)
     if is_unanswered := unanswered.victims or unanswered.costs or lowest_cost:
@@ -169,7 +192,7 @@ def _plan(
     if own.stage is STEADY and not (is_unanswered or has_requests or verdicts.holds):
         return RemovalPlan(replicas=own.replicas, wrongly_removed=own.wrongly_removed)
 
-    state = Removals(scale_down=own.state, unanswered=unanswered, held=verdicts.holds)
+    state = Removals(scale_down=own.state, unanswered=unanswered, held=verdicts.holds, doubted_since=doubted_since)
     plan = RemovalPlan(
         replicas=own.replicas,
         state=state,
@@ -187,15 +210,17 @@ def _plan(
     if has_requests:
         requested = plan_requested(before.requested, workload, goal, verdicts, scaling_down=plan.cordons, now=now)
         state = replace(state, requested=requested.state)
+        changes_count = before.requested.for_replacements != requested.state.for_replacements
         plan = replace(
             plan,
             state=state,
             cordons=state.cordons,
             statuses=requested.statuses,
             delete=requested.delete,
+            kept=len(kept),
             held={**own.held, **requested.held},
             overdue={**own.overdue, **requested.overdue},
-            recheck_at=earliest(own.recheck_at, now + planner.POLL_S),
+            recheck_at=now if changes_count else earliest(own.recheck_at, now + planner.POLL_S),
         )
     read_after = state.read_after
     if read_after is None or read_after > now:

@@ -3,6 +3,7 @@
 from decider.counting.cause import Cause
 from decider.engine.observation import Observation
 from decider.engine.state import RevisionState
+from decider.removal.requested import RequestedState
 from decider.removal.workload import Requester
 
 FOR_EVICTION = Cause("eviction", "one more replaces a pod that is to be evicted")
@@ -25,14 +26,16 @@ def with_replacements(
     if unready and (needed := int(min(unready + 1, max_scale))) > want:
         want, cause = needed, FOR_UNREADY
 
-    requested = {each.uid for each in observation.workload.requests if each.requester is Requester.EVICTION}
-    evicted = [pod for pod in pods if pod.uid in requested]
-    if want == 1 and evicted:
-        # Even past max-scale, since the last pod cannot be drained without it.
-        return 2, FOR_EVICTION
-    before = state.removals
-    if want and before and any(pod.uid in before.requested.cordons and pod.uid in before.held for pod in evicted):
-        needed = int(min(max(desired, observation.config.spec.min_scale) + 1, max_scale))
-        if needed > want:
-            return needed, FOR_EVICTION
-    return want, cause
+    workload, before = observation.workload, state.removals.requested if state.removals else RequestedState()
+    # During a rollout an extra pod would be of the new version, which may be broken, and the surge is there for it.
+    if not (want and workload.may_surge) or workload.rolling:
+        return want, cause
+    # Once a pod is idle its replacement is a surplus, so a scale-down takes the pod and no third one is made.
+    tried = (each for each in workload.requests if each.requester is Requester.EVICTION and not each.is_paused)
+    evicted = sum(each.uid not in before.idle for each in tried)
+    waiting = sum(each.uid in before.replaced for each in workload.requests)
+    needed = int(min(max(desired, observation.config.spec.min_scale) + waiting, max_scale)) if waiting else 0
+    if evicted and not before.replacement_failed:
+        # Even past max-scale, so that some pod is not being evicted. A paused count takes one more at most.
+        needed = max(needed, (min(evicted, want) if observation.config.paused else evicted) + 1)
+    return (needed, FOR_EVICTION) if needed > want else (want, cause)

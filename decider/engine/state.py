@@ -9,6 +9,7 @@ from decider.counting.window import WindowCount
 from decider.engine.budgeted import Wanted
 from decider.engine.pause import Pause
 from decider.engine.resizing import FailedResize
+from decider.engine.stalls import Stall
 from decider.engine.unrouted import Unrouted
 from decider.removal.history import History
 from decider.removal.requested import RequestedState
@@ -39,6 +40,8 @@ class Removals(Value, frozen=True):
     requested: RequestedState = RequestedState()
     # The pods that were held when the guards were last asked.
     held: Collection[str] = ()
+    # Since when each pod that someone is waiting for has been held by nothing but doubt.
+    doubted_since: Mapping[str, float] = EMPTY
 
     @property
     def cordons(self) -> Mapping[str, float]:
@@ -61,6 +64,7 @@ class RevisionState(Value, frozen=True):
     unrouted: Unrouted | None = None
     pause: Pause | None = None
     wanted: Wanted | None = None
+    stall: Stall | None = None
     history: History | None = None
     removals: Removals | None = None
     failed_resizes: Mapping[str, FailedResize] = EMPTY

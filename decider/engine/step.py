@@ -17,7 +17,7 @@ from decider.engine.result import Result
 from decider.engine.state import Removals, RevisionState
 from decider.engine.verdicts import failed_entries
 from decider.removal.history import remember, with_history
-from decider.removal.workload import EMPTY, NO_PODS, PodState
+from decider.removal.workload import EMPTY, NO_PODS, Workload
 from decider.value import replace
 
 # A hold's age from an earlier controller counts towards max-hold only if the pod is found held again this soon
@@ -38,9 +38,9 @@ def step(state: RevisionState, observation: Observation, now: float) -> Result |
     """A pure function. When plugins have to be asked first, it returns the question and decides nothing."""
     # 1. Take in the pods, and what came of the last writes and calls.
     state, observation = take_in(state, observation, now)
-    config, pods = observation.config, observation.workload.pods
+    config, workload = observation.config, observation.workload
     cordons = state.removals.cordons if state.removals else EMPTY
-    ready, lowest_cost = _survey(pods, cordons) if pods else (0, NO_PODS)
+    ready, lowest_cost = _survey(workload, cordons) if workload.pods or workload.detached else (0, NO_PODS)
 
     # 2. Count from the load, and ask the recommenders.
     window = next_window_count(state.window, config.spec, observation.load, ready)
@@ -66,7 +66,7 @@ def step(state: RevisionState, observation: Observation, now: float) -> Result |
     plan = decide_removals(state, observation, count, cordons=cordons, lowest_cost=lowest_cost, failed=failed, now=now)
     if not isinstance(plan, RemovalPlan):
         return plan
-    if count.want and (cordons or plan.cordons) and ready != _survey(pods, plan.cordons)[0]:
+    if count.want and (cordons or plan.cordons) and ready != _survey(workload, plan.cordons)[0]:
         # Cordons change the pods that count as ready, and with them the count.
         plan = replace(plan, recheck_at=now)
 
@@ -80,7 +80,8 @@ def take_in(state: RevisionState, observation: Observation, now: float) -> tuple
     if workload.facts or state.history:
         state = replace(state, history=remember(state.history, workload, now))
     if state.history:
-        workload = with_history(workload, state.history, tells_apps=observation.config.drain_hook is not None, now=now)
+        tells_apps, deadline_s = observation.config.drain_hook is not None, observation.config.spec.progress_deadline_s
+        workload = with_history(workload, state.history, tells_apps=tells_apps, progress_deadline_s=deadline_s, now=now)
         observation = replace(observation, workload=workload)
     if observation.outcome:
         state = replace(state, removals=after_writes(state.removals or Removals(), observation, now))
@@ -91,12 +92,14 @@ def take_in(state: RevisionState, observation: Observation, now: float) -> tuple
     return state, observation
 
 
-def _survey(pods: tuple[PodState, ...], cordons: Mapping[str, float]) -> tuple[int, frozenset[str]]:
+def _survey(workload: Workload, cordons: Mapping[str, float]) -> tuple[int, frozenset[str]]:
     """Return how many pods count as ready, and which have the lowest deletion cost."""
     ready, lowest_cost = 0, []
-    for pod in pods:
+    for pod in workload.pods:
         if pod.serving and pod.uid not in cordons:
             ready += 1
         if pod.has_lowest_cost:
             lowest_cost.append(pod.uid)
+    for pod in workload.detached:
+        ready += pod.serving and pod.uid not in cordons
     return ready, frozenset(lowest_cost) if lowest_cost else NO_PODS

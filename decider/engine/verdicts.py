@@ -15,7 +15,7 @@ def holds_of(observation: Observation, now: float) -> Mapping[str, Hold]:
     pods = observation.workload.all_pods
     acting = ((config.entries[place], observation.answers[place]) for place in config.guards)
     answers = ((entry.name, answer.value) for entry, answer in acting if not entry.shadow)
-    by_name = combine_holds(answers, ((pod.name, pod.started) for pod in pods))
+    by_name = combine_holds(answers, ((pod.name, pod.started or pod.may_have_started) for pod in pods))
     holds = {pod.uid: by_name[pod.name] for pod in pods if pod.name in by_name}
     doubts = unreadable_pods(pods, now) if config.acts_on_metrics else {}
     for pod in pods if config.drain_hook else ():
@@ -49,7 +49,8 @@ def costs_of(observation: Observation) -> Mapping[str, float]:
 def oldest_reading(observation: Observation, places: tuple[int, ...], read_at: float | None) -> float | None:
     """When the oldest of the readings behind these entries' answers began. None if one is missing."""
     for place in places:
-        if not observation.config.entries[place].shadow:
+        # A failed entry puts every pod in doubt instead.
+        if not (observation.config.entries[place].shadow or observation.answers[place].failure):
             behind_answer = observation.answers[place].read_at
             if read_at is None or behind_answer is None:
                 return None

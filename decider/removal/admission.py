@@ -11,8 +11,8 @@ class Attempt(Value, frozen=True):
     is_detached: bool
     recreates: bool
     cleared_until: float
-    # The first of the tries that have followed one another.
-    first_tried_at: float
+    # Since when the pod has been held without a break, but no earlier than the first try.
+    held_since: float
 
 
 class Answer(Enum):
@@ -28,5 +28,5 @@ def admit(attempt: Attempt, ceiling_s: float, now: float) -> Answer:
     if now < attempt.cleared_until:
         return Answer.ALLOW
     if attempt.is_eviction:
-        return Answer.GIVE_UP if now >= attempt.first_tried_at + ceiling_s else Answer.REFUSE
+        return Answer.GIVE_UP if now >= attempt.held_since + ceiling_s else Answer.REFUSE
     return Answer.REFUSE if attempt.recreates and not attempt.is_detached else Answer.DETACH

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 
 from decider.removal.drain_calls import Calls, after_results
-from decider.removal.workload import EMPTY, PodFacts, PodState, Workload
+from decider.removal.workload import EMPTY, DeletionRank, PodFacts, PodState, Workload
 from decider.value import Value, replace
+
+# An app that has run this long, has never been ready and answers nothing has no work that podtide could wait for.
+SILENT_START_S = 30.0
 
 
 class PodHistory(Value, frozen=True):
@@ -15,6 +18,10 @@ class PodHistory(Value, frozen=True):
     exposed: bool = False
     exposed_at: float | None = None
     marked_cordoned_at: float | None = None
+    # The run of the app's container, and since when the pod has been on its node with that run, or with none.
+    app_instance: str = ""
+    unchanged_since: float | None = None
+    has_served: bool = False
 
 
 class History(Value, frozen=True):
@@ -36,17 +43,27 @@ def remember(before: History | None, workload: Workload, now: float) -> History 
             costs_changed_at = now
         has_stopped = pod.uid in calls and calls[pod.uid].stopped_at is not None
         marked_at = now if earlier.marked_cordoned_at is None else earlier.marked_cordoned_at
+        is_unchanged = earlier.unchanged_since is not None and earlier.app_instance == fact.app_instance
         pods[pod.uid] = PodHistory(
             was_up=earlier.was_up or fact.is_up or has_stopped,
             has_lowest_cost=pod.has_lowest_cost,
             exposed=fact.exposed,
             exposed_at=now if fact.exposed or earlier.exposed else earlier.exposed_at,
             marked_cordoned_at=marked_at if fact.marked_cordoned else None,
+            app_instance=fact.app_instance,
+            unchanged_since=earlier.unchanged_since
+            if is_unchanged
+            else None
+            if pod.rank is DeletionRank.UNSCHEDULED
+            else now,
+            has_served=earlier.has_served or pod.serving or pod.fell_unready,
         )
     return History(pods=pods, calls=calls, costs_changed_at=costs_changed_at)
 
 
-def with_history(workload: Workload, history: History, *, tells_apps: bool, now: float) -> Workload:
+def with_history(
+    workload: Workload, history: History, *, tells_apps: bool, progress_deadline_s: float, now: float
+) -> Workload:
     """The workload as the rules read it. `history` comes from `remember`."""
 
     def completed(pod: PodState, fact: PodFacts) -> PodState:
@@ -55,9 +72,17 @@ def with_history(workload: Workload, history: History, *, tells_apps: bool, now:
         # An app that has never been up and does not answer has taken no work, as in a version that cannot start.
         must_stop = tells_apps and fact.running and (started or not failure)
         stopped_at = calls.stopped_at if must_stop and calls.app_instance == fact.app_instance else None
+        since = now if past.unchanged_since is None else past.unchanged_since
+        is_unproven = now < since + (SILENT_START_S if fact.running else progress_deadline_s)
+        is_stuck = not pod.serving and (
+            pod.is_failing or (not past.has_served and now >= pod.created_at + progress_deadline_s)
+        )
         return replace(
             pod,
             started=started,
+            may_have_started=not (started or pod.is_failing) and is_unproven and pod.rank > DeletionRank.UNSCHEDULED,
+            is_starting=not (past.has_served or is_stuck),
+            is_stuck=is_stuck,
             exposed_at=past.exposed_at,
             marked_cordoned_at=past.marked_cordoned_at,
             awaits_stop=must_stop and stopped_at is None,

@@ -7,17 +7,22 @@ from decider.removal.workload import PodState
 
 
 def removal_order(
-    pods: Sequence[PodState], holds: Mapping[str, Hold], costs: Mapping[str, float], cordoned: Collection[str]
+    pods: Sequence[PodState],
+    holds: Mapping[str, Hold],
+    costs: Mapping[str, float],
+    cordoned: Collection[str],
+    leaving: Collection[str],
 ) -> Sequence[PodState]:
-    """The first to go comes first."""
+    """The first to go comes first. `leaving` has the pods that someone else wants removed."""
     if len(pods) < 2:
         return pods
 
-    def key(pod: PodState) -> tuple[int, int, bool, float, float, str]:
+    def key(pod: PodState) -> tuple[int, int, bool, bool, float, float, str]:
         hold = holds.get(pod.uid)
         held = 0 if hold is None else 1 + hold.pinned
         # A cordon lowers a pod's load and so changes its cost. To keep the choice stable, cordoned pods rank first.
-        return pod.rank, held, pod.uid not in cordoned, costs.get(pod.uid, 0.0), -pod.created_at, pod.uid
+        stays, serves = pod.uid not in leaving, pod.uid not in cordoned
+        return pod.rank, held, stays, serves, costs.get(pod.uid, 0.0), -pod.created_at, pod.uid
 
     return sorted(pods, key=key)
 

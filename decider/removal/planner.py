@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from decider.plugins.combine import Hold
 from decider.removal.order import removal_order, sure_to_go
-from decider.removal.sequence import Progress, costs_settled_at, may_let_victims_go
+from decider.removal.sequence import Progress, costs_settled_at, is_read_after, may_let_victims_go
 from decider.removal.state import (
     DRAINING,
     POLICY_UNREADABLE,
@@ -48,7 +48,7 @@ def plan(state: ScaleDownState, workload: Workload, goal: Goal, verdicts: Verdic
 
 def _plan(state: ScaleDownState, workload: Workload, goal: Goal, verdicts: Verdicts, now: float) -> Plan:
     want, replicas, pods = goal.want, workload.replicas, workload.pods
-    rolling = workload.rolling or (len(pods) > 1 and len({pod.replica_set for pod in pods}) > 1)
+    rolling = workload.rolling or (len(pods) > 1 and len({pod.template_hash for pod in pods}) > 1)
     if len(pods) > replicas and not (rolling and replicas):
         if goal.with_lowest_cost:
             # The lower count is one whose answer was lost, or an earlier controller's.
@@ -56,20 +56,31 @@ def _plan(state: ScaleDownState, workload: Workload, goal: Goal, verdicts: Verdi
         return _await_replica_set(state, workload, goal, now)
     if want >= replicas:
         return Plan(STEADY, replicas=want if want > replicas else None)
-    if verdicts.in_doubt == POLICY_UNREADABLE:
-        return Plan(Stage.POLICY_UNREADABLE)
-    if verdicts.in_doubt:
-        return Plan(Stage.PLUGIN_FAILED, recheck_at=now + POLL_S)
-    if rolling and (want or (goal.may_wake and any(pod.started for pod in pods))):
-        # Costs are compared only within one ReplicaSet, so nothing steers which of two shrinks. And from zero only the
-        # new version would come back, which may be what keeps the rollout from ending.
-        return Plan(Stage.ROLLOUT, recheck_at=now + POLL_S)
+    if verdicts.in_doubt and (goal.may_wake or not verdicts.holds.keys() <= goal.doubts_ended):
+        is_unreadable = verdicts.in_doubt == POLICY_UNREADABLE
+        return Plan(Stage.POLICY_UNREADABLE) if is_unreadable else Plan(Stage.PLUGIN_FAILED, recheck_at=now + POLL_S)
+    # From zero only the new version would come back, which may be what keeps the rollout from ending.
+    if rolling and (want or (goal.may_wake and not goal.is_reclaimed and any(pod.started for pod in pods))):
+        return _during_rollout(workload, goal, verdicts, now)
     if want >= len(pods):
         return Plan(STEADY, replicas=want if _may_lower(workload, want) else None)
     began_at = now if state.began_at is None else state.began_at
     if not state.cordons and (verdicts.read_at is None or verdicts.read_at < began_at):
         return Plan(Stage.READING, ScaleDownState(began_at=began_at, read_after=began_at), recheck_at=now + POLL_S)
     return _scale_down(state, workload, goal, verdicts, began_at=began_at, all_at_once=rolling, now=now)
+
+
+def _during_rollout(workload: Workload, goal: Goal, verdicts: Verdicts, now: float) -> Plan:
+    """Costs are compared only within one ReplicaSet, so nothing steers which of two shrinks. The count waits.
+
+    A stalled rollout may never end, or may need the very room of the surplus pods. Its count falls while no pod is
+    held, and the webhook sees to whichever pod goes. With no surge, Kubernetes could take the last pod that works.
+    """
+    count, is_due = max(goal.want, 1), workload.is_stalled and (workload.may_surge or goal.is_reclaimed)
+    is_idle = not any(pod.uid in verdicts.holds for pod in workload.pods) and is_read_after(verdicts, 0, now)
+    is_safe = not goal.is_protected or (goal.has_webhook and not workload.recreates)
+    lowers = count < workload.replicas and is_due and is_idle and is_safe and workload.settled
+    return Plan(Stage.ROLLOUT, replicas=count if lowers else None, recheck_at=now + POLL_S)
 
 
 def _scale_down(
@@ -92,7 +103,8 @@ def _scale_down(
     held: dict[str, Hold] = {}
     overdue: dict[str, Hold] = {}
     idle, behind_a_pin = [], False
-    for pod in removal_order(pods, holds, verdicts.costs, goal.cordons)[: len(pods) - goal.want]:
+    leaving = [request.uid for request in workload.requests]
+    for pod in removal_order(pods, holds, verdicts.costs, goal.cordons, leaving)[: len(pods) - goal.want]:
         uid, hold = pod.uid, holds.get(pod.uid)
         if hold:
             held[uid] = hold
@@ -149,11 +161,12 @@ def _may_lower(workload: Workload, want: int) -> bool:
 
 
 def _expired_holds(state: ScaleDownState, goal: Goal, holds: Mapping[str, Hold], now: float) -> Mapping[str, Hold]:
-    if goal.max_hold_s is None:
-        return EMPTY
-    return {
-        uid: holds[uid] for uid, since in state.held_since.items() if uid in holds and now >= since + goal.max_hold_s
-    }
+    expired = {uid: holds[uid] for uid in holds if uid in goal.doubts_ended}
+    if goal.max_hold_s is not None:
+        expired |= {
+            uid: holds[uid] for uid, at in state.held_since.items() if uid in holds and now >= at + goal.max_hold_s
+        }
+    return expired
 
 
 def _removal(workload: Workload, victims: frozenset[str], now: float) -> Removal:
@@ -164,10 +177,20 @@ def _await_replica_set(state: ScaleDownState, workload: Workload, goal: Goal, no
     """The ReplicaSet is about to remove pods, so cordons and costs stay as they are."""
     # A pod records one request, so an eviction's can hide that the ReplicaSet was refused the same pod.
     by_replica_set = (Requester.RECREATE, Requester.EVICTION) if workload.recreates else (Requester.RECREATE,)
-    if any(each.requester in by_replica_set and each.uid not in state.cordons for each in workload.requests):
+    refused = (each.uid for each in workload.requests if each.requester in by_replica_set and not each.is_paused)
+    if any(uid not in state.cordons for uid in refused):
         # The ReplicaSet will remove a different pod. Lift the victims' cordons, so that they serve while it drains.
         state = replace(state, cordons={uid: at for uid, at in state.cordons.items() if uid in goal.with_lowest_cost})
     may_raise = state.removal is None or now - state.removal.at >= RAISE_AFTER_S
-    replicas = goal.want if may_raise and goal.want > workload.replicas else None
+    want = goal.want
+    if (
+        state.removal is None
+        and goal.is_protected
+        and goal.has_webhook
+        and not (workload.recreates or workload.rolling)
+    ):
+        # Another writer has lowered the count. The surplus pods are about to be detached, and will then count.
+        want -= len(workload.pods) - workload.replicas
+    replicas = want if may_raise and want > workload.replicas else None
     state = replace(state, lowest_cost=goal.with_lowest_cost)
     return Plan(REMOVING, state, replicas=replicas, recheck_at=now + RAISE_AFTER_S / 2)

@@ -4,19 +4,19 @@ The pod goes through `sequence.py`. Then a detached pod is deleted, and any othe
 at removing it through.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from decider.plugins.combine import Hold
 from decider.removal.sequence import AFTER_CLEARANCE_S, CLEARANCE_S, Progress, may_let_go
+from decider.removal.serving import NO_DISRUPTION_ALLOWED, Leaving, Serving, who_serves_on
 from decider.removal.state import Goal, Verdicts
-from decider.removal.workload import EMPTY, PodState, RemovalRequest, Requester, Workload
-from decider.value import Value
+from decider.removal.workload import EMPTY, NO_PODS, PodState, RemovalRequest, Requester, Workload
+from decider.value import Value, replace
 
 RENEW_CLEARANCE_S = 2.0
+# While an evicted pod is not held, its annotation says so this often, or four times within the ceiling.
+FREE_EVERY_S = 60.0
 
-NO_REPLACEMENT = "it is the last pod that serves, and its replacement is not ready"
-NO_DISRUPTION_ALLOWED = "its PodDisruptionBudget allows no more disruption"
-ANOTHER_FIRST = "another pod of its revision is being evicted first"
 DRAINING = "it is being drained"
 CLEAR = "it has no work left"
 
@@ -29,6 +29,25 @@ class RequestedState(Value, frozen=True):
     cleared_until: Mapping[str, float] = EMPTY
     # Some pod waits for readings that began no earlier than this.
     read_after: float | None = None
+    # The pods that had a request at the last step.
+    judged: frozenset[str] = NO_PODS
+    # Since when each pod has been held without a break, from when it was told to finish.
+    held_since: Mapping[str, float] = EMPTY
+    # Pods that serve on, and whose apps are told to take no more jobs.
+    told: frozenset[str] = NO_PODS
+    # Detached pods that count towards the pods wanted.
+    kept: frozenset[str] = NO_PODS
+    # Evicted pods that have a replacement while they wait.
+    replaced: frozenset[str] = NO_PODS
+    # Pods that are drained, and were then read as idle.
+    idle: frozenset[str] = NO_PODS
+    # A replacement could not start, so none is added for the last pod until these evictions are over.
+    replacement_failed: bool = False
+
+    @property
+    def for_replacements(self) -> object:
+        """The parts that the count depends on."""
+        return self.replaced, self.idle, self.replacement_failed
 
 
 class RemovalStatus(Value, frozen=True):
@@ -37,6 +56,9 @@ class RemovalStatus(Value, frozen=True):
     reason: str
     cordoned: bool = False
     cleared_until: float | None = None
+    # The ceiling of an eviction counts from one of these.
+    held_since: float | None = None
+    free_at: float | None = None
 
 
 class RequestedPlan(Value, frozen=True):
@@ -70,77 +92,103 @@ def plan_requested(
         uid: at for uid, at in before.cleared_until.items() if uid in pods and now < at + AFTER_CLEARANCE_S
     }
     progress = Progress(before.drained_at, goal, verdicts, now)
-    cordons = progress.cordons
-    cordons |= {uid: goal.cordons[uid] for uid in cleared_until}
-    statuses = dict.fromkeys(cordons, RemovalStatus(DRAINING, cordoned=True))
-    held: dict[str, Hold] = {}
-    overdue: dict[str, Hold] = {}
-    delete = []
+    progress.cordons |= {uid: goal.cordons[uid] for uid in cleared_until}
+    statuses = dict.fromkeys(cleared_until, RemovalStatus(DRAINING, cordoned=True))
+    leaving = [_leaving(request, pods[request.uid], before, goal, verdicts, now) for request in workload.requests]
+    serving = who_serves_on(leaving, workload, goal, scaling_down=scaling_down, now=now)
+    held_since, idle, delete = {}, [], []
 
-    for request in sorted(workload.requests, key=lambda each: (each.uid not in before.cordons, each.since, each.uid)):
-        uid, pod = request.uid, pods[request.uid]
-        hold = _hold_of(pod, verdicts, is_cordoned=uid in goal.cordons)
-        is_overdue = goal.max_hold_s is not None and now >= request.since + goal.max_hold_s
-        if hold:
-            (overdue if is_overdue else held)[uid] = hold
-        # max-hold ends the wait for guards and for a replacement, but not for a disruption budget.
-        hold, want = (None, 0) if is_overdue else (hold, goal.want)
-        # A detached pod's deletion may be on its way, so its cordon is never lifted.
-        must_go = request.requester is Requester.DETACHED and uid in before.cordons
-        reason = _why_it_serves_on(
-            request, pod, workload, hold=hold, want=want, cordons=cordons, scaling_down=scaling_down
-        )
-        if reason and not must_go:
+    for each in leaving:
+        uid, pod, is_detached = each.pod.uid, each.pod, each.request.requester is Requester.DETACHED
+        if serves := serving.get(uid):
             # Any clearance of the pod is left to run out.
-            statuses[uid] = RemovalStatus(reason, cordoned=uid in cordons)
-            continue
-
-        statuses[uid] = RemovalStatus(hold.reason if hold else DRAINING, cordoned=True)
-        if not (progress.advance(pod, hold=hold, is_overdue=is_overdue, is_requested=True) and may_let_go(pod, now)):
-            continue
-        if request.requester is Requester.DETACHED:
-            delete.append(uid)
+            status = RemovalStatus(serves.reason, cordoned=uid in cleared_until)
+            if is_detached and uid in goal.cordons and pod.marked_cordoned_at is not None:
+                # Its deletion may be on its way. That fails once the write which takes the mark off has landed.
+                progress.cordons[uid] = goal.cordons[uid]
+            is_held = uid in verdicts.holds and _is_waited_for(uid, serves, goal)
         else:
-            if uid not in cleared_until or cleared_until[uid] <= now + CLEARANCE_S - RENEW_CLEARANCE_S:
-                cleared_until[uid] = now + CLEARANCE_S
-            statuses[uid] = RemovalStatus(CLEAR, cordoned=True, cleared_until=cleared_until[uid])
+            is_idle = progress.advance(pod, hold=each.hold, is_overdue=_is_overdue(each, goal, now), is_requested=True)
+            status = RemovalStatus(each.hold.reason if each.hold else DRAINING, cordoned=True)
+            if is_idle:
+                idle.append(uid)
+            if is_idle and may_let_go(pod, now) and is_detached:
+                delete.append(uid)
+            elif is_idle and may_let_go(pod, now) and not each.request.is_paused:
+                if uid not in cleared_until or cleared_until[uid] <= now + CLEARANCE_S - RENEW_CLEARANCE_S:
+                    cleared_until[uid] = now + CLEARANCE_S
+                status = RemovalStatus(CLEAR, cordoned=True, cleared_until=cleared_until[uid])
+            is_held = uid in verdicts.holds or uid not in progress.drained_at
+        if is_held:
+            held_since[uid] = now if each.held_since is None else each.held_since
+        statuses[uid] = _with_times(status, each.request, held_since.get(uid), goal, now)
+
+    told = frozenset(uid for uid, serves in serving.items() if serves.is_told)
+    replaced, replacement_failed = _replacements(leaving, serving, workload, before)
     state = RequestedState(
-        cordons=cordons, drained_at=progress.drained_at, cleared_until=cleared_until, read_after=progress.read_after
+        cordons=progress.cordons,
+        drained_at=progress.drained_at,
+        cleared_until=cleared_until,
+        read_after=progress.read_after,
+        judged=frozenset(statuses),
+        held_since=held_since,
+        told=told,
+        kept=goal.kept,
+        replaced=replaced,
+        idle=frozenset(idle),
+        replacement_failed=replacement_failed,
     )
-    return RequestedPlan(state=state, statuses=statuses, delete=frozenset(delete), held=held, overdue=overdue)
+    waiting = [each for each in leaving if each.pod.uid in verdicts.holds and each.pod.uid not in goal.kept]
+    return RequestedPlan(
+        state=state,
+        statuses=statuses,
+        delete=frozenset(delete),
+        held={each.pod.uid: each.hold for each in waiting if each.hold},
+        overdue={each.pod.uid: verdicts.holds[each.pod.uid] for each in waiting if not each.hold},
+    )
 
 
-def _hold_of(pod: PodState, verdicts: Verdicts, *, is_cordoned: bool) -> Hold | None:
-    hold = verdicts.holds.get(pod.uid)
-    if verdicts.in_doubt and pod.started:
-        # Nothing can tell when the work ends, so the pod may as well go on serving.
-        return Hold(verdicts.in_doubt, pinned=not is_cordoned or bool(hold and hold.pinned))
-    return hold
+def _leaving(
+    request: RemovalRequest, pod: PodState, before: RequestedState, goal: Goal, verdicts: Verdicts, now: float
+) -> Leaving:
+    # The annotation is for a controller that has just taken over. It trails this controller's own state.
+    held_since = before.held_since.get(pod.uid, None if pod.uid in before.judged else request.held_since)
+    each = Leaving(request, pod, verdicts.holds.get(pod.uid), held_since)
+    return replace(each, hold=None) if _is_overdue(each, goal, now) else each
 
 
-def _why_it_serves_on(
-    request: RemovalRequest,
-    pod: PodState,
-    workload: Workload,
-    *,
-    hold: Hold | None,
-    want: int,
-    cordons: Collection[str],
-    scaling_down: Collection[str],
-) -> str | None:
-    if hold and hold.pinned:
-        return hold.reason
-    # A cordon takes nothing from a pod that gets no requests anyway, and Recreate starts no pod until all have gone.
-    recreating = workload.rolling and (workload.recreates or request.requester is Requester.RECREATE)
-    if not pod.serving or pod.uid in scaling_down or recreating:
-        return None
-    others = [
-        other.uid for other in workload.pods if other.serving and other is not pod and other.uid not in scaling_down
-    ]
-    if want and all(uid in cordons for uid in others):
-        return NO_REPLACEMENT
-    if request.requester is not Requester.EVICTION:
-        return None
-    if not request.disruption_allowed:
-        return NO_DISRUPTION_ALLOWED
-    return ANOTHER_FIRST if any(uid in cordons for uid in others) else None
+def _is_overdue(each: Leaving, goal: Goal, now: float) -> bool:
+    if each.pod.uid in goal.doubts_ended:
+        return True
+    return goal.max_hold_s is not None and each.held_since is not None and now >= each.held_since + goal.max_hold_s
+
+
+def _is_waited_for(uid: str, serves: Serving, goal: Goal) -> bool:
+    """A pod that is wanted, or that takes new work until its turn comes, has none of its time used up."""
+    return uid not in goal.kept and (serves.reason != NO_DISRUPTION_ALLOWED or (serves.is_told and goal.tells_apps))
+
+
+def _with_times(
+    status: RemovalStatus, request: RemovalRequest, held_since: float | None, goal: Goal, now: float
+) -> RemovalStatus:
+    if held_since is not None or request.requester is not Requester.EVICTION:
+        return replace(status, held_since=held_since)
+    return replace(status, free_at=now - now % max(min(FREE_EVERY_S, goal.ceiling_s / 4), 1))
+
+
+def _replacements(
+    leaving: Sequence[Leaving], serving: Mapping[str, Serving], workload: Workload, before: RequestedState
+) -> tuple[frozenset[str], bool]:
+    """Return the evicted pods that need a replacement while they wait, and whether the last pod's has failed."""
+    replaced, is_tried, is_waiting = [], False, False
+    for each in leaving:
+        if each.request.requester is Requester.EVICTION:
+            serves = serving.get(each.pod.uid)
+            is_blocked = serves is not None and serves.reason == NO_DISRUPTION_ALLOWED
+            insists = is_blocked and each.request.has_min_available and not each.request.is_paused
+            is_finishing = each.hold and not each.hold.pinned and (not serves or serves.is_told or each.hold.is_doubt)
+            if insists or (is_finishing and each.pod.started):
+                replaced.append(each.pod.uid)
+            is_tried, is_waiting = is_tried or not each.request.is_paused, is_waiting or insists or bool(each.hold)
+    # While the pod cannot go anyway, a node may yet be added for its replacement.
+    return frozenset(replaced), is_tried and (before.replacement_failed or (workload.is_stalled and not is_waiting))

@@ -82,9 +82,9 @@ def may_let_victims_go(victims: frozenset[str], settled_at: float, goal: Goal, v
     return victims == goal.with_lowest_cost and not goal.costs_in_doubt and is_read_after(verdicts, settled_at, now)
 
 
-def apps_to_stop(workload: Workload, cordons: Collection[str], *, reachable: bool) -> Collection[str]:
+def apps_to_stop(workload: Workload, cordons: Collection[str], told: Collection[str], *, reachable: bool) -> set[str]:
     """With no route to the revision every app is told, or a queue's consumers would never end."""
-    return cordons if reachable else {pod.uid for pod in workload.all_pods}
+    return {*cordons, *told} if reachable else {pod.uid for pod in workload.all_pods}
 
 
 def is_drained(pod: PodState, cordoned_at: float, request_timeout_s: float, now: float) -> bool:

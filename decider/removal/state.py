@@ -77,13 +77,27 @@ POLICY_UNREADABLE = "its policy cannot be read"
 
 
 class Goal(Value, frozen=True):
+    # The Deployment's count. With the detached pods that are kept, it gives the pods that the revision wants.
     want: int
+    kept: frozenset[str]
+    # The pods that should serve, without the replacements.
+    needed: int
+    # The revision's budget is taking pods back.
+    is_reclaimed: bool
     # The pods that carry the lowest deletion cost now.
     with_lowest_cost: frozenset[str]
     # Whether some write of a deletion cost may still take effect.
     costs_in_doubt: bool
     drain_timeout_s: float
     max_hold_s: float | None
+    # The operator's `eviction-ceiling`, and the pods whose doubts it has ended.
+    ceiling_s: float
+    doubts_ended: frozenset[str]
+    progress_deadline_s: float
+    tells_apps: bool
+    # The policy may see work; and the webhook then detaches a pod that its ReplicaSet deletes.
+    is_protected: bool
+    has_webhook: bool
     # Since when an earlier controller had found each pod held, by UID.
     inherited_holds: Mapping[str, float]
     # Every cordon in force, whatever it is for.

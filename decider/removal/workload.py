@@ -47,16 +47,23 @@ class PodState(Value, frozen=True):
     metrics_failure: str | None = None
     # Why the guards may not see all of the pod's work, although it can be scraped.
     unseen_work: str | None = None
-    replica_set: str = ""
+    template_hash: str = ""
     version: str = ""
     # The pod has been ready, and is not now.
     fell_unready: bool = False
+    # No node has room for the pod, or its containers crash or cannot be made.
+    is_failing: bool = False
     # The end of the clearance that the pod got just before a lower count was sent.
     cleared_until: float | None = None
 
     # `history.py` works the rest out from `Workload.facts`.
-    # The app is running and has been up at some time. Only such a pod can be working.
+    # The app is running and has been up at some time, so its guards can read it.
     started: bool = True
+    # The API server trails the node, so the app may be taking work before anything shows it.
+    may_have_started: bool = False
+    # The pod has never served. Either it is on its way, or it is failing or past the progress deadline.
+    is_starting: bool = False
+    is_stuck: bool = False
     # The last time that the Service may have sent the pod requests directly, past the activators.
     exposed_at: float | None = None
     # Since when the pod's annotation has said that it is cordoned for a requested removal.
@@ -103,7 +110,7 @@ class PodFacts(Value, frozen=True):
     # The app's container is running, and the pod has an address. `app_instance` differs for each run.
     running: bool = True
     app_instance: str = ""
-    # The pod's record shows that it has been ready, or an activator has just reported a request at it.
+    # The pod's record shows that it has been ready, it has answered a scrape, or it has just had a request.
     is_up: bool = True
     # The Service sends the pod requests directly.
     exposed: bool = False
@@ -128,8 +135,15 @@ class RemovalRequest(Value, frozen=True):
     uid: str
     requester: Requester
     since: float
-    # The pod's PodDisruptionBudget has room for this removal.
-    disruption_allowed: bool = True
+    # Since when the pod has been held without a break, as its annotation says.
+    held_since: float | None = None
+    # The evicting client has stopped trying, and may come back.
+    is_paused: bool = False
+    # The pod is detached, of the current template, and not being evicted.
+    may_stay: bool = False
+    # How many of the revision's ready pods its PodDisruptionBudget lets go, and whether more pods would raise that.
+    disruptions: int | None = None
+    has_min_available: bool = False
 
 
 class Workload(Value, frozen=True):
@@ -150,12 +164,25 @@ class Workload(Value, frozen=True):
     requests: tuple[RemovalRequest, ...] = ()
     # The Deployment's strategy is Recreate.
     recreates: bool = False
+    # The strategy lets a pod run beside the one that it replaces.
+    may_surge: bool = True
+    # Differs for each template.
+    template: str = ""
     # For every pod, by UID. Modelled pods never fail and have no app, so they need no facts or history.
     facts: Mapping[str, PodFacts] = EMPTY
 
     @property
     def all_pods(self) -> tuple[PodState, ...]:
         return self.pods + self.detached
+
+    @property
+    def lacks_room(self) -> bool:
+        return self.pods_refused or any(pod.rank is DeletionRank.UNSCHEDULED for pod in self.pods)
+
+    @property
+    def is_stalled(self) -> bool:
+        """Some pod that the count calls for is not on its way."""
+        return self.pods_refused or any(pod.is_stuck for pod in self.pods)
 
 
 class WriteResult(Enum):

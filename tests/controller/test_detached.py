@@ -111,10 +111,9 @@ async def test_under_recreate_the_replica_set_is_refused_until_the_pod_is_idle(r
             await until(lambda seen=seen: app.manifest("pods", "app-0") is not seen)
 
     deleting = asyncio.create_task(replica_set())
-    await until(lambda: app.cordoned)
-    await throughout(lambda: app.cordoned == ["app-0"], 90)
+    await throughout(lambda: app.exists("app-0") and not app.cordoned, 90)
     app.serve_metrics(IDLE)
-    await until(deleting.done, 3)
+    await until(deleting.done, 4)
     await deleting
 
 

@@ -11,7 +11,7 @@ async def test_a_pod_is_cordoned_only_within_its_disruption_budget_and_no_longer
         return app.manifest("pods", worker)["metadata"].get("annotations", {}).get(Status.KEY, "")
 
     allow(rig, 0)
-    app = await running(rig, 2, policy=GUARDED)
+    app = await running(rig, 2, settings={"max-scale": 2}, policy=GUARDED)
     set_activity(app, 100, worker := app.pods[0])
     assert await app.evict(worker)
     await until(lambda: "PodDisruptionBudget" in status())
@@ -19,6 +19,6 @@ async def test_a_pod_is_cordoned_only_within_its_disruption_budget_and_no_longer
     assert not app.cordoned
     allow(rig, 1)
     await until(lambda: '"cordoned":true' in status() and app.is_cordoned(worker))
-    await until(lambda: not status(), 60)
+    await until(lambda: '"cordoned":false' in status(), 60)
     await throughout(lambda: worker in app.pods and not app.condition("PodsProtected"), 10)
     assert not app.is_cordoned(worker)

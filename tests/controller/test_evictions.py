@@ -65,14 +65,15 @@ async def test_an_idle_pod_is_cordoned_and_read_before_it_goes(rig):
     assert (len(draining.refusals), app.replicas) == (1, 2)
 
 
-@pytest.mark.parametrize("why", ["no guard", "shadow guard", "dead node", "switched off", "not running"])
+@pytest.mark.parametrize("why", ["no guard", "shadow guard", "dead node", "switched off", "crashing"])
 async def test_other_pods_go_at_once(rig, why):
     shadow = "guards: [{use: metric-above, metric: jobs, shadow: true}]"
     app = await working(rig, 2, policy={"no guard": "{}", "shadow guard": shadow}.get(why, GUARDED))
     rig.set_node_ready(why != "dead node")
     rig.configure("podtide-config", {"webhook": str(why != "switched off")})
-    if why == "not running":
-        app.edit("pods", {"status": {"containerStatuses": [{"name": "app", "state": {"waiting": {}}}]}}, "app-0")
+    if why == "crashing":
+        crashing = {"name": "app", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
+        app.edit("pods", {"status": {"containerStatuses": [crashing]}}, "app-0")
     await asyncio.sleep(0.1)
     assert await app.evict("app-0") is None
 
@@ -90,7 +91,7 @@ async def test_an_eviction_that_was_given_up_leaves_nothing_behind(rig):
     await app.evict("app-0")
     await until(lambda: app.cordoned)
     await until(lambda: not app.cordoned and app.status["desiredScale"] == 2)
-    await until(lambda: not app.notes_on("app-0"), 700)
+    await until(lambda: not app.notes_on("app-0"), 1000)
 
 
 async def test_a_client_that_tries_once_a_minute_gets_through(rig):
@@ -124,7 +125,7 @@ async def test_a_budget_outlasts_max_hold_and_an_earlier_clearance(rig):
     app = await working(rig, 2, policy=GUARDED + "\nmax-hold: 10s")
     rig.on_stop(asyncio.create_task(refused_by_the_budget()).cancel)
     await throughout(lambda: not app.cordoned, 40)
-    allow(rig, 2)
+    allow(rig, 1)
     await throughout(lambda: len(app.cordoned) <= 1, 20)
     assert app.cordoned
     allow(rig, 0)
@@ -166,12 +167,12 @@ async def test_the_last_pod_serves_until_its_replacement_does_even_past_max_scal
     await until(lambda: app.status["desiredScale"] == 1)
 
 
-async def test_one_pod_of_a_revision_is_cordoned_at_a_time(rig):
+async def test_every_evicted_pod_is_cordoned_at_once_but_the_last_that_serves(rig):
     app = await working(rig, 3)
     drains = [drain(app, pod) for pod in app.pods]
-    await throughout(lambda: len(app.cordoned) <= 1, 12)
-    assert app.cordoned == ["app-0"]
-    assert "being evicted first" in drains[1].refusals[-1]
+    await until(lambda: len(app.cordoned) == 2, 1)
+    await throughout(lambda: len(app.cordoned) == 2, 12)
+    assert sum("its replacement is not ready" in each.refusals[-1] for each in drains) == 1
 
 
 async def test_one_budget_is_shared_by_the_revisions_that_it_selects(rig):

@@ -20,7 +20,8 @@ class Revision:
 
     def __init__(self, names, *, max_hold_s=None, tells_apps=False, **spec):
         spec = replace_fields(Spec(stable_window_s=6, grace_s=0, max_scale_down_rate=1000), **spec)
-        self.config = Config(spec, ENTRIES, max_hold_s, drain_hook=Hook(8081, "/drain") if tells_apps else None)
+        hook = Hook(8081, "/drain") if tells_apps else None
+        self.config, self.has_webhook = Config(spec, ENTRIES, max_hold_s, drain_hook=hook, protects_pods=True), True
         self.pods = {name: PodState(name, name, awaits_stop=tells_apps) for name in names}
         self.asked_for = self.replicas = len(names)
         self.now, self.holds, self.requests, self.waiting, self.deployment = 0, {}, {}, 0, {}
@@ -30,8 +31,8 @@ class Revision:
     def restart(self):
         self.state = adopt(self.config.spec, self._workload(), now=self.now)
 
-    def request(self, name, requester=Requester.EVICTION, *, disruption_allowed=True):
-        self.requests[name] = RemovalRequest(name, requester, self.now, disruption_allowed)
+    def request(self, name, requester=Requester.EVICTION, **fields):
+        self.requests[name] = RemovalRequest(name, requester, self.now, **fields)
 
     def change(self, name, **fields):
         self.pods[name] = replace(self.pods.get(name, PodState(name, name)), **fields)
@@ -60,6 +61,7 @@ class Revision:
                 (Answer(), Answer()),
                 self.waiting,
                 cordons_kept_since=self.cordons_kept_since,
+                has_webhook=self.has_webhook,
             )
             result = decide(self.state, observation, self.now, self._ask)
             self.state, self.actions, self.why = result.state, result.actions, result.explanation

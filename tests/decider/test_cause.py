@@ -16,7 +16,7 @@ from tests.decider.rig import Run
         ({"retention_s": 900}, [(200, 0)], "retention"),
         ({}, [(200, 0)], "idle"),
         ({"start_s": math.inf}, [(5, 0)], "initial-scale"),
-        ({"start_s": math.inf, "activation_timeout_s": 9}, [(20, 0)], "timed-out"),
+        ({"start_s": math.inf, "progress_deadline_s": 9}, [(50, 0)], "timed-out"),
     ],
 )
 def test_the_cause_is_named(spec, spells, name):

@@ -133,7 +133,9 @@ def test_what_is_remembered_of_a_fact_that_was_true_once(facts, field, values):
     for now in range(4):
         workload = Workload(1, (PodState("a", "a"),), facts={"a": PodFacts(**{facts: now == 1})})
         history = remember(history, workload, now)
-        found.append(getattr(with_history(workload, history, tells_apps=False, now=now).pods[0], field))
+        found.append(
+            getattr(with_history(workload, history, tells_apps=False, progress_deadline_s=600, now=now).pods[0], field)
+        )
     assert found == values
 
 

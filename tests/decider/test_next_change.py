@@ -5,6 +5,7 @@ import random
 import pytest
 
 from autoscaler.policy.plugins.entry import Entry
+from decider.counting.spec import ACTIVATION_MARGIN_S
 from tests.decider.rig import Run
 
 SEEDS = range(30)
@@ -24,7 +25,7 @@ def random_spec(chance):
         "max_scale": (6, 50),
         "initial_scale": (1, 3),
         "retention_s": (0, 15),
-        "activation_timeout_s": (8, 600),
+        "progress_deadline_s": (8 - ACTIVATION_MARGIN_S, 600),
         "weighted": (False, False, True),
     }
     return {name: chance.choice(values) for name, values in choices.items()} | {"start_s": chance.choice((0, 3, 12))}

@@ -84,10 +84,10 @@ class World:
         pytest.param(
             0, {"a": {"hold": BUSY, "rank": DeletionRank.UNREADY}, "b": {}}, None, "ab", id="a held unready pod blocks"
         ),
-        pytest.param(1, {"a": {"replica_set": "old"}, "b": {}}, None, "", id="a rollout postpones"),
-        pytest.param(0, {"a": {"replica_set": "old"}, "b": {}}, None, "", id="and so the step to zero"),
+        pytest.param(1, {"a": {"template_hash": "old"}, "b": {}}, None, "", id="a rollout postpones"),
+        pytest.param(0, {"a": {"template_hash": "old"}, "b": {}}, None, "", id="and so the step to zero"),
         pytest.param(
-            0, {"a": {"replica_set": "old", "started": False}, "b": {"started": False}}, "ab", "ab", id="if one works"
+            0, {"a": {"template_hash": "old", "started": False}, "b": {"started": False}}, "ab", "ab", id="if one works"
         ),
     ],
 )

@@ -3,8 +3,9 @@
 import pytest
 
 from decider.plugins.kinds import Pin
-from decider.removal.requested import ANOTHER_FIRST, CLEAR, NO_DISRUPTION_ALLOWED, NO_REPLACEMENT
+from decider.removal.requested import CLEAR
 from decider.removal.sequence import AFTER_CLEARANCE_S, CLEARANCE_S
+from decider.removal.serving import NO_DISRUPTION_ALLOWED, NO_REPLACEMENT
 from decider.removal.state import Stage
 from decider.removal.workload import DeletionRank, Requester
 from tests.decider.removal_rig import Revision
@@ -19,13 +20,13 @@ def with_a_cleared_pod():
     return revision
 
 
-def test_pods_are_evicted_one_at_a_time_in_the_order_asked():
+def test_pods_are_evicted_in_the_order_asked_as_far_as_their_disruption_budget_allows():
     revision = Revision("abc")
-    revision.request("b")
+    revision.request("b", disruptions=1)
     revision.now += 1
-    revision.request("a")
+    revision.request("a", disruptions=1)
     revision.seconds(5)
-    assert (revision.cordoned, revision.reason("b"), revision.reason("a")) == ({"b"}, CLEAR, ANOTHER_FIRST)
+    assert (revision.cordoned, revision.reason("b"), revision.reason("a")) == ({"b"}, CLEAR, NO_DISRUPTION_ALLOWED)
     revision.remove("b")
     revision.seconds(2)
     assert list(revision.cleared) == ["a"]
@@ -33,7 +34,7 @@ def test_pods_are_evicted_one_at_a_time_in_the_order_asked():
 
 def test_a_pod_over_its_disruption_budget_keeps_serving():
     revision = Revision("ab")
-    revision.request("a", disruption_allowed=False)
+    revision.request("a", disruptions=0)
     revision.seconds(5)
     assert (revision.cordoned, revision.reason("a")) == (set(), NO_DISRUPTION_ALLOWED)
     revision.request("a")
@@ -57,12 +58,12 @@ def test_the_last_pod_serves_until_its_replacement_does_even_past_max_scale():
 
 @pytest.mark.parametrize("requester", [Requester.EVICTION, Requester.RECREATE])
 @pytest.mark.parametrize("rolling", [True, False])
-def test_the_last_pod_waits_for_no_replacement_while_recreate_starts_none(requester, rolling):
+def test_the_last_pod_waits_for_no_replacement_where_none_may_run_beside_it(requester, rolling):
     revision = Revision("a")
-    revision.deployment = {"recreates": True, "rolling": rolling}
+    revision.deployment = {"recreates": True, "may_surge": False, "rolling": rolling}
     revision.request("a", requester)
     revision.seconds(3)
-    assert revision.reason("a") == (CLEAR if rolling else NO_REPLACEMENT)
+    assert (revision.reason("a"), revision.why.want) == (CLEAR, 1)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +98,7 @@ def test_max_hold_ends_the_wait(hold):
     revision = Revision("ab", max_hold_s=20, tells_apps=True)
     revision.holds = {"a": hold}
     revision.request("a", Requester.DETACHED)
-    revision.seconds(19)
+    revision.seconds(20)
     assert not revision.actions.delete
     revision.seconds(2)
     assert revision.actions.delete == {"a"}
@@ -181,12 +182,17 @@ def test_an_only_pod_that_turns_unready_gets_a_second_one_while_requests_wait():
 
 
 @pytest.mark.parametrize("asked_for", [0, 1, 2])
-def test_a_rollout_whose_pods_are_refused_is_never_lowered(asked_for):
+@pytest.mark.parametrize("but", [None, "a pod is held", "there is no webhook", "it may not surge", "it is not stalled"])
+def test_a_rollout_is_lowered_only_while_it_is_stalled_and_no_work_is_at_stake(asked_for, but):
     revision = Revision("ab")
-    revision.asked_for, revision.replicas, revision.deployment = asked_for, 3, {"rolling": True, "pods_refused": True}
+    revision.asked_for, revision.replicas, revision.has_webhook = asked_for, 3, but != "there is no webhook"
+    revision.holds = {"a": "busy"} if but == "a pod is held" else {}
+    is_stalled, may_surge = but != "it is not stalled", but != "it may not surge"
+    revision.deployment = {"rolling": True, "pods_refused": is_stalled, "may_surge": may_surge}
     for _ in range(30):
         revision.seconds(1)
-        assert revision.actions.replicas is None
+        assert revision.actions.replicas is None or not but
+    assert revision.actions.replicas == (None if but else max(asked_for, 1))
     assert (revision.why.want, revision.why.stage) == (asked_for, Stage.ROLLOUT)
 
 

@@ -32,6 +32,10 @@ class PodReadings:
     def serving(self) -> bool:
         return self.record.ready and self.record.ip is not None
 
+    @property
+    def has_answered_scrape(self) -> bool:
+        return self.reading.began_at is not None and not self.reading.failure
+
     def direct_load(self, now: float, *, counts_requests: bool = False) -> float | None:
         """The load that reaches the pod without an activator, if its queue-proxy has just been read."""
         stat, began_at = self.proxy.stat, self.proxy.began_at

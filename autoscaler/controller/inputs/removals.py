@@ -2,45 +2,72 @@
 
 from collections.abc import Iterable, Iterator
 
-from autoscaler.controller.cluster import Cluster
+from autoscaler.controller.cluster import Cluster, Deployment
+from autoscaler.kube.disruption_budgets import DisruptionBudget
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.removals import Detached, Requested, Status, is_marked_cordoned, read_note
 from autoscaler.runtime import clock
-from decider.removal.requested import NO_DISRUPTION_ALLOWED
+from decider.removal.serving import NO_DISRUPTION_ALLOWED
 from decider.removal.workload import RemovalRequest, Requester
 
 
-def removal_requests(pods: Iterable[PodRecord], cluster: Cluster) -> Iterator[RemovalRequest]:
+def removal_requests(pods: Iterable[PodRecord], deployment: Deployment, cluster: Cluster) -> Iterator[RemovalRequest]:
     for pod in pods:
+        note = _request_of(pod)
         if pod.detached:
-            note = read_note(Detached, pod.annotations)
-            yield RemovalRequest(pod.uid, Requester.DETACHED, note.at - clock.skew_s() if note else clock.now())
-        elif request := _current_request(pod):
-            since = request.first - clock.skew_s()
-            yield RemovalRequest(pod.uid, Requester(request.by), since, _is_disruption_allowed(pod, cluster))
-
-
-def _current_request(pod: PodRecord) -> Requested | None:
-    note = read_note(Requested, pod.annotations)
-    return note if note and note.is_current(clock.wall()) else None
-
-
-def _is_disruption_allowed(pod: PodRecord, cluster: Cluster) -> bool:
-    """A disruption budget can cover revisions of several controllers, so each ranks waiting evictions alike."""
-    for disruption_budget in cluster.disruption_budgets.group(pod.key.namespace):
-        if disruption_budget.selects(pod.labels):
-            rivals = sorted(
-                (not is_marked_cordoned(each.annotations), request.first, each.uid)
-                for each in cluster.annotated_pods.in_namespace(pod.key.namespace)
-                if disruption_budget.selects(each.labels) and (each.uid == pod.uid or _would_disrupt(each))
-                if (request := _current_request(each))
+            detached = read_note(Detached, pod.annotations)
+            is_current = bool(detached and detached.template_digest == deployment.template_digest)
+            yield RemovalRequest(
+                uid=pod.uid,
+                requester=Requester.DETACHED,
+                since=detached.at - clock.skew_s() if detached else clock.now(),
+                held_since=_held_since(pod),
+                may_stay=is_current and not (note and note.is_current(clock.wall())),
             )
-            if pod.uid not in [uid for _, _, uid in rivals[: disruption_budget.disruptions_allowed]]:
-                return False
-    return True
+        elif note:
+            budgets = (each for each in cluster.disruption_budgets.group(pod.key.namespace) if each.selects(pod.labels))
+            # Kubernetes refuses to evict a pod that has several.
+            budget = next(budgets, None) if note.by == "eviction" else None
+            yield RemovalRequest(
+                uid=pod.uid,
+                requester=Requester(note.by),
+                since=note.first - clock.skew_s(),
+                held_since=_held_since(pod),
+                is_paused=not note.is_current(clock.wall()),
+                disruptions=_disruptions_left(pod, budget, cluster) if budget else None,
+                has_min_available=bool(budget and budget.has_min_available),
+            )
+
+
+def _request_of(pod: PodRecord) -> Requested | None:
+    """An evicting client may come back for as long as its annotation stays. A ReplicaSet does not pause."""
+    note, now = read_note(Requested, pod.annotations), clock.wall()
+    return note if note and (note.is_current(now) or (note.by == "eviction" and note.last < now)) else None
+
+
+def _held_since(pod: PodRecord) -> float | None:
+    status = read_note(Status, pod.annotations)
+    return status.held_since - clock.skew_s() if status and status.held_since else None
+
+
+def _disruptions_left(pod: PodRecord, budget: DisruptionBudget, cluster: Cluster) -> int:
+    """A disruption budget can cover revisions of several controllers, so each ranks the pods that are to go alike."""
+    others = (
+        each for each in cluster.annotated_pods.in_namespace(pod.key.namespace) if each.deployment != pod.deployment
+    )
+    ahead = (
+        each for each in others if budget.selects(each.labels) and _would_disrupt(each) and _turn(each) < _turn(pod)
+    )
+    return budget.disruptions_allowed - sum(1 for _ in ahead)
+
+
+def _turn(pod: PodRecord) -> tuple[bool, int, str]:
+    note = None if pod.detached else read_note(Requested, pod.annotations)
+    return not is_marked_cordoned(pod.annotations), note.first if note else 0, pod.uid
 
 
 def _would_disrupt(pod: PodRecord) -> bool:
     """Not a pod that serves on for another reason, such as a pin."""
-    status = read_note(Status, pod.annotations)
-    return pod.active and pod.ready and (status is None or status.cordoned or status.reason == NO_DISRUPTION_ALLOWED)
+    status, note = read_note(Status, pod.annotations), read_note(Requested, pod.annotations)
+    is_waiting = note and note.is_current(clock.wall()) and (status is None or status.reason == NO_DISRUPTION_ALLOWED)
+    return pod.active and pod.ready and bool(is_waiting or (status and status.cordoned))

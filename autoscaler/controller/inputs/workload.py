@@ -48,20 +48,24 @@ class WorkloadReader:
             pods_refused=deployment.refusal is not None,
             rolling=deployment.rolling,
             recreates=deployment.recreates,
+            may_surge=deployment.may_surge,
+            template=deployment.template_digest,
             detached=tuple(detached),
-            requests=tuple(removal_requests((pod.record for pod in pods.by_uid.values()), self._cluster)),
+            requests=tuple(removal_requests((pod.record for pod in pods.by_uid.values()), deployment, self._cluster)),
             facts={
-                uid: self.facts(pod.record, exposed=pod.exposed, had_request=pod.had_request)
+                uid: self.facts(
+                    pod.record, exposed=pod.exposed, has_answered=pod.had_request or pod.has_answered_scrape
+                )
                 for uid, pod in pods.by_uid.items()
             },
         )
 
-    def facts(self, pod: PodRecord, *, exposed: bool = False, had_request: bool = False) -> PodFacts:
+    def facts(self, pod: PodRecord, *, exposed: bool = False, has_answered: bool = False) -> PodFacts:
         draining = read_note(Draining, pod.annotations)
         return PodFacts(
             running=pod.app_running and pod.ip is not None,
             app_instance=pod.app_instance,
-            is_up=pod.was_ready or had_request,
+            is_up=pod.was_ready or has_answered,
             exposed=exposed,
             marked_cordoned=is_marked_cordoned(pod.annotations),
             host_network=pod.host_network,
@@ -72,7 +76,7 @@ class WorkloadReader:
         )
 
     def _is_drained(self, autoscaler: PodAutoscaler, uid: str, cordoned_at: float) -> bool:
-        if autoscaler.is_ours:
+        if self._cluster.autoscalers.get(autoscaler.key):
             return self._activators.have_drained(autoscaler.key, cordon_token(uid, cordoned_at))
         # The activators take no new requests for a revision that is no longer podtide's.
         return not any(uid in demand.running_by_pod for demand in self._activators.demands(autoscaler.key))
@@ -92,7 +96,8 @@ def _pod_state(pod: PodReadings, drained_cordon_at: float | None, now: float) ->
         metrics_at=pod.reading.began_at,
         metrics_failure=pod.reading.failure,
         unseen_work=pod.reading.doubt,
-        replica_set=record.replica_set,
+        template_hash=record.template_hash,
+        is_failing=record.is_failing or record.unschedulable is not None,
         version=record.version,
         fell_unready=record.was_ready and not record.ready,
         cleared_until=_cleared_until(record, now),

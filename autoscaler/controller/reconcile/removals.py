@@ -6,12 +6,14 @@ from collections.abc import Collection, Iterable, Mapping
 from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.events import Events, Reference
 from autoscaler.kube.client import Api
+from autoscaler.kube.nodes import is_unschedulable
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.removals import REFRESH_REQUEST_S, Clearance, Requested, Status, read_note
-from autoscaler.kube.resources import PODS, Key
+from autoscaler.kube.resources import NODES, PODS, Key
 from autoscaler.runtime import clock
 from decider.plugins.answers import one_line
 from decider.removal.requested import RemovalStatus
+from decider.value import replace
 
 
 class RemovalWrites:
@@ -28,9 +30,23 @@ class RemovalWrites:
                 raise outcome
 
     async def _annotate(self, key: Key, pod: PodRecord, statuses: Mapping[str, RemovalStatus] | None) -> None:
-        if change := _change(key, pod, statuses):
+        change = _status_change(key, pod, statuses.get(pod.uid) if statuses else None)
+        if Requested.KEY in pod.annotations:
+            change |= {Requested.KEY: None} if statuses is None else await self._request_change(pod)
+        if change:
             metadata = {"resourceVersion": pod.version, "annotations": change}
             self._cluster.pods.accept(await self._api.patch(PODS.path(*pod.key), {"metadata": metadata}))
+
+    async def _request_change(self, pod: PodRecord) -> dict[str, str | None]:
+        """An old request is forgotten, unless the pod's node is still being drained."""
+        request, now = read_note(Requested, pod.annotations), clock.wall()
+        if request and request.is_remembered(now):
+            return {}
+        if request and request.by == "eviction" and request.last < now and pod.node:
+            node = await self._api.find(NODES.path(name=pod.node))
+            if node and is_unschedulable(node):
+                return {Requested.KEY: replace(request, renewed=int(now)).text()}
+        return {Requested.KEY: None}
 
     async def _delete(self, key: Key, pod: PodRecord) -> None:
         # If it lands late, the app may have restarted and taken work.
@@ -39,18 +55,19 @@ class RemovalWrites:
         self._events.note(Reference("v1", "Pod", pod.key, pod.uid), "DetachedPodDeleted", message)
 
 
-def _change(key: Key, pod: PodRecord, statuses: Mapping[str, RemovalStatus] | None) -> dict[str, str | None]:
-    request, now = read_note(Requested, pod.annotations), clock.wall()
-    if statuses is None or pod.uid not in statuses:
-        keeps_request = statuses is not None and request and request.is_remembered(now)
-        keys = (Status.KEY,) if keeps_request else (Status.KEY, Requested.KEY)
-        return {name: None for name in keys if name in pod.annotations}
-    status = statuses[pod.uid]
+def _status_change(key: Key, pod: PodRecord, status: RemovalStatus | None) -> dict[str, str | None]:
+    if status is None:
+        return {Status.KEY: None} if Status.KEY in pod.annotations else {}
+    request, skew_s = read_note(Requested, pod.annotations), clock.skew_s()
     text = Status(
-        one_line(status.reason),
-        status.cordoned,
-        Clearance(round(status.cleared_until + clock.skew_s(), 3), pod.app_instance) if status.cleared_until else None,
-        int(now // REFRESH_REQUEST_S) if request and request.by == "recreate" else None,
+        reason=one_line(status.reason),
+        cordoned=status.cordoned,
+        clearance=Clearance(round(status.cleared_until + skew_s, 3), pod.app_instance)
+        if status.cleared_until
+        else None,
+        retry=int(clock.wall() // REFRESH_REQUEST_S) if request and request.by == "recreate" else None,
+        held_since=int(status.held_since + skew_s) if status.held_since else None,
+        free_at=int(status.free_at + skew_s) if status.free_at else None,
         autoscaler=key.name,
     ).text()
     return {} if pod.annotations.get(Status.KEY) == text else {Status.KEY: text}

@@ -3,6 +3,7 @@
 from autoscaler.controller.budgets.budgets import Budgets
 from autoscaler.controller.budgets.status import BudgetStatus
 from autoscaler.controller.inputs.nodes import NodeAndUsageCache
+from autoscaler.controller.inputs.webhook_check import webhook_covers
 from autoscaler.controller.inputs.workload import WorkloadReader
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.revisions.revision import Revision
@@ -35,6 +36,7 @@ class Observer:
     def observe(self, revision: Revision, now: float) -> Observation:
         key, pods, settings, cordons = revision.key, revision.pods, revision.settings, revision.cordons
         demands, signals, policy = self._activators.demands(key), revision.signals, settings.policy
+        config = revision.resolved.defaults.config
         has_signals = not (signals.bound and signals.lacks_reading(policy.signals_for_removal))
         return Observation(
             config=revision.resolved.config,
@@ -53,6 +55,8 @@ class Observer:
             signals_changed_at=signals.changed_at,
             signals_read_at=signals.read_at(policy.signals_for_removal) if signals.bound else None,
             allowance=self._budgets.allowance(key, revision.budget, revision.deployment),
+            has_webhook=webhook_covers(key.namespace, config),
+            ceiling_s=config["eviction-ceiling"],
         )
 
     def budget_status(self, revision: Revision) -> BudgetStatus | None:
@@ -125,7 +129,6 @@ class Observer:
                 restarts=size.restarts,
             )
             for uid, pod in revision.pods.by_uid.items()
-            if not pod.record.detached
             for size in (pod.record.memory,)
         )
         return Memory(revision.deployment.memory, sizing.memory.ceiling, pods)

@@ -21,7 +21,7 @@ from autoscaler.controller.inputs.workload import WorkloadReader
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.revisions import saved
 from autoscaler.controller.revisions.revision import Revision
-from autoscaler.kube.podautoscalers import PORT_KEY, PodAutoscaler
+from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S, PORT_KEY, PodAutoscaler
 from autoscaler.kube.resources import Key
 from autoscaler.policy.plugins.instance import PluginSet
 from decider.engine.adoption import adopt, inherited_cordons
@@ -129,10 +129,22 @@ class Registry:
     def _former(self, key: Key) -> tuple[PodAutoscaler | None, Deployment | None]:
         """A revision that is no longer podtide's is kept for its detached pods alone."""
         autoscaler = self._cluster.annotated_pods.former_autoscaler(key)
-        deployment = self._cluster.deployments.get(autoscaler.deployment) if autoscaler else None
-        if deployment is None or self._cluster.autoscaler_of(deployment.key):
+        if autoscaler is None or self._cluster.is_scaled(autoscaler.deployment):
             return None, None
-        return autoscaler, replace(deployment, replicas=0, counted=0, ready=0, refusal=None, rolling=False)
+        # The Deployment may have gone too.
+        deployment = self._cluster.deployments.get(autoscaler.deployment)
+        return autoscaler, Deployment(
+            key=autoscaler.deployment,
+            uid="",
+            version="0",
+            replicas=0,
+            observed=True,
+            counted=0,
+            ready=0,
+            termination_grace_s=deployment.termination_grace_s if deployment else DEFAULT_TIMEOUT_S,
+            memory=0,
+            refusal=None,
+        )
 
     def _adopt(self, autoscaler: PodAutoscaler, deployment: Deployment, now: float) -> Revision:
         key, stored = autoscaler.key, autoscaler.status_annotations
@@ -184,7 +196,7 @@ class Registry:
         records += [
             replace(pod, ready=False)
             for pod in self._cluster.annotated_pods.of(autoscaler.key)
-            if pod.active and pod.detached and not self._cluster.autoscaler_of(pod.deployment)
+            if pod.active and pod.detached and not self._cluster.is_scaled(pod.deployment)
         ]
         if port := resolved.settings.values.get(PORT_KEY):
             records = [pod.with_port(port) for pod in records]

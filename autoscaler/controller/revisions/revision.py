@@ -70,9 +70,13 @@ class Revision:
 
     @property
     def started(self) -> list[PodReadings]:
-        """The pods to scrape: those that the last step found started, or that have had a request since."""
-        started = self.explanation.started if self.explanation else ()
-        return [pod for uid, pod in self.pods.by_uid.items() if uid in started or pod.had_request]
+        """The pods to scrape: those that have started, and any that runs if guards may have to see its work."""
+        started, is_protected = self.explanation.started if self.explanation else (), self.settings.protects_pods
+        return [
+            pod
+            for uid, pod in self.pods.by_uid.items()
+            if uid in started or pod.had_request or (is_protected and pod.record.app_running and pod.record.ip)
+        ]
 
     def scrape(self, scraper: Scraper, older_than: float, *, awaited: bool) -> None:
         """Read the pods' own metrics again."""

@@ -34,6 +34,9 @@ REVIEW_S = 0.5
 
 
 class Owner(Protocol):
+    async def catch_up(self) -> None:
+        """Called before shards are taken."""
+
     def shards_gained(self, epochs: Mapping[int, int]) -> None: ...
     def shards_lost(self, shards: Collection[int]) -> None: ...
     async def save(self, shards: Collection[int]) -> None:
@@ -101,13 +104,14 @@ class Shards:
         share = SHARDS // len(members) + (sorted(members).index(me) < SHARDS % len(members))
         free = [shard for shard in range(SHARDS) if not (lease := self._lease_of(shard)) or lease.holder not in members]
         random.shuffle(free)
-        writes += (self._write(shard, me) for shard in free[: max(share - len(self._held.epochs), 0)])
+        if taken := free[: max(share - len(self._held.epochs), 0)]:
+            writes.append(self._take(taken))
         if surplus := sorted(self._held.epochs)[share:]:
             await self._owner.save(surplus)
             self._given_up |= {shard: str(self._held.epochs[shard]) for shard in surplus if shard in self._held.epochs}
             self._follow_leases()
         writes += (
-            self._write(shard, "")
+            self._write(shard, lease, "")
             for shard, version in self._given_up.items()
             if (lease := self._lease_of(shard)) and lease.version == version
         )
@@ -130,9 +134,18 @@ class Shards:
         log.warning("taking for dead the controller %s", member.holder)
         await self._api.delete(LEASES.path(*member.key), {"preconditions": {"resourceVersion": member.version}})
 
-    async def _write(self, shard: int, holder: str) -> None:
+    async def _take(self, shards: Collection[int]) -> None:
+        # Each write is conditional on the Lease as it was when the shard was found free.
+        found_free = {shard: self._lease_of(shard) for shard in shards}
+        await self._owner.catch_up()
+        writes = (self._write(shard, lease, self._membership.identity) for shard, lease in found_free.items())
+        for outcome in await asyncio.gather(*writes, return_exceptions=True):
+            if outcome:
+                raise outcome
+
+    async def _write(self, shard: int, lease: Lease | None, holder: str) -> None:
         spec = {"holderIdentity": holder, "acquireTime": micro_time()}
-        if lease := self._lease_of(shard):
+        if lease:
             change = {"metadata": {"resourceVersion": lease.version}, "spec": spec}
             self.leases.accept(await self._api.patch(LEASES.path(*lease.key), change))
         else:

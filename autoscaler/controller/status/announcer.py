@@ -45,6 +45,10 @@ class Announcer:
                         "No route leads here, and max-hold has ended the wait for the requests that are still open"
                     )
                     warn(subject, "MaxHoldReached", message)
+                case HoldExpired(pod, reason, by_ceiling=True):
+                    limit = format_duration(revision.resolved.defaults.config["eviction-ceiling"])
+                    message = f"{pod} may go: eviction-ceiling, {limit}, ended the wait ({reason})"
+                    warn(subject, "EvictionCeilingReached", message)
                 case HoldExpired(pod, reason):
                     limit = format_duration(revision.settings.policy.max_hold_s or 0)
                     warn(subject, "MaxHoldReached", f"{pod} may go: max-hold, {limit}, ended its hold ({reason})")

@@ -12,21 +12,24 @@ from autoscaler.controller.events import Events, about
 from autoscaler.controller.inputs.webhook_check import CHECK_ANSWER, CHECK_POD, REPLICA_SET_CONTROLLER
 from autoscaler.controller.metrics import WEBHOOK_ANSWERS
 from autoscaler.controller.revisions.registry import Registry
+from autoscaler.kube import nodes
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.durations import format_duration
-from autoscaler.kube.podautoscalers import PodAutoscaler
-from autoscaler.kube.pods import HASH_LABEL, PodRecord, parse_pod
+from autoscaler.kube.podautoscalers import PORT_KEY, STREAM_TIMEOUT_KEY, TIMEOUT_KEY, PodAutoscaler
+from autoscaler.kube.pods import HASH_LABEL, PodRecord, controller_of, parse_pod
 from autoscaler.kube.removals import (
     DETACHED_KEY,
     REFRESH_REQUEST_S,
+    REMEMBERED_S,
     Detached,
     Requested,
     Status,
     cleared_until,
     read_note,
 )
-from autoscaler.kube.resources import DEPLOYMENTS, NODES, PODS, Json, Key
-from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY, misspelt_policy_texts
+from autoscaler.kube.resources import DEPLOYMENTS, NODES, PODS, REPLICA_SETS, Json, Key
+from autoscaler.kube.templates import template_digest
+from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY, PROGRESS_DEADLINE_KEY, misspelt_policy_texts
 from autoscaler.runtime import clock
 from decider.builtins.guards import has_do_not_remove
 from decider.removal.admission import Answer, Attempt, admit
@@ -37,13 +40,16 @@ NOT_READ_YET = "it has yet to be drained and checked for work"
 # Well within the registration's time-out, after which the API server would let the pod go.
 DEADLINE_S = 3
 ALLOWED: Json = {"allowed": True}
+# Beside its policy, a detached pod needs these if its PodAutoscaler goes.
+NEEDED_TO_THE_END = (PORT_KEY, TIMEOUT_KEY, STREAM_TIMEOUT_KEY, PROGRESS_DEADLINE_KEY)
 
 
 class _Protected(NamedTuple):
     pod: PodRecord
     autoscaler: PodAutoscaler
-    deployment: Deployment
-    # The annotations that give the pod's policy.
+    # A detached pod may have outlived it.
+    deployment: Deployment | None
+    # The settings that are needed to see the pod to its end.
     annotations: Mapping[str, str]
 
 
@@ -80,23 +86,23 @@ class Admission:
         manifest = request.get("oldObject")
         if is_eviction:
             # The cache is enough for the many pods that are not podtide's, but it can trail a clearance.
-            manifest = await self._api.find(PODS.path(*key)) if self._is_scaled(key) else None
-        found = await self._protected(parse_pod(manifest)) if manifest else None
-        if not (manifest and found) or not await self._is_node_ready(found.pod):
+            manifest = await self._api.find(PODS.path(*key)) if self._may_be_scaled(key) else None
+        found = self._protected(parse_pod(manifest)) if manifest else None
+        node = await self._api.find(NODES.path(name=found.pod.node or "")) if found else None
+        if not (manifest and found and node and nodes.is_ready(node)):
             return ALLOWED
 
         pod, now = found.pod, clock.wall()
         earlier, status = read_note(Requested, pod.annotations), read_note(Status, pod.annotations)
-        earlier = earlier if earlier and earlier.is_remembered(now) else None
-        until = cleared_until(pod.annotations, pod.app_instance)
-        first = earlier.first if earlier and earlier.is_current(now) else int(now)
+        earlier = earlier if earlier and _goes_on(earlier, node, now) else None
+        first = earlier.first if earlier else int(now)
         ceiling_s = self._configuration.defaults.config["eviction-ceiling"]
         attempt = Attempt(
             is_eviction=is_eviction,
             is_detached=pod.detached,
-            recreates=found.deployment.recreates,
-            cleared_until=until,
-            first_tried_at=first,
+            recreates=bool(found.deployment and found.deployment.recreates),
+            cleared_until=cleared_until(pod.annotations, pod.app_instance),
+            held_since=max(first, (status.held_since or status.free_at or 0) if status else 0),
         )
         answer = admit(attempt, ceiling_s, now)
 
@@ -107,7 +113,7 @@ class Admission:
         WEBHOOK_ANSWERS.labels(answer.value).inc()
         reason = status.reason if status else NOT_READ_YET
         by: Literal["eviction", "recreate"] = "eviction" if is_eviction else "recreate"
-        interval_s = max(int(now) - earlier.last, 0) if earlier else 0
+        interval_s = min(max(int(now) - earlier.last, 0), REMEMBERED_S) if earlier else 0
         note = Requested(by, first, int(now), interval_s, autoscaler=found.autoscaler.key.name)
         is_due = interval_s >= REFRESH_REQUEST_S
         if is_eviction and is_due and answer is not Answer.REFUSE:
@@ -129,14 +135,15 @@ class Admission:
                 return _refusal(429, "TooManyRequests", f"podtide holds {key.name}: {reason}")
             case Answer.DETACH:
                 if not pod.detached:
-                    await self._patch(pod, _detachment(found, manifest, now))
+                    await self._patch(pod, _detachment(found, manifest, await self._template_digest(manifest), now))
                 return _refusal(404, "NotFound", f"podtide has detached {key.name}, and deletes it once it has no work")
 
-    async def _protected(self, pod: PodRecord | None) -> _Protected | None:
-        if not (pod and pod.active and pod.app_running):
+    def _protected(self, pod: PodRecord | None) -> _Protected | None:
+        # A pod that is on a node may be running before the API server shows it.
+        if not (pod and pod.active and pod.node and (pod.app_running or not pod.is_failing)):
             return None
         autoscaler, deployment = self._autoscaler_of(pod), self._cluster.deployments.get(pod.deployment)
-        if not (autoscaler and deployment):
+        if not (autoscaler and (deployment or pod.detached)):
             return None
         resolved = self._registry.settings_of(autoscaler)
         if not (resolved.settings.protects_pods or pod.detached or has_do_not_remove(pod.annotations)):
@@ -144,11 +151,16 @@ class Admission:
         written, good = map(_policy_annotations, (autoscaler.annotations, resolved.good_annotations))
         # What is written is read again as it was now, or holds. Leaving a key out could drop a guard.
         kept = good if good.keys() >= written.keys() else written
+        kept |= {key: text for key, text in resolved.good_annotations.items() if key in NEEDED_TO_THE_END}
         return _Protected(pod, autoscaler, deployment, kept)
 
-    def _is_scaled(self, key: Key) -> bool:
-        pod, deployment = self._cluster.pods.get(key), self._cluster.pods.deployment_of(key)
-        return bool(self._autoscaler_of(pod) if pod else deployment and self._cluster.autoscaler_of(deployment))
+    def _may_be_scaled(self, key: Key) -> bool:
+        if pod := self._cluster.pods.get(key):
+            return bool(self._autoscaler_of(pod))
+        if deployment := self._cluster.pods.deployment_of(key):
+            return bool(self._cluster.autoscaler_of(deployment))
+        # A cache that lags does not have a new pod yet.
+        return any(autoscaler.key.namespace == key.namespace for autoscaler in self._cluster.autoscalers.all())
 
     def _autoscaler_of(self, pod: PodRecord) -> PodAutoscaler | None:
         if autoscaler := self._cluster.autoscaler_of(pod.deployment):
@@ -156,10 +168,14 @@ class Admission:
         note = read_note(Detached, pod.annotations)
         return self._cluster.annotated_pods.former_autoscaler(Key(pod.key.namespace, note.autoscaler)) if note else None
 
-    async def _is_node_ready(self, pod: PodRecord) -> bool:
-        node = await self._api.find(NODES.path(name=pod.node or "")) or {}
-        conditions = node.get("status", {}).get("conditions", ())
-        return any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
+    async def _template_digest(self, pod: Json) -> str | None:
+        """Of the pod's ReplicaSet. None takes the pod for one of an earlier template, which is safe."""
+        if owner := controller_of(pod):
+            with suppress(ApiError):
+                return template_digest(
+                    await self._api.get(REPLICA_SETS.path(pod["metadata"]["namespace"], owner["name"]))
+                )
+        return None
 
     async def _note(self, pod: PodRecord, note: Requested) -> None:
         await self._patch(pod, {"annotations": {note.KEY: note.text()}})
@@ -169,14 +185,30 @@ class Admission:
         await self._api.patch(PODS.path(*pod.key), {"metadata": {"uid": pod.uid, **metadata}})
 
 
+def _goes_on(earlier: Requested, node: Json, now: float) -> bool:
+    """Whether a try continues the earlier ones. An evicting client may pause, and a ReplicaSet does not."""
+    if earlier.by == "recreate":
+        return earlier.is_current(now)
+    return earlier.is_remembered(now) or (earlier.last < now and nodes.is_unschedulable(node))
+
+
 def _policy_annotations(given: Mapping[str, str]) -> dict[str, str]:
     return {key: given[key] for key in given if key in (POLICY_KEY, PROFILE_KEY) or misspelt_policy_texts({key: ""})}
 
 
-def _detachment(found: _Protected, manifest: Json, now: float) -> Json:
+def _detachment(found: _Protected, manifest: Json, digest: str | None, now: float) -> Json:
     """The hash is changed and not removed, since podtide's caches select pods by that label's presence."""
     autoscaler, deployment = found.autoscaler, found.deployment
-    note = Detached(int(now), dict(found.annotations), autoscaler.from_knative, autoscaler=autoscaler.key.name)
+    assert deployment
+    note = Detached(
+        at=int(now),
+        annotations=dict(found.annotations),
+        from_knative=autoscaler.from_knative,
+        deployment=deployment.key.name,
+        template_hash=found.pod.template_hash,
+        template_digest=digest,
+        autoscaler=autoscaler.key.name,
+    )
     # With no owner the pod would outlive the Deployment, and `kubectl drain` would refuse to evict it.
     owner = {"apiVersion": DEPLOYMENTS.api_version, "kind": "Deployment", "name": deployment.key.name}
     others = [each for each in manifest["metadata"]["ownerReferences"] if not each.get("controller")]

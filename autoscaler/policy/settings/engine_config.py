@@ -40,5 +40,6 @@ def engine_config(
         drain_hook=Hook(policy.drain.port, policy.drain.path) if policy.drain else None,
         job_doubt=_UNGUARDED if policy.drains_unguarded else None,
         paused=settings.paused,
+        protects_pods=settings.protects_pods,
         pause_unreadable=settings.pause_unreadable,
     )

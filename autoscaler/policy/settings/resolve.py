@@ -34,8 +34,6 @@ from decider.counting.spec import Spec
 from decider.plugins.snapshot import Quantity
 
 RPS_UTILIZATION = 0.7
-# The margin lets the Deployment report its own failure first, with the better reason.
-ACTIVATION_MARGIN_S = 30
 POLICY_ANNOTATIONS = (PROFILE_KEY, POLICY_KEY)
 
 
@@ -262,6 +260,6 @@ def _spec(values: Values, subject: Subject, config: Values) -> Spec:
         scale_to_zero=config["enable-scale-to-zero"],
         grace_s=config["scale-to-zero-grace-period"],
         retention_s=setting("scale-to-zero-pod-retention-period"),
-        activation_timeout_s=(values.get(PROGRESS_DEADLINE_KEY) or config["progress-deadline"]) + ACTIVATION_MARGIN_S,
+        progress_deadline_s=values.get(PROGRESS_DEADLINE_KEY) or config["progress-deadline"],
         reachable=subject.reachable,
     )

@@ -1,0 +1,49 @@
+"""Has a ReplicaSet whose pods a quota refuses try again when a pod has gone.
+
+Nothing tells a ReplicaSet that its quota has room, and its back-off grows for as long as podtide holds the pod that
+takes the room. A Deployment's annotations are copied to its ReplicaSet, which makes that try at once.
+"""
+
+import asyncio
+from contextlib import suppress
+
+from autoscaler.controller.cluster import Cluster
+from autoscaler.controller.work import Work
+from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.podautoscalers import FENCE_KEY
+from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.resources import DEPLOYMENTS
+from autoscaler.runtime import clock
+
+# The quota's own controller needs a moment to count the pod out.
+PAUSES_S = (1, 4)
+
+
+class Nudges:
+    def __init__(self, api: Api, cluster: Cluster, work: Work) -> None:
+        self._api, self._cluster, self._work = api, cluster, work
+        self._due: dict[str, None] = {}
+        self._has_due = asyncio.Event()
+        cluster.pods.listen(self._pod_changed)
+
+    async def run(self) -> None:
+        while await self._has_due.wait():
+            self._has_due.clear()
+            namespaces, self._due = self._due, {}
+            for pause_s in PAUSES_S:
+                await asyncio.sleep(pause_s)
+                await asyncio.gather(*map(self._nudge, namespaces))
+
+    def _pod_changed(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if old and not new and self._cluster.deployments.group(old.key.namespace):
+            self._due[old.key.namespace] = None
+            self._has_due.set()
+
+    async def _nudge(self, namespace: str) -> None:
+        for deployment in list(self._cluster.deployments.group(namespace)):
+            autoscaler = self._cluster.autoscaler_of(deployment.key)
+            if autoscaler and self._work.shards.owns(autoscaler.key):
+                annotations = {FENCE_KEY: clock.timestamp(microseconds=True)}
+                # If this fails, the ReplicaSet tries again in its own time.
+                with suppress(ApiError):
+                    await self._api.patch(DEPLOYMENTS.path(*deployment.key), {"metadata": {"annotations": annotations}})
