@@ -84,8 +84,8 @@ class ApiServer(Store):
             return await self._delete(call)
         return self._create(call) if call.method == "POST" else self._patch(call)
 
-    def delete_pod(self, pod, call, judged):
-        """`judged` is the pod as admission saw it. With no kubelet to wait for, the pod goes at once."""
+    def delete_pod(self, pod, call):
+        """With no kubelet to wait for, the pod goes at once."""
         self.remove("pods", call.namespace, call.name)
 
     def _note_write(self, call):
@@ -143,18 +143,17 @@ class ApiServer(Store):
             if call.plural == "pods":
                 await self._admit(call, operation="DELETE", oldObject=judged)
         if call.plural == "pods":
-            self.delete_pod(judged, call, judged)
+            self.delete_pod(judged, call)
         else:
             self.remove(call.plural, call.namespace, call.name)
         return {}
 
     async def _evict(self, call):
         """Returns the webhook's warnings."""
-        judged = self.find("pods", call.namespace, call.name)
         response = await self._admit(call, operation="CREATE", subResource="eviction", object=call.body)
         pod = self._existing(call)
         if not (call.body or {}).get("deleteOptions", {}).get("dryRun"):
-            self.delete_pod(pod, call, judged)
+            self.delete_pod(pod, call)
         return {"warnings": response.get("warnings", [])}
 
     async def _admit(self, call, **fields):

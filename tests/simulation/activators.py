@@ -18,8 +18,8 @@ REDIAL_S = 0.4
 class Queue:
     """One revision's requests in one activator. Pods are named by UID."""
 
-    def __init__(self, key):
-        self.key, self.shard = key, shard_of(key)
+    def __init__(self, revision):
+        self.revision, self.key, self.shard = revision, revision.key, shard_of(revision.key)
         self.waiting, self.running, self.ready, self.cordons = [], {}, {}, {}
         # The requests' time in flight since the last report, up to `_metered_at`.
         self._request_s, self._metered_at, self.is_metered = 0.0, 0.0, False
@@ -37,9 +37,9 @@ class Queue:
 
 
 class Activator:
-    def __init__(self, run, api, name, keys):
+    def __init__(self, run, api, name, revisions):
         self._run, self._loop, self.name = run, run.loop, name
-        self.queues = {key: Queue(key) for key in keys}
+        self.queues = {key: Queue(revision) for key, revision in revisions.items()}
         self._epochs, self._confirmed_at = {}, {}
         # By process: the channels up and down, and the controller's end of the one up.
         self._links, self._down_until = {}, 0.0
@@ -101,6 +101,8 @@ class Activator:
         entries = []
         for queue in self.queues.values():
             if queue.waiting:
+                queue.meter(self._loop.now)
+                queue.waiting = [client for client in queue.waiting if not client.gives_up()]
                 self._release(queue)
             if queue.is_metered:
                 entries.append(self._entry(queue, queue.take_average(self._loop.now)))
@@ -159,6 +161,8 @@ class Activator:
         return self._loop.now - self._confirmed_at.get(queue.shard, self._loop.now)
 
     def _usable(self, queue):
+        if not queue.revision.has_autoscaler:
+            return []
         if open_to_requests := [uid for uid in queue.ready if uid not in queue.cordons]:
             return open_to_requests
         unconfirmed_s = self._unconfirmed_s(queue)

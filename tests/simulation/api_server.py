@@ -9,12 +9,12 @@ class ApiServer(api_server.ApiServer):
         super().__init__(now)
         self._on_pod_deleted = on_pod_deleted
 
-    def delete_pod(self, pod, call, judged):
+    def delete_pod(self, pod, call):
         if not is_active(pod):
             return
         if call.subresource == "eviction" and is_ready(pod):
             self._take_disruption(pod, call)
-        self._on_pod_deleted(pod, call.user, judged)
+        self._on_pod_deleted(pod, call.user)
 
     def _take_disruption(self, pod, call):
         key = call.namespace, pod["metadata"]["labels"]["app"]

@@ -34,6 +34,12 @@ class Clients:
         self._job_chance, self._is_steady = 0, True
         self.set(clients)
 
+    def gives_up(self):
+        """Whether a waiting request is that of a client which has left."""
+        has_left = self._sending > self.wanted
+        self._sending -= has_left
+        return has_left
+
     def serve(self, name, finished=None):
         """Run a request on a pod. Returns False if the pod is gone. With no `finished`, it came past the activators."""
         if app := self._kubelet.apps.get(name):

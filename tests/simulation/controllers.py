@@ -16,6 +16,7 @@ from tests.simulation.controller_manager import REPLICA_SET
 from tests.simulation.loop import PROCESS
 from tests.simulation.network import FaultyTransport, PodSession
 from tests.simulation.plugins import Plugins
+from tests.simulation.pods import is_detached
 
 SYSTEM = "podtide-system"
 WEBHOOK_TIMEOUT_S = 5
@@ -68,6 +69,18 @@ class Process:
     def terminate(self):
         self._stop.set()
 
+    def freeze(self, seconds):
+        """As on an overloaded machine."""
+
+        def thaw():
+            if not self.has_ended:
+                self._run.loop.resume(self)
+
+        if self.suspended is None:
+            self._run.tell(self.name, f"freezes for {seconds:.1f}s")
+            self.suspended = []
+            self._run.loop.after(seconds, thaw)
+
     def crash(self):
         """Nothing more of it runs. Writes that it has sent are still on their way."""
         self.suspended = self.suspended or []
@@ -111,7 +124,10 @@ class Controllers:
 
     @property
     def are_running(self):
-        return all(process.is_listening for process in self.processes.values())
+        now, processes = self._run.loop.now, self.processes.values()
+        return all(
+            each.is_listening and each.suspended is None and now > each.leases_blocked_until for each in processes
+        )
 
     def add_pod(self):
         name = f"controller-{next(self._numbers)}"
@@ -167,6 +183,9 @@ class Controllers:
             await asyncio.wait(calls, timeout=WEBHOOK_TIMEOUT_S)
         answers = [call.result() for call in calls if call.done()]
         self.unanswered[request["name"], user] = not answers
+        if not answers and user == REPLICA_SET and is_detached(request["oldObject"]):
+            # The registration's entry for a repeated deletion of a detached pod fails closed.
+            answers = [{"allowed": False, "status": {"code": 500, "message": "the webhook could not be called"}}]
         answer = next((each for each in answers if not each["allowed"]), {"allowed": True})
         if user == REPLICA_SET or not request["object"].get("deleteOptions"):
             said = answer["status"]["message"] if "status" in answer else "it may go" if answers else "no answer"

@@ -1,10 +1,13 @@
 """What happens to a run from outside. The seed alone writes this script, so it is the same whatever podtide does."""
 
+import math
 import random
 
 from tests.simulation.faults import RATES
+from tests.simulation.kubelet import CRASHES, NEVER_READY
 
 FAULTY_S = 50
+SYNC_S = 8
 # These are no faults, and every run has them.
 ORDINARY = {"load changes": 0.15, "bounds change": 0.12}
 DISTURBANCES = {}
@@ -25,6 +28,13 @@ def script(seed, setting):
 def disturbance(function):
     DISTURBANCES[function.__name__.replace("_", " ")] = function
     return function
+
+
+def _has(world, name, chance):
+    """For a fault that shapes a disturbance."""
+    has = chance.random() < RATES[name] and name in world.setting.faults
+    world.run.counts[name] += has
+    return has
 
 
 def _apps(world, revision):
@@ -53,6 +63,11 @@ def controller_hands_over(world, revision, chance):
 
 
 @disturbance
+def controller_freezes(world, revision, chance):
+    chance.choice(list(world.controllers.processes.values())).freeze(chance.uniform(1, 12))
+
+
+@disturbance
 def leases_cannot_be_written(world, revision, chance):
     seconds = chance.choice((4, 12, 20, 30, 80))
     for process in world.controllers.processes.values():
@@ -69,7 +84,7 @@ def watch_expires(world, revision, chance):
 @disturbance
 def link_drops(world, revision, chance):
     activator, seconds = chance.choice(world.activators), chance.uniform(0.1, 8)
-    if world.run.faults("link is down for long"):
+    if _has(world, "link is down for long", chance):
         seconds *= 3
     world.run.tell(activator.name, f"loses its links for {seconds:.1f}s")
     activator.lose_links(seconds, silently=chance.random() < 0.3)
@@ -93,6 +108,13 @@ def pod_dies(world, revision, chance):
     if apps := _apps(world, revision):
         world.checks.budget.added_by_others(revision)
         world.kubelet.kill(chance.choice(apps))
+
+
+@disturbance
+def pod_fails(world, revision, chance):
+    if running := [app for app in _apps(world, revision) if app.starts]:
+        world.checks.budget.added_by_others(revision)
+        world.kubelet.fail(chance.choice(running))
 
 
 @disturbance
@@ -123,33 +145,66 @@ def signal_is_missing(world, revision, chance):
 
 @disturbance
 def node_is_drained(world, revision, chance):
-    for app in _apps(world, revision):
-        if chance.random() < 0.6:
-            world.evictions.evict(app.key, chance.randint(1, 4) if world.run.faults("eviction is given up") else None)
+    world.evictions.drain(
+        chance.choice(list(world.kubelet.scheduler.gpus)),
+        tries=chance.randint(1, 4) if _has(world, "eviction is given up", chance) else math.inf,
+        in_bursts=_has(world, "evictions come in bursts", chance),
+        one_by_one=_has(world, "evictions come one by one", chance),
+    )
 
 
 @disturbance
 def template_changes(world, revision, chance):
     revision.roll_out()
-    until = world.run.loop.now + chance.uniform(3, 25)
-    if world.run.faults("new pods are refused"):
-        world.managers[revision.key].refused_until[revision.template] = until
-    elif world.run.faults("new pods do not start"):
-        world.kubelet.broken_until[revision, revision.template] = until
+    version, later_s = revision.template, chance.uniform(3, 25)
+    if _has(world, "new pods are refused", chance):
+        revision.refused_until[version] = world.run.loop.now + later_s
+    elif _has(world, "new pods do not start", chance):
+        revision.pulling_until[version] = world.run.loop.now + later_s
+    elif _has(world, "new version crashes", chance):
+        revision.defects[version] = CRASHES
+    elif _has(world, "new version never gets ready", chance):
+        revision.defects[version] = NEVER_READY
+    if version in revision.defects and chance.random() < 0.6:
+        # Its owner notices, and mends it.
+        world.run.loop.after(later_s, revision.roll_out)
 
 
 @disturbance
 def another_writer_lowers_the_count(world, revision, chance):
-    if revision.replicas:
-        world.run.tell("another writer lowers the count to", replicas := chance.randrange(revision.replicas))
-        revision.edit_deployment({"spec": {"replicas": replicas}})
+    revision.set_count(int(chance.random() * revision.replicas))
+
+
+@disturbance
+def gitops_syncs_the_count(world, revision, chance):
+    replicas = chance.choice((0, 1, 1, 2))
+    for after_s in range(0, int(FAULTY_S - world.run.loop.now), SYNC_S):
+        world.run.loop.after(after_s, revision.set_count, replicas)
 
 
 @disturbance
 def another_writer_raises_the_count(world, revision, chance):
-    world.run.tell("another writer raises the count of", revision.key.name)
     world.checks.budget.added_by_others(revision)
-    revision.edit_deployment({"spec": {"replicas": revision.replicas + 1}})
+    revision.set_count(revision.replicas + 1)
+
+
+@disturbance
+def autoscaler_is_recreated(world, revision, chance):
+    revision.delete_autoscaler()
+    world.run.loop.after(chance.uniform(0.1, 20), revision.apply_autoscaler)
+
+
+@disturbance
+def deployment_is_orphaned(world, revision, chance):
+    world.run.loop.after(chance.uniform(0.1, 20), revision.apply_deployment, revision.replicas)
+    revision.delete_deployment(orphan=True)
+
+
+@disturbance
+def deployment_is_recreated(world, revision, chance):
+    world.run.loop.after(chance.uniform(1, 10), revision.apply_deployment, 1)
+    revision.delete_deployment()
+    world.managers[revision.key].collect_garbage()
 
 
 @disturbance
@@ -164,5 +219,8 @@ def priority_changes(world, revision, chance):
 
 @disturbance
 def revision_is_deleted(world, revision, chance):
-    revision.delete()
+    revision.is_deleted = True
+    revision.delete_autoscaler()
+    revision.delete_deployment()
+    world.managers[revision.key].collect_garbage()
     world.clients[revision.key].set(0)

@@ -22,10 +22,13 @@ ANY_RUN = {
     "controller hands over": 0.02,
     "controller is away for long": 0.25,
     "leases cannot be written": 0.02,
+    "controller freezes": 0.02,
     "clocks differ": 0.5,
     "controller manager stalls": 0.02,
     "pod turns unready": 0.04,
     "pod dies": 0.02,
+    "pod fails": 0.02,
+    "kubelet is slow to report": 0.5,
     "pod is slow to stop": 0.5,
     "deployment is edited": 0.1,
     "drain call fails": 0.2,
@@ -41,11 +44,20 @@ ONE_REVISION = {
 # Only the webhook can guard against these.
 WITH_WEBHOOK = {
     "node is drained": 0.06,
-    "eviction is given up": 0.5,
+    "eviction is given up": 0.4,
+    "evictions come in bursts": 0.4,
+    "evictions come one by one": 0.4,
     "template changes": 0.04,
     "new pods are refused": 0.5,
     "new pods do not start": 0.5,
+    "new version crashes": 0.3,
+    "new version never gets ready": 0.3,
     "another writer lowers the count": 0.05,
+    "gitops syncs the count": 0.03,
+    "autoscaler is recreated": 0.015,
+    "deployment is orphaned": 0.015,
+    "deployment is recreated": 0.01,
+    "controllers freeze at the worst moment": 0.2,
     "admitted removal is slow": 0.5,
     "eviction comes at the worst moment": 0.3,
     "other pods fail at the worst moment": 0.5,
@@ -63,6 +75,10 @@ class Faults:
     def __init__(self, names, chance, counts):
         self.names, self._chance, self._counts = tuple(names), chance, counts
         self._rates = {name: RATES[name] for name in names}
+
+    def start(self, name):
+        """At every opportunity."""
+        self._rates[name] = 1
 
     def stop(self):
         self._rates = {}

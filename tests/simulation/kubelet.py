@@ -1,52 +1,55 @@
-"""The scheduler and the nodes, and what is really happening in each pod."""
+"""The kubelets, and what is really happening in each pod."""
 
 import itertools
 import math
 
 from tests.in_memory.store import stamp
-from tests.simulation.pods import DO_NOT_REMOVE, key_of, name_of, version_of
+from tests.simulation.pods import DO_NOT_REMOVE, key_of, name_of, node_of, version_of
+from tests.simulation.scheduler import Scheduler
 
-NODES = ("node-1", "node-2", "node-3")
+CRASHES, NEVER_READY = "crashes", "never gets ready"
 
 
 class App:
     def __init__(self, pod, revision, ip):
         self.name, self.key, self.revision, self.ip = name_of(pod), key_of(pod), revision, ip
+        self.version = version_of(pod)
         self.requests = self.direct_requests = 0
         # When a request was last in flight, and when its last job ends.
         self.busy_at = self.job_ends_at = -math.inf
         # How often its container has started, whether it was told to stop, and whether it is about to look for a job.
         self.starts, self.stopped, self.polls = 0, False, False
+        self.job_began_at = self.restarted_at = -math.inf
         self.started_at, self.is_ready, self.ready_changed_at = 0.0, False, 0.0
 
 
 class Kubelet:
-    def __init__(self, run, api):
+    def __init__(self, run, api, nodes):
         self._run, self._api, self._loop, self._chance = run, api, run.loop, run.chance
         self.apps, self.by_ip, self._addresses = {}, {}, itertools.count(1)
-        # By revision and version: until when its pods do not start.
-        self.broken_until = {}
+        self.scheduler = Scheduler(run, api, nodes, self._pull_image)
         # By revision: when a pod last changed in a way that outweighs a deletion cost.
         self.changed_at = {}
-        for name in NODES:
-            api.put(
-                "nodes", {"metadata": {"name": name}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
-            )
 
     def admit(self, pod, revision):
         number = next(self._addresses)
         app = App(pod, revision, f"10.0.{number // 250}.{number % 250 + 1}")
         self.apps[app.name] = self.by_ip[app.ip] = app
         self.changed_at[revision] = self._loop.now
-        self._loop.after(0.01, self._schedule, app, version_of(pod))
 
     def stop(self, name):
         """The app gets SIGTERM, and takes its work with it."""
-        app = self.apps.pop(name)
-        del self.by_ip[app.ip]
-        self._api.edit("pods", *app.key, {"metadata": {"deletionTimestamp": stamp(self._run.wall())}})
-        takes_s = self._chance.uniform(0, 8) if self._run.faults("pod is slow to stop") else 0.05
+        app = self._forget(name)
+        pod = self._api.edit("pods", *app.key, {"metadata": {"deletionTimestamp": stamp(self._run.wall())}})
+        takes_s = self._chance.uniform(0, 8) if node_of(pod) and self._run.faults("pod is slow to stop") else 0.05
         self._loop.after(takes_s, self._api.remove, "pods", *app.key)
+
+    def fail(self, app):
+        """The kubelet evicts the pod, whose object stays."""
+        self._run.tell(app.name, "fails")
+        self.changed_at[app.revision] = self._loop.now
+        self._forget(app.name)
+        self._api.edit("pods", *app.key, {"status": {"phase": "Failed", "conditions": [], "containerStatuses": []}})
 
     def kill(self, app):
         self._run.tell(app.name, "dies")
@@ -56,7 +59,7 @@ class Kubelet:
     def restart(self, app):
         """The app forgets that it was told to stop. The kubelet reports the new container a moment later."""
         self._run.tell(app.name, "restarts")
-        app.job_ends_at = -math.inf
+        app.job_ends_at, app.restarted_at = -math.inf, self._loop.now
         self._start_container(app)
         self._loop.after(self._chance.random(), self._report, app)
 
@@ -75,19 +78,25 @@ class Kubelet:
                 self._take_job(app)
 
     def start_job(self, app, seconds):
+        if app.job_ends_at <= self._loop.now:
+            app.job_began_at = self._loop.now
         app.job_ends_at = max(app.job_ends_at, self._loop.now + seconds)
         self._run.tell(app.name, "has a job until", round(app.job_ends_at, 3))
 
-    def _schedule(self, app, version):
-        if app.name not in self.apps:
-            return
-        setting, change = app.revision.setting, {"spec": {"nodeName": self._chance.choice(NODES)}}
+    def _forget(self, name):
+        app = self.apps.pop(name)
+        del self.by_ip[app.ip]
+        return app
+
+    def _pull_image(self, name):
+        app = self.apps[name]
+        setting = app.revision.setting
+        self.changed_at[app.revision] = self._loop.now
         if setting.pin_s and self._chance.random() < 0.3:
-            change["metadata"] = {"annotations": {DO_NOT_REMOVE: "true"}}
+            self._api.edit("pods", *app.key, {"metadata": {"annotations": {DO_NOT_REMOVE: "true"}}})
             self._loop.after(setting.pin_s, self._unpin, app)
-        self._api.edit("pods", *app.key, change)
-        broken_s = max(self.broken_until.get((app.revision, version), 0) - self._loop.now, 0)
-        self._loop.after(broken_s + setting.start_s * self._chance.uniform(0.2, 1), self._run_app, app)
+        pulling_s = max(app.revision.pulling_until.get(app.version, 0) - self._loop.now, 0)
+        self._loop.after(pulling_s + setting.start_s * self._chance.uniform(0.2, 1), self._run_app, app)
 
     def _unpin(self, app):
         if app.name in self.apps:
@@ -95,9 +104,21 @@ class Kubelet:
             self._api.edit("pods", *app.key, {"metadata": {"annotations": {DO_NOT_REMOVE: None}}})
 
     def _run_app(self, app):
-        if app.name in self.apps:
-            self._start_container(app)
-            self.set_ready(app, True)
+        """A worker takes its first job before the API server shows that it runs, and before it is ready."""
+        if app.name not in self.apps:
+            return
+        defect = app.revision.defects.get(app.version)
+        if defect == CRASHES:
+            self._run.tell(app.name, "crashes")
+            self.changed_at[app.revision] = self._loop.now
+            containers = [{"name": "app", "restartCount": 1, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]
+            self._api.edit("pods", *app.key, {"status": {"phase": "Running", "containerStatuses": containers}})
+            return
+        self._start_container(app)
+        reported_s = self._chance.random() * (3 if self._run.faults("kubelet is slow to report") else 0.3)
+        self._loop.after(reported_s, self._report, app)
+        if defect != NEVER_READY:
+            self._loop.after(reported_s + self._chance.random(), self.set_ready, app, True)
 
     def _start_container(self, app):
         app.starts, app.started_at = app.starts + 1, self._run.wall()
@@ -116,5 +137,5 @@ class Kubelet:
     def _take_job(self, app):
         app.polls = app.name in self.apps and not app.stopped
         if app.polls:
-            self.start_job(app, takes_s := self._chance.uniform(0.5, 6))
+            self.start_job(app, takes_s := self._chance.uniform(0.5, app.revision.setting.longest_job_s))
             self._loop.after(takes_s + 8 * self._chance.random(), self._take_job, app)

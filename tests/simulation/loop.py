@@ -142,18 +142,13 @@ class Channel:
         if self.is_open:
             now = self._loop.now
             due_at = self._last_due_at = max(self._last_due_at, now + self._delay())
-            self._under_way.append((now, due_at, message))
+            self._under_way.append((due_at, message))
             self._loop.after(due_at - now, self._deliver, due_at)
-
-    def catch_up(self, behind_s):
-        """Deliver at once what was sent longer ago than this."""
-        while self._under_way and self._under_way[0][0] <= self._loop.now - behind_s:
-            self._receive(self._under_way.popleft()[2])
 
     def close(self):
         self.is_open = False
         self._under_way.clear()
 
     def _deliver(self, due_at):
-        while self._under_way and self._under_way[0][1] <= due_at:
-            self._receive(self._under_way.popleft()[2])
+        while self._under_way and self._under_way[0][0] <= due_at:
+            self._receive(self._under_way.popleft()[1])

@@ -12,8 +12,6 @@ from tests.simulation.loop import Channel
 
 LATEST_WRITE_S = 30
 LONGEST_LAG_S = 5
-# podtide assumes that a controller which takes a revision over has caches that are less than a second behind.
-TAKEOVER_LAG_S = 0.9
 POD_TIMEOUT_S = 2
 # A drain call that got no answer may still arrive this much later.
 LATEST_CALL_S = 3
@@ -57,11 +55,7 @@ class FaultyTransport(InMemoryTransport):
         await asyncio.sleep(0.002)
         if self._run.loop.now < self._process.leases_blocked_until:
             raise call.error(503, "unavailable")
-        answer = await self._server.handle(call)
-        if answer and answer["metadata"]["name"].startswith("shard-"):
-            for channel in self._watches:
-                channel.catch_up(TAKEOVER_LAG_S)
-        return answer
+        return await self._server.handle(call)
 
     async def _write(self, call):
         run, faults, chance = self._run, self._faults, self._run.chance
@@ -95,6 +89,7 @@ class FaultyTransport(InMemoryTransport):
             with self._world.checks.writing(call, sent_at):
                 answer = await self._server.handle(call)
                 self._tell(call, "lands")
+            self._world.written(call)
         except ApiError as error:
             self._tell(call, f"fails with {error.status}")
             if reply and not reply.done():

@@ -3,6 +3,8 @@
 GPU = "example.com/gpu"
 COST = "controller.kubernetes.io/pod-deletion-cost"
 DO_NOT_REMOVE = "podtide.dev/do-not-remove"
+REQUESTED = "podtide.dev/removal-requested"
+STATUS = "podtide.dev/removal-status"
 
 
 def name_of(pod):
@@ -31,7 +33,7 @@ def cost_of(pod):
 
 
 def is_active(pod):
-    return "deletionTimestamp" not in pod["metadata"] and pod["status"]["phase"] != "Failed"
+    return "deletionTimestamp" not in pod["metadata"] and takes_room(pod)
 
 
 def is_ready(pod):
@@ -42,7 +44,9 @@ def is_detached(pod):
     return all(owner["kind"] != "ReplicaSet" for owner in pod["metadata"].get("ownerReferences", ()))
 
 
-def starts_of(pod):
-    """How often its app has started, as far as the manifest shows."""
-    status = pod["status"].get("containerStatuses", [{}])[0]
-    return status["restartCount"] + 1 if "running" in status.get("state", ()) else 0
+def node_of(pod):
+    return pod["spec"].get("nodeName")
+
+
+def takes_room(pod):
+    return pod["status"]["phase"] != "Failed"

@@ -6,15 +6,16 @@ import math
 from autoscaler.sandbox.demo.manifests import workload
 from tests.controller.rig import annotations
 from tests.in_memory.store import merged
-from tests.simulation.pods import GPU, is_active
+from tests.simulation.pods import GPU, is_active, is_detached, key_of
 
 TARGET = 2
 REQUEST_TIMEOUT_S = 60
+PROGRESS_DEADLINE_S = 40
 DRAIN_PORT = 8081
 
 
 class Revision:
-    def __init__(self, run, api, setting, *, has_budget):
+    def __init__(self, run, api, setting, *, has_budget, is_guarded):
         self._run, self._api, self.setting, self.key = run, api, setting, setting.key
         self._has_budget, self._has_signal = has_budget, "signal is missing" in run.faults.names
         self.min_scale, self.max_scale, self.priority = setting.min_scale, setting.max_scale, setting.priority
@@ -22,12 +23,22 @@ class Revision:
         self.paused_since = self.signal_missing_since = None
         self.max_scale_changed_at = 0.0
         self.has_typo = run.faults("policy is unreadable")
-        self.template = 1
-        self._apply()
+        self.template, self._is_guarded = 1, is_guarded
+        # By version: what is wrong with it, and until when its pods are refused or do not start.
+        self.defects, self.refused_until, self.pulling_until = {}, {}, {}
+        # Until when the Deployment or the PodAutoscaler was last missing, and the highest count that anyone has set.
+        self.unowned_until, self.highest_count = -math.inf, self.max_scale
+        self.is_deleted = False
+        self.apply_deployment(0 if has_budget else self.min_scale)
+        self.apply_autoscaler()
 
     @property
     def deployment(self):
         return self._api.find("deployments", *self.key)
+
+    @property
+    def has_autoscaler(self):
+        return bool(self._api.find("podautoscalers", *self.key))
 
     @property
     def replicas(self):
@@ -41,49 +52,74 @@ class Revision:
         return min(max(math.ceil(clients / TARGET), self.min_scale), self.max_scale or math.inf)
 
     def set_bounds(self, least, most):
-        self.max_scale_changed_at = self._run.loop.now
+        self.max_scale_changed_at, self.highest_count = self._run.loop.now, max(self.highest_count, most)
         self.edit(min_scale=least, max_scale=most)
 
     def edit(self, **changes):
         self._run.tell(self.key.name, "is edited:", changes)
         vars(self).update(changes)
-        if self._api.find("podautoscalers", *self.key):
+        if self.has_autoscaler:
             self._api.edit("podautoscalers", *self.key, {"metadata": {"annotations": self._annotations()}})
 
     def edit_deployment(self, change):
         if self.deployment:
             self._api.edit("deployments", *self.key, change)
 
+    def set_count(self, replicas):
+        """As another writer."""
+        self._run.tell(f"another writer sets the count of {self.key.name} to", replicas)
+        self.highest_count = max(self.highest_count, replicas)
+        self.edit_deployment({"spec": {"replicas": replicas}})
+
     def roll_out(self):
         self.template += 1
         self._run.tell(self.key.name, "rolls out version", self.template)
         self.edit_deployment({"spec": {"template": {"metadata": {"labels": {"version": str(self.template)}}}}})
 
-    def delete(self):
-        self._run.tell(self.key.name, "is deleted")
-        for plural in ("podautoscalers", "deployments", "services", "endpoints"):
-            if self._api.find(plural, *self.key):
-                self._api.remove(plural, *self.key)
+    def delete_autoscaler(self):
+        """The garbage collector takes what it owns."""
+        self._run.tell(f"the PodAutoscaler {self.key.name} is deleted")
+        self.unowned_until = math.inf
+        for plural in ("podautoscalers", "services", "endpoints", "endpointslices"):
+            for each in list(self._api.all(plural)):
+                if each["metadata"]["name"].partition("-")[0] == self.key.name:
+                    self._api.remove(plural, *key_of(each))
 
-    def _apply(self):
+    def delete_deployment(self, *, orphan=False):
+        self._run.tell(f"the Deployment {self.key.name} is deleted", "with --cascade=orphan" * orphan)
+        self.unowned_until = math.inf
+        for pod in filter(is_detached, self.pods() if orphan else ()):
+            self._api.edit("pods", *key_of(pod), {"metadata": {"ownerReferences": None}})
+        self._api.remove("deployments", *self.key)
+
+    def apply_deployment(self, replicas):
         setting = self.setting
-        deployment, autoscaler = workload(
-            self.key.name,
-            self.key.namespace,
-            annotations=merged({}, self._annotations()),
-            replicas=0 if self._has_budget else self.min_scale,
-            resources={"requests": {GPU: str(setting.gpus)}},
+        deployment, _ = workload(
+            *reversed(self.key), replicas=replicas, resources={"requests": {GPU: str(setting.gpus)}}
         )
-        spec = deployment["spec"]
-        spec["strategy"] = {"type": "Recreate" if setting.recreates else "RollingUpdate"}
-        spec["template"]["metadata"]["labels"]["version"] = "1"
+        spec, bounds = (
+            deployment["spec"],
+            dict(zip(("maxSurge", "maxUnavailable"), setting.rolling_update or (), strict=False)),
+        )
+        spec["strategy"] = {"type": "RollingUpdate", "rollingUpdate": bounds} if bounds else {"type": "Recreate"}
+        spec["template"]["metadata"]["labels"]["version"] = str(self.template)
         spec["template"]["spec"]["terminationGracePeriodSeconds"] = REQUEST_TIMEOUT_S
         if setting.target_burst_capacity >= 0:
             spec["template"]["spec"]["containers"].append({"name": "queue-proxy"})
+        self._apply("deployments", deployment)
+
+    def apply_autoscaler(self):
+        _, autoscaler = workload(*reversed(self.key), annotations=merged({}, self._annotations()))
+        if self.setting.target_burst_capacity >= 0:
             autoscaler["metadata"]["ownerReferences"] = [{"kind": "Revision", "name": "", "controller": True}]
             autoscaler["spec"]["reachability"] = "Reachable"
-        self._api.put("deployments", deployment)
-        self._api.put("podautoscalers", autoscaler)
+        self._apply("podautoscalers", autoscaler)
+
+    def _apply(self, plural, manifest):
+        if not self.is_deleted:
+            self._run.tell(f"the {manifest['kind']} {self.key.name} is applied")
+            self._api.put(plural, manifest)
+            self.unowned_until = self._run.loop.now if self.unowned_until == math.inf else self.unowned_until
 
     def _annotations(self):
         setting = self.setting
@@ -94,6 +130,7 @@ class Revision:
                 "window": "6s",
                 "panic-window-percentage": 33.4,
                 "initial-scale": 0,
+                "serving.knative.dev/progress-deadline": f"{PROGRESS_DEADLINE_S}s",
                 "min-scale": self.min_scale,
                 "max-scale": self.max_scale,
                 "scale-down-delay": f"{setting.scale_down_delay_s}s",
@@ -111,7 +148,9 @@ class Revision:
             "guards": [{"use": f"{prefix}metric-above{'e' * self.has_typo}", "metric": "jobs"}],
             "scorers": [f"{prefix}any-order"],
         }
-        if setting.has_workers:
+        if not self._is_guarded:
+            del policy["guards"]
+        elif setting.has_workers:
             policy["drain"] = {"port": DRAIN_PORT}
         if self._has_signal:
             policy["signals"] = {"waiting": {"source": "queue"}}

@@ -1,5 +1,6 @@
 """What a seed fixes for its whole run."""
 
+import math
 import random
 from dataclasses import dataclass, replace
 
@@ -7,6 +8,7 @@ from autoscaler.kube.resources import Key
 from tests.simulation.faults import ANY_RUN, ONE_REVISION, WITH_BUDGET, WITH_WEBHOOK
 
 KEYS = [Key("one", "a"), Key("one", "b"), Key("two", "c"), Key("two", "d")]
+ROOMY = (99, 99, 99)
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,11 @@ class RevisionSetting:
     job_chance: float = 0
     # Its apps take jobs from a queue, and its policy has `drain`.
     has_workers: bool = False
-    has_disruption_budget: bool = False
-    recreates: bool = False
+    longest_job_s: float = 6
+    # A PodDisruptionBudget's field and its value.
+    disruption_budget: tuple[str, int] | None = None
+    # maxSurge and maxUnavailable. None is Recreate.
+    rolling_update: tuple[int | str, int | str] | None = ("25%", 0)
     # In a budget.
     gpus: int = 1
     priority: int = 0
@@ -42,31 +47,42 @@ class Setting:
     has_webhook: bool = False
     budget_limit: int | None = None
     ingress_reads_slices: bool = False
+    # The GPUs of each node, and the pods that each namespace may have.
+    nodes: tuple[int, ...] = ROOMY
+    quota: float = math.inf
+    # Without a guard, `drain` or the webhook, the run is a yardstick for what podtide may wait for.
+    is_guarded: bool = True
 
 
-def setting_of(seed, faults=None, *, has_webhook=None, has_budget=None, **fixed):
+def setting_of(seed, faults=None, *, has_webhook=None, has_budget=None, is_scarce=None, **fixed):
     """The keywords replace the seed's own choices. `fixed` is for each revision."""
     chance = random.Random(f"setting {seed}")
-    by_chance = chance.random() < 0.65, chance.random() < 0.15
-    has_webhook = by_chance[0] if has_webhook is None else has_webhook
-    has_budget = by_chance[1] if has_budget is None else has_budget
-    possible = ANY_RUN | (WITH_BUDGET if has_budget else ONE_REVISION | (WITH_WEBHOOK if has_webhook else {}))
+    by_chance = chance.random() < 0.8, chance.random() < 0.15, chance.random() < 0.6
+    given = has_webhook, has_budget, is_scarce
+    has_webhook, has_budget, is_scarce = (own if it is None else it for it, own in zip(given, by_chance, strict=True))
+    has_removals = has_webhook and (chance.random() < 0.5 or not has_budget)
+    possible = ANY_RUN | (WITH_BUDGET if has_budget else ONE_REVISION) | (WITH_WEBHOOK if has_removals else {})
     chosen = [name for name in possible if chance.random() < 0.4]
-    keys, sizes = KEYS[: chance.randint(2, 4) if has_budget else 1], chance.choice(([1], [1], [1, 2], [1, 2, 3]))
+    keys = KEYS[: chance.randint(2, 4) if has_budget else 1]
+    sizes = chance.choice(([1], [1], [1, 2], [1, 2, 3])) if has_budget else [1]
+    nodes = chance.choice((ROOMY, (1,), (1, 1), (2, 1), (2, 2), (2, 2, 2), (3, 3)))
+    quota = chance.choice((1, 2, 4)) if nodes == ROOMY else math.inf
     return Setting(
         revisions=tuple(replace(_revision(key, chance, chance.choice(sizes)), **fixed) for key in keys),
         faults=tuple(chosen if faults is None else faults),
         has_webhook=has_webhook,
         budget_limit=chance.randint(2, 8) if has_budget else None,
         ingress_reads_slices=chance.random() < 0.5,
+        nodes=nodes if is_scarce else ROOMY,
+        quota=quota if is_scarce else math.inf,
     )
 
 
 def _revision(key, chance, gpus):
     return RevisionSetting(
         key=key,
-        min_scale=chance.choice((0, 0, 0, 1, 1, 2)),
-        max_scale=chance.choice((2, 4, 6)),
+        min_scale=chance.choice((0, 0, 1)),
+        max_scale=chance.choice((1, 2, 4, 6)),
         scale_down_delay_s=chance.choice((0, 0, 0, 5)),
         target_burst_capacity=chance.choice((-1, -1, 0, 1)),
         has_remote_plugins=chance.random() < 0.5,
@@ -75,8 +91,11 @@ def _revision(key, chance, gpus):
         pin_s=chance.choice((0, 0, 20)),
         job_chance=chance.choice((0.02, 0.1, 0.4)),
         has_workers=chance.random() < 0.35,
-        has_disruption_budget=chance.random() < 0.3,
-        recreates=chance.random() < 0.15,
+        longest_job_s=chance.choice((6, 6, 25)),
+        disruption_budget=chance.choice(
+            (*[None] * 6, *[("maxUnavailable", 1)] * 2, ("minAvailable", 1), ("minAvailable", 2))
+        ),
+        rolling_update=chance.choice((("25%", 0), ("25%", 0), ("25%", "25%"), (0, 1), None)),
         gpus=gpus,
         priority=chance.choice((0, 0, 5)),
         weight=chance.choice((1, 1, 2)),

@@ -10,7 +10,7 @@ from tests.simulation.controller_manager import ControllerManager
 from tests.simulation.controllers import SYSTEM, Controllers, system_pod
 from tests.simulation.evictions import DisruptionBudget, Evictions
 from tests.simulation.kubelet import Kubelet
-from tests.simulation.pods import GPU, annotations_of, cost_of, name_of
+from tests.simulation.pods import GPU, STATUS, annotations_of, cost_of, key_of, name_of, takes_room
 from tests.simulation.revision import Revision
 
 
@@ -18,16 +18,20 @@ class World:
     def __init__(self, run, setting):
         self.run, self.setting = run, setting
         api = self.api = ApiServer(run.wall, self._pod_deleted)
-        self.kubelet, self.evictions, self.checks = Kubelet(run, api), Evictions(run, api), Checks(self)
-        self.controllers, has_budget = Controllers(self), setting.budget_limit is not None
-        self.revisions = {each.key: Revision(run, api, each, has_budget=has_budget) for each in setting.revisions}
+        self.kubelet, self.checks = Kubelet(run, api, setting.nodes), Checks(self)
+        self.evictions = Evictions(run, api, self.kubelet.scheduler)
+        self.revisions, self.controllers, has_budget = {}, Controllers(self), setting.budget_limit is not None
+        self.revisions = {
+            each.key: Revision(run, api, each, has_budget=has_budget, is_guarded=setting.is_guarded)
+            for each in setting.revisions
+        }
         self.activators = [Activator(run, api, f"activator-{number}", self.revisions) for number in (1, 2)]
         self.managers, self.clients = {}, {}
         for key, revision in self.revisions.items():
-            self.managers[key] = ControllerManager(run, api, self.kubelet, revision)
+            self.managers[key] = ControllerManager(run, api, self.kubelet, revision, setting.quota)
             reads_slices = setting.ingress_reads_slices
             self.clients[key] = Clients(run, api, self.kubelet, self.activators, revision, reads_slices=reads_slices)
-            if revision.setting.has_disruption_budget:
+            if revision.setting.disruption_budget:
                 DisruptionBudget(run, api, revision)
         self._install_podtide()
         if has_budget:
@@ -41,6 +45,12 @@ class World:
     def turn_unready(self, app, seconds):
         self.kubelet.set_ready(app, False)
         self.run.loop.after(seconds, self.kubelet.set_ready, app, True)
+
+    def could_run_another(self, revision):
+        """Whether one more pod of the revision would become ready."""
+        used = sum(takes_room(pod) for pod in self.api.all("pods") if key_of(pod)[0] == revision.key.namespace)
+        has_room = max(self.kubelet.scheduler.free_gpus().values(), default=0) >= revision.setting.gpus
+        return has_room and used < self.setting.quota and revision.template not in revision.defects
 
     def is_signal_missing(self):
         return any(revision.signal_missing_since is not None for revision in self.revisions.values())
@@ -58,6 +68,12 @@ class World:
             self.evictions.evict((call.namespace, call.name))
         return 1
 
+    def written(self, call):
+        is_detachment = call.resource == "pods" and "podtide.dev/detached" in call.body["metadata"].get("labels", ())
+        if is_detachment and self.run.faults("controllers freeze at the worst moment"):
+            for process in self.controllers.processes.values():
+                process.freeze(12)
+
     def about_to_remove(self, name):
         """The webhook has let the pod go, and podtide may find that it needs the pod after all."""
         if not (app := self.kubelet.apps.get(name)):
@@ -65,7 +81,7 @@ class World:
         pod, faults = self.api.find("pods", *app.key), self.run.faults
         if cost_of(pod) and faults("load returns at the worst moment"):
             self._want_the_victims_back(app.revision, len(app.revision.pods()))
-        elif "podtide.dev/removal-status" in annotations_of(pod) and faults("other pods fail at the worst moment"):
+        elif STATUS in annotations_of(pod) and faults("other pods fail at the worst moment"):
             for other in list(self.kubelet.apps.values()):
                 if other.is_ready and other is not app:
                     self.turn_unready(other, self.run.chance.uniform(1, 10))
@@ -76,8 +92,8 @@ class World:
             # With no higher count to write, only the fence stops a lower one that is late.
             self.run.loop.after(0, revision.set_bounds, replicas, replicas)
 
-    def _pod_deleted(self, pod, user, judged):
-        self.checks.removed(pod, user, judged)
+    def _pod_deleted(self, pod, user):
+        self.checks.removed(pod, user)
         self.kubelet.stop(name_of(pod))
 
     def _install_podtide(self):

@@ -1,0 +1,164 @@
+"""What must come about once the faults have stopped: podtide waits for nothing but work."""
+
+import math
+
+from autoscaler.kube.resources import PODS
+from tests.in_memory.api_server import Call
+from tests.simulation.controller_manager import GARBAGE_COLLECTOR
+from tests.simulation.pods import (
+    REQUESTED,
+    STATUS,
+    annotations_of,
+    is_detached,
+    is_ready,
+    key_of,
+    name_of,
+    node_of,
+    version_of,
+)
+from tests.simulation.revision import TARGET
+from tests.simulation.rollout import surge_of
+
+# The stated bound, from the last fault. It has room for the longest job, a late write, a failed plugin's retry, the
+# progress deadline and a client's pause between bursts.
+SETTLES_WITHIN_S = 180
+STAYS_FOR_S = 4
+# A budget's record must stand for longer than a revision's wish for room is remembered.
+BUDGET_STAYS_FOR_S = 15
+# What a cluster takes to go on by itself, with a client's pause and a ReplicaSet's back-off.
+UNAIDED_S = 120
+
+
+def settle(world):
+    """Fails the run, or returns whether the cluster is stuck for a reason that is not podtide."""
+    run, steady_s, problem = world.run, 0, None
+    stays_for_s = STAYS_FOR_S if world.setting.budget_limit is None else BUDGET_STAYS_FOR_S
+    was_tidy = False
+    for _ in range(SETTLES_WITHIN_S):
+        writes = len(world.api.writes)
+        run.run_for(1)
+        untidy = _untidy(world) or _written(world.api.writes[writes:])
+        was_tidy = (was_tidy or not untidy) and bool(_waiting(world))
+        if unsettled := _waiting(world) or untidy:
+            steady_s, problem = 0, unsettled
+        elif (steady_s := steady_s + 1) > stays_for_s:
+            return False
+    waiting = _waiting(world)
+    _describe(world)
+    if waiting and was_tidy:
+        _take_podtide_out(world)
+        if not (problem := next((each for each in waiting if each not in _waiting(world)), None)):
+            return True
+        problem += ", and would not have without podtide"
+    run.fail(f"{untidy if waiting and not was_tidy else problem}, {SETTLES_WITHIN_S}s after the last fault")
+    return run.run_for(0)
+
+
+def is_stuck(world):
+    """For the yardstick."""
+    for _ in range(SETTLES_WITHIN_S):
+        world.run.run_for(1)
+        if not _waiting(world):
+            return False
+    return True
+
+
+def _describe(world):
+    for revision in _present(world):
+        status = (world.api.find("podautoscalers", *revision.key) or {}).get("status", {})
+        reasons = [each.get("reason") for each in status.get("conditions", ()) if each["status"] != "True"]
+        why = status.get("annotations", {}).get("podtide.dev/reason")
+        world.run.tell("state:", revision.key.name, "has a count of", revision.replicas, why, reasons)
+        for pod in revision.pods():
+            facts = f"version {version_of(pod)}", node_of(pod), "ready" * is_ready(pod), "detached" * is_detached(pod)
+            world.run.tell("state:", name_of(pod), *facts, annotations_of(pod).get(STATUS, ""))
+
+
+def _take_podtide_out(world):
+    """As if the cluster had come to this state with a plain autoscaler, which holds no pod and adds none."""
+    world.run.tell("podtide is taken out")
+    world.checks.is_off, world.api.webhook = True, None
+    for process in world.controllers.processes.values():
+        process.crash()
+    for revision in _present(world):
+        detached = list(filter(is_detached, revision.pods()))
+        revision.set_count(min(_wanted(world, revision), revision.replicas + len(detached)))
+        for pod in detached:
+            call = Call.of("DELETE", PODS.path(*key_of(pod)), user=GARBAGE_COLLECTOR)
+            world.run.loop.spawn(world.api.handle(call))
+    for activator in world.activators:
+        for queue in activator.queues.values():
+            queue.cordons = {}
+    world.run.run_for(UNAIDED_S)
+
+
+def _present(world):
+    return [revision for revision in world.revisions.values() if not revision.is_deleted]
+
+
+def _wanted(world, revision):
+    return revision.wanted(world.clients[revision.key].wanted)
+
+
+def _waiting(world):
+    """What has yet to end. A tight cluster can keep each of these from ending, with podtide or without."""
+    waiting = ["an eviction still waits"] * bool(world.evictions.tried or world.evictions.draining)
+    for revision in _present(world):
+        name, pods = revision.key.name, revision.pods()
+        if any(version_of(pod) != revision.template for pod in pods):
+            waiting.append(f"the rollout of {name} still waits")
+        is_due = revision.replicas or pods if world.setting.budget_limit is not None else _wanted(world, revision)
+        if is_due and any(activator.queues[revision.key].waiting for activator in world.activators):
+            waiting.append(f"a request for {name} still waits")
+    return waiting
+
+
+def _untidy(world):
+    """What is podtide's own to put right, however tight the cluster is."""
+    wanted = {revision: _wanted(world, revision) for revision in _present(world)}
+    is_rolling = any(version_of(pod) != each.template for each in wanted for pod in each.pods())
+    if world.setting.budget_limit is not None and not is_rolling and (problem := world.checks.budget.unfair(wanted)):
+        return problem
+    return next(filter(None, (_untidy_revision(world, *each) for each in wanted.items())), None)
+
+
+def _untidy_revision(world, revision, wanted):
+    name, pods = revision.key.name, revision.pods()
+    if not (revision.deployment and revision.has_autoscaler):
+        return f"{name} has yet to be applied again"
+    is_evicted = any(name_of(pod) in world.evictions.tried for pod in pods)
+    is_rolling = any(version_of(pod) != revision.template for pod in pods)
+    count = revision.replicas + sum(map(is_detached, pods))
+    # A disruption budget may insist on a replacement, and a stuck rollout keeps a pod of the version that works.
+    most = max(wanted, is_rolling) + (is_evicted and bool(revision.setting.disruption_budget))
+    if is_rolling and not (world.setting.has_webhook and surge_of(revision.setting.rolling_update, 1)):
+        # Nothing would see to the pod that a lower count removes, or Kubernetes could take the last one that works.
+        most = count
+    # As in Knative, panic mode keeps its count for as long as the load is twice what the ready pods should have.
+    is_in_panic = math.ceil(world.clients[revision.key].wanted / TARGET) >= 2 * max(sum(map(is_ready, pods)), 1)
+    if (count > most and not is_in_panic) or (count < wanted and world.setting.budget_limit is None):
+        return f"{name} has {count} pods and wants {wanted}"
+    if sum(map(is_ready, pods)) < count and world.could_run_another(revision) and not is_rolling:
+        return f"{name} lacks a pod that there is room for"
+    return next(filter(None, (_untidy_pod(world, revision, pod) for pod in pods)), None)
+
+
+def _untidy_pod(world, revision, pod):
+    name, written = name_of(pod), annotations_of(pod).keys()
+    if is_detached(pod) and version_of(pod) != revision.template:
+        return f"{name} is still detached"
+    if name in world.evictions.tried:
+        return None
+    # A client that has given up may come back, and a detached pod of the current version may be wanted.
+    if written - {REQUESTED, STATUS, "podtide.dev/detached"}:
+        return f"{name} is still annotated"
+    if world.kubelet.apps[name].stopped:
+        return f"{name} has not been told to resume"
+    if any(pod["metadata"]["uid"] in activator.queues[revision.key].cordons for activator in world.activators):
+        return f"{name} is still cordoned"
+    return None
+
+
+def _written(writes):
+    is_written = any(write.resource.startswith(("leases", "deployments")) for write in writes)
+    return "a count or a budget is still being written" if is_written else None
