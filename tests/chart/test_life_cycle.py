@@ -25,6 +25,11 @@ def sandbox():
         yield running
 
 
+def last_good_ceiling(sandbox):
+    data = sandbox.get("configmap", "podtide-last-good", "-n", NAMESPACE).get("data", {})
+    return data.get("v1.podtide-config.eviction-ceiling")
+
+
 @pytest.mark.timeout(600)
 async def test_the_life_cycle(sandbox):
     async def run(*words, succeeds=True, **options):
@@ -34,7 +39,7 @@ async def test_the_life_cycle(sandbox):
 
     deploy = ("upgrade", "--install", "podtide", CHART, IMAGE, "--create-namespace", "--wait")
     assert "this cluster has no Knative Serving" in await run(*deploy, succeeds=False)
-    await run(*deploy, values=VALUES)
+    await run(*deploy, values=VALUES | {"config": {"eviction-ceiling": "2h"}})
     await asyncio.to_thread(sandbox.wait_until_installed)
     secret = stored(sandbox)
 
@@ -42,14 +47,17 @@ async def test_the_life_cycle(sandbox):
         app = await rig.deploy(settings={"podtide.dev/profile": "guarded"}, container_concurrency=2)
         await until(lambda: len(app.ready) == 2)
         await app.load(3)
+        await until(lambda: last_good_ceiling(sandbox) == "2h")
         old = {pod.uid for pod in rig.system_pods.all()}
         changed = {"profiles": VALUES["profiles"] | {"typo": {"gaurds": []}}, "image": {"tag": "next"}}
-        warnings = await run(*deploy, values=VALUES | changed)
+        warnings = await run(*deploy, values=VALUES | changed | {"config": {"eviction-ceiling": "3 hours"}})
         await until(lambda: old.isdisjoint(pod.uid for pod in rig.system_pods.all()), 120)
         answered = len(app.answered_by)
         await until(lambda: len(app.answered_by) > answered + 20)
         assert "did you mean 'guards'?" in warnings
         assert stored(sandbox) == secret
+        assert last_good_ceiling(sandbox) == "2h"
+        assert "eviction-ceiling is '3 hours'" in app.says("SettingsValid")
         await until(lambda: is_reached(sandbox))
 
         await run("uninstall", "podtide", succeeds=False)
@@ -65,5 +73,6 @@ async def test_the_life_cycle(sandbox):
     await run("uninstall", "podtide", "--wait")
     kinds = "clusterroles,clusterrolebindings,validatingwebhookconfigurations,deployments,jobs,secrets,services"
     assert sandbox.kubectl("get", kinds, "-A", "-l", "app.kubernetes.io/name=podtide", "-o", "name") == ""
+    assert "podtide" not in sandbox.kubectl("get", "configmaps", "-n", NAMESPACE, "-o", "name")
     assert "podtide" not in sandbox.kubectl("get", "priorityclasses", "-o", "name")
     assert sandbox.get("crd", "podautoscalers.autoscaling.internal.knative.dev")

@@ -114,6 +114,7 @@ def test_settings_become_config_maps_that_podtide_reads(tmp_path):
     config_maps = {name: each for (kind, name, _), each in objects.items() if kind == "ConfigMap"}
     assert config_maps.pop("podtide-plugins")["data"] == {"open_jobs.py": code}
     assert config_maps["config-autoscaler"]["data"] == {"max-scale": "1000000"}
+    assert "data" not in config_maps.pop("podtide-last-good")
     assert len(config_maps) == 5
     assert check({name: yaml.dump(each) for name, each in config_maps.items()}, built_in_plugins()) == []
 
