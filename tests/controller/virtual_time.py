@@ -21,7 +21,7 @@ class VirtualTime:
         monkeypatch.setattr(loop, "time", lambda: origin + self._elapsed_s)
         monkeypatch.setattr(time, "time", self.now)
         monkeypatch.setattr(clock._SYSTEM, "now", self.now)
-        for owner, name in ((Pool, "open"), (Pool, "call"), (asyncio, "to_thread")):
+        for owner, name in ((Pool, "open"), (Pool, "call"), (Pool, "close"), (asyncio, "to_thread")):
             monkeypatch.setattr(owner, name, self._in_no_time(getattr(owner, name)))
 
     def now(self):
