@@ -42,6 +42,7 @@ class Deployment:
     recreates: bool = False
     may_surge: bool = True
     template_digest: str = ""
+    paused: bool = False
     # Who, other than podtide, last wrote its count.
     count_manager: str = ""
     named_ports: NamedPorts = ()
@@ -143,6 +144,7 @@ def parse_deployment(manifest: Json) -> Deployment:
         recreates=recreates,
         may_surge=not recreates and strategy.get("rollingUpdate", {}).get("maxSurge") not in (0, "0%"),
         template_digest=template_digest(manifest),
+        paused=bool(spec.get("paused")),
         count_manager=count_manager(manifest),
         named_ports=named_ports(spec["template"]),
         pod_requests=pod_requests(spec["template"]["spec"]),

@@ -154,7 +154,7 @@ class Driver:
                 self._cluster,
                 revision.deployment,
                 pods,
-                protected=revision.settings.protects_pods,
+                protected=revision.settings.protects_pods or revision.earlier_guards.history.protects,
                 budgeted=revision.budget is not None,
             )
             revision.other_writers.expect(actions.replicas)

@@ -81,6 +81,8 @@ class Detached(Note, frozen=True):
     # The label that detaching overwrites, and the digest of the template that the pod was made from.
     template_hash: str | None = None
     template_digest: str | None = None
+    # A copy of the PodAutoscaler's record of which policies went with which templates.
+    policies: str | None = None
 
 
 class Status(Note, frozen=True):

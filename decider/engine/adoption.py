@@ -47,7 +47,7 @@ def adopt(
     timers = timers or Timers()
     if history := remember(None, workload, now):
         workload = with_history(
-            workload, history, tells_apps=False, progress_deadline_s=spec.progress_deadline_s, now=now
+            workload, history, drain_hook=None, progress_deadline_s=spec.progress_deadline_s, now=now
         )
     # Empty windows say nothing about the load that the pods were started for, so their count is kept for one window.
     needed = sum(pod.serving for pod in workload.pods)

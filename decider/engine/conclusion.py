@@ -142,7 +142,8 @@ def _with_drain_calls(result: Result, observation: Observation, now: float) -> R
     assert history
     told = result.state.removals.requested.told if result.state.removals else ()
     stop = apps_to_stop(workload, actions.cordons, told, reachable=config.spec.reachable)
-    calls, plan = plan_calls(history.calls, workload.facts, hook=config.drain_hook, stop=stop, now=now)
+    hooks = {pod.uid: pod.drain_hook for pod in workload.all_pods if pod.uid in stop}
+    calls, plan = plan_calls(history.calls, workload.facts, stop=hooks, now=now)
     return replace(
         result,
         state=replace(result.state, history=replace(history, calls=calls)),

@@ -80,8 +80,8 @@ def take_in(state: RevisionState, observation: Observation, now: float) -> tuple
     if workload.facts or state.history:
         state = replace(state, history=remember(state.history, workload, now))
     if state.history:
-        tells_apps, deadline_s = observation.config.drain_hook is not None, observation.config.spec.progress_deadline_s
-        workload = with_history(workload, state.history, tells_apps=tells_apps, progress_deadline_s=deadline_s, now=now)
+        hook, deadline_s = observation.config.drain_hook, observation.config.spec.progress_deadline_s
+        workload = with_history(workload, state.history, drain_hook=hook, progress_deadline_s=deadline_s, now=now)
         observation = replace(observation, workload=workload)
     if observation.outcome:
         state = replace(state, removals=after_writes(state.removals or Removals(), observation, now))

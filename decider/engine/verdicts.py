@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from decider.engine.freshness import failure_of, unreadable_pods
 from decider.engine.observation import Observation
+from decider.plugins.answers import Holds
 from decider.plugins.combine import Hold, combine_costs, combine_holds
+from decider.plugins.kinds import Doubt, HoldAll, Pin
 from decider.removal.workload import EMPTY
 
 
@@ -13,12 +15,12 @@ def holds_of(observation: Observation, now: float) -> Mapping[str, Hold]:
     if not (config.guards or config.acts_on_metrics or config.drain_hook):
         return EMPTY
     pods = observation.workload.all_pods
-    acting = ((config.entries[place], observation.answers[place]) for place in config.guards)
-    answers = ((entry.name, answer.value) for entry, answer in acting if not entry.shadow)
+    acting = (place for place in config.guards if not config.entries[place].shadow)
+    answers = ((config.entries[place].name, _answer(observation, place)) for place in acting)
     by_name = combine_holds(answers, ((pod.name, pod.started or pod.may_have_started) for pod in pods))
     holds = {pod.uid: by_name[pod.name] for pod in pods if pod.name in by_name}
     doubts = unreadable_pods(pods, now) if config.acts_on_metrics else {}
-    for pod in pods if config.drain_hook else ():
+    for pod in pods:
         if pod.started and pod.drain_failure and pod.uid not in holds:
             doubts.setdefault(pod.uid, f"has not acknowledged the drain call: it {pod.drain_failure}")
         elif pod.started and config.job_doubt:
@@ -31,6 +33,17 @@ def holds_of(observation: Observation, now: float) -> Mapping[str, Hold]:
         work = holds[uid] if uid in holds and not holds[uid].is_doubt else None
         holds[uid] = Hold(f"it {why}", is_doubt=True).joined(work)
     return holds
+
+
+def _answer(observation: Observation, place: int) -> Holds:
+    """A guard's answer, less what it says of pods that are not its to judge."""
+    answer: Holds = observation.answers[place].value
+    pods = observation.workload.all_pods
+    if not answer or all(pod.guards is None or pod.guards.get(place) for pod in pods):
+        return answer
+    said = {pod.name: Pin(answer.reason) for pod in pods} if isinstance(answer, HoldAll) else answer
+    judged = ((pod.name, pod.guards[place]) for pod in pods if pod.guards and place in pod.guards and pod.name in said)
+    return {name: said[name] for name, may_doubt in judged if may_doubt or not isinstance(said[name], Doubt)}
 
 
 def costs_of(observation: Observation) -> Mapping[str, float]:

@@ -1,7 +1,7 @@
 """One pod's scraped metrics: each series as the page gives it, and as a rate."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -60,6 +60,22 @@ class Metrics(dict[str, tuple[Sample, ...]]):
         if isinstance(samples, Metrics):
             return samples
         return Metrics.build(samples, samples, samples, was_read=bool(samples))
+
+    @staticmethod
+    def highest(pages: Sequence["Metrics"]) -> "Metrics":
+        """Each metric as it is on the page where it is highest."""
+        if len(pages) == 1:
+            return pages[0]
+        totals = [(sum(each.value for each in page.raw[name]), name, page) for page in pages for name in page.raw]
+        best = {name: page for _, name, page in sorted(totals, key=lambda each: each[0])}.items()
+        return Metrics.build(
+            {name: page[name] for name, page in best if name in page},
+            {name: page.raw[name] for name, page in best},
+            {name: page.rates[name] for name, page in best if name in page.rates},
+            frozenset(name for name, page in best if name in page.untyped),
+            frozenset(name for name, page in best if name in page.observed),
+            was_read=any(page.was_read for page in pages),
+        )
 
     def select(self, name: str, labels: Labels, read: Read | None) -> list[float]:
         """The values of the series that carry all of `labels`."""

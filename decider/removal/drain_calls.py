@@ -4,7 +4,7 @@ A pod has one call under way at a time. The pod is annotated from before the fir
 call to resume, so whoever holds the revision next can resume its app.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 
 from decider.removal.workload import Call, CallKind, CallResult, Hook, PodFacts
 from decider.times import earliest
@@ -18,6 +18,8 @@ LONGEST_RETRY_S = 30.0
 LATE_CALL_S = 3.0
 # A failed call holds a pod this long after the last try, so that the choice does not swing back to the pod at once.
 FAILURE_HOLDS_S = 60.0
+# Where several policies may fit a pod's app, this many refusals pass the turn to the next one's hook.
+REFUSALS_FOR_A_HOOK = 5
 ON_HOST_NETWORK = "uses hostNetwork, so it is never called"
 
 
@@ -43,6 +45,13 @@ class Calls(Value, frozen=True):
     failed_resumes: int = 0
     # Why the app has not resumed, until an event has said so.
     resume_failure: str | None = None
+    # Of calls to stop.
+    refusals: int = 0
+
+    def hook_among(self, hooks: Sequence[Hook | None]) -> Hook | None:
+        """None, for a policy with no `drain`, comes last and is final: nothing is called that could refuse."""
+        in_turn = sorted(hooks, key=lambda hook: hook is None)
+        return in_turn[self.refusals // REFUSALS_FOR_A_HOOK % len(in_turn)]
 
     def recent_failure(self, now: float) -> str | None:
         return self.failure if self.failed_at is not None and now < self.failed_at + FAILURE_HOLDS_S else None
@@ -62,15 +71,15 @@ def after_results(before: Mapping[str, Calls], pods: Mapping[str, PodFacts]) -> 
 
 
 def plan_calls(
-    before: Mapping[str, Calls], pods: Mapping[str, PodFacts], *, hook: Hook | None, stop: Collection[str], now: float
+    before: Mapping[str, Calls], pods: Mapping[str, PodFacts], *, stop: Mapping[str, Hook | None], now: float
 ) -> tuple[dict[str, Calls], CallPlan]:
-    """Have the apps in `stop` stopped, and every other app resumed. `before` comes from `after_results`."""
+    """Have the apps in `stop` stopped at its hook, and every other resumed. `before` comes from `after_results`."""
     after: dict[str, Calls] = {}
     to_make: dict[str, Call] = {}
     resume_failures: dict[str, str] = {}
     recheck_at = None
     for uid, pod in pods.items():
-        wanted = hook if uid in stop else None
+        wanted = stop.get(uid)
         if not (wanted or pod.has_drain_annotation or uid in before):
             continue
         calls = _aimed(before.get(uid, Calls()), pod, wanted, now)
@@ -82,8 +91,8 @@ def plan_calls(
                 to_make[uid], calls = call, replace(calls, awaited=call, superseded=False, next_at=None)
             recheck_at = earliest(recheck_at, calls.next_at if calls.next_at and calls.next_at > now else now + RETRY_S)
         elif not calls.awaited:
-            # Only the last failure outlasts the calls.
-            calls = Calls(failure=calls.failure, failed_at=calls.failed_at)
+            # Only the failures outlast the calls.
+            calls = Calls(failure=calls.failure, failed_at=calls.failed_at, refusals=calls.refusals)
         after[uid] = calls
     return after, CallPlan(calls=to_make, resume_failures=resume_failures, recheck_at=recheck_at)
 
@@ -92,7 +101,7 @@ def resume_all(
     before: Mapping[str, Calls], pods: Mapping[str, PodFacts], now: float
 ) -> tuple[dict[str, Calls], CallPlan]:
     """For pods that are no longer podtide's, and so get no step."""
-    return plan_calls(after_results(before, pods), pods, hook=None, stop=(), now=now)
+    return plan_calls(after_results(before, pods), pods, stop={}, now=now)
 
 
 def _aimed(calls: Calls, pod: PodFacts, wanted: Hook | None, now: float) -> Calls:
@@ -158,6 +167,8 @@ def _after_annotating(calls: Calls, result: CallResult) -> tuple[Calls, float]:
 def _after_stopping(calls: Calls, result: CallResult) -> tuple[Calls, float]:
     if result.may_arrive_late or not result.failure:
         calls = replace(calls, may_be_stopped=True)
+    elif not calls.may_be_stopped:
+        calls = replace(calls, refusals=calls.refusals + 1)
     if result.failure:
         return _failed(calls, result.failure, result.at), RETRY_S
     if wait_s := _late_calls_s(calls, result.call):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from decider.removal.drain_calls import Calls, after_results
-from decider.removal.workload import EMPTY, DeletionRank, PodFacts, PodState, Workload
+from decider.removal.workload import EMPTY, DeletionRank, Hook, PodFacts, PodState, Workload
 from decider.value import Value, replace
 
 # An app that has run this long, has never been ready and answers nothing has no work that podtide could wait for.
@@ -62,15 +62,16 @@ def remember(before: History | None, workload: Workload, now: float) -> History 
 
 
 def with_history(
-    workload: Workload, history: History, *, tells_apps: bool, progress_deadline_s: float, now: float
+    workload: Workload, history: History, *, drain_hook: Hook | None, progress_deadline_s: float, now: float
 ) -> Workload:
     """The workload as the rules read it. `history` comes from `remember`."""
 
     def completed(pod: PodState, fact: PodFacts) -> PodState:
         past, calls = history.pods[pod.uid], history.calls.get(pod.uid, Calls())
-        started, failure = past.was_up and fact.running, calls.recent_failure(now)
+        hook = calls.hook_among(pod.drain_hooks) if pod.drain_hooks else drain_hook
+        started, failure = past.was_up and fact.running, calls.recent_failure(now) if hook else None
         # An app that has never been up and does not answer has taken no work, as in a version that cannot start.
-        must_stop = tells_apps and fact.running and (started or not failure)
+        must_stop = hook is not None and fact.running and (started or not failure)
         stopped_at = calls.stopped_at if must_stop and calls.app_instance == fact.app_instance else None
         since = now if past.unchanged_since is None else past.unchanged_since
         is_unproven = now < since + (SILENT_START_S if fact.running else progress_deadline_s)
@@ -88,6 +89,7 @@ def with_history(
             awaits_stop=must_stop and stopped_at is None,
             stopped_at=stopped_at,
             drain_failure=failure,
+            drain_hook=hook,
         )
 
     return replace(

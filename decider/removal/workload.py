@@ -47,6 +47,10 @@ class PodState(Value, frozen=True):
     metrics_failure: str | None = None
     # Why the guards may not see all of the pod's work, although it can be scraped.
     unseen_work: str | None = None
+    # While pods of several templates differ in these; None means as the policy says. `guards` has the places of those
+    # that judge the pod, each with whether its doubt holds. `drain_hooks` has one for each policy that may fit its app.
+    guards: Mapping[int, bool] | None = None
+    drain_hooks: tuple["Hook | None", ...] | None = None
     template_hash: str = ""
     version: str = ""
     # The pod has been ready, and is not now.
@@ -72,6 +76,7 @@ class PodState(Value, frozen=True):
     awaits_stop: bool = False
     stopped_at: float | None = None
     drain_failure: str | None = None
+    drain_hook: "Hook | None" = None
 
 
 class Hook(NamedTuple):

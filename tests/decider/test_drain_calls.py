@@ -34,7 +34,7 @@ class App:
     def step(self, *, stop):
         pods = {"a": self.facts}
         before = after_results(self.state, pods)
-        self.state, plan = plan_calls(before, pods, hook=HOOK, stop="a" * stop, now=self.now)
+        self.state, plan = plan_calls(before, pods, stop={"a": HOOK} if stop else {}, now=self.now)
         return plan.calls.get("a")
 
     def end(self, call):
@@ -134,7 +134,7 @@ def test_what_is_remembered_of_a_fact_that_was_true_once(facts, field, values):
         workload = Workload(1, (PodState("a", "a"),), facts={"a": PodFacts(**{facts: now == 1})})
         history = remember(history, workload, now)
         found.append(
-            getattr(with_history(workload, history, tells_apps=False, progress_deadline_s=600, now=now).pods[0], field)
+            getattr(with_history(workload, history, drain_hook=None, progress_deadline_s=600, now=now).pods[0], field)
         )
     assert found == values
 

@@ -2,6 +2,7 @@
 
 import math
 import random
+from functools import partial
 
 from tests.simulation.faults import RATES
 from tests.simulation.kubelet import CRASHES, NEVER_READY
@@ -168,6 +169,23 @@ def template_changes(world, revision, chance):
     if version in revision.defects and chance.random() < 0.6:
         # Its owner notices, and mends it.
         world.run.loop.after(later_s, revision.roll_out)
+
+
+@disturbance
+def template_and_policy_change(world, revision, chance):
+    """The app's metric is renamed, or it gains one with a guard. The two edits come seconds apart."""
+    renames, is_policy_first, apart_s = chance.random() < 0.5, chance.random() < 0.5, chance.uniform(0, 8)
+    version = revision.template + 1
+    jobs, *others = before = revision.metrics_of(version)
+    world.run.loop.after(apart_s if is_policy_first else 0, revision.roll_out)
+    # Not covered: a policy that podtide has not recorded, or whose record goes with its PodAutoscaler.
+    is_recorded = revision.is_policy_recorded and "autoscaler is recreated" not in world.run.faults.names
+    if is_recorded and before == revision.guarded and version not in revision.metrics:
+        # Nor can a guard with `missing: 0` see a new pod's renamed metric until the policy follows.
+        renames = renames and (is_policy_first or not jobs.startswith("renamed"))
+        after = revision.metrics[version] = (f"renamed_{version}", *others) if renames else (jobs, f"added_{version}")
+        world.run.loop.after(0 if is_policy_first else apart_s, partial(revision.edit, guarded=after))
+        world.run.counts["policy changes with its app"] += 1
 
 
 @disturbance

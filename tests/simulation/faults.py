@@ -48,6 +48,7 @@ WITH_WEBHOOK = {
     "evictions come in bursts": 0.4,
     "evictions come one by one": 0.4,
     "template changes": 0.04,
+    "template and policy change": 0.03,
     "new pods are refused": 0.5,
     "new pods do not start": 0.5,
     "new version crashes": 0.3,

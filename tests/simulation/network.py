@@ -132,7 +132,9 @@ class PodSession:
                 proxied_request_count=app.busy_at > now - 1,
             ).SerializeToString()
         else:
-            page = b"# TYPE jobs gauge\njobs %d\n" % (app.job_ends_at > now)
+            jobs, *others = app.revision.metrics_of(app.version)
+            values = {jobs: int(app.job_ends_at > now)} | dict.fromkeys(others, 0)
+            page = "".join(f"# TYPE {name} gauge\n{name} {value}\n" for name, value in values.items()).encode()
         is_slow = port != STATS_PORT and self._faults("scrape is slow")
         await asyncio.sleep(POD_TIMEOUT_S * self._run.chance.random() if is_slow else 0.003)
         return page

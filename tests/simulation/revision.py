@@ -24,6 +24,8 @@ class Revision:
         self.max_scale_changed_at = 0.0
         self.has_typo = run.faults("policy is unreadable")
         self.template, self._is_guarded = 1, is_guarded
+        # The app's metrics from each version on, of which the first counts jobs; and those that the policy guards on.
+        self.metrics, self.guarded = {1: ("jobs",)}, ("jobs",)
         # By version: what is wrong with it, and until when its pods are refused or do not start.
         self.defects, self.refused_until, self.pulling_until = {}, {}, {}
         # Until when the Deployment or the PodAutoscaler was last missing, and the highest count that anyone has set.
@@ -39,6 +41,12 @@ class Revision:
     @property
     def has_autoscaler(self):
         return bool(self._api.find("podautoscalers", *self.key))
+
+    @property
+    def is_policy_recorded(self):
+        status = (self._api.find("podautoscalers", *self.key) or {}).get("status", {})
+        record = json.loads(status.get("annotations", {}).get("podtide.dev/policies", '{"policies": []}'))
+        return any(json.dumps(self._policy()) in each["annotations"].values() for each in record["policies"])
 
     @property
     def replicas(self):
@@ -75,6 +83,9 @@ class Revision:
         self.template += 1
         self._run.tell(self.key.name, "rolls out version", self.template)
         self.edit_deployment({"spec": {"template": {"metadata": {"labels": {"version": str(self.template)}}}}})
+
+    def metrics_of(self, version):
+        return self.metrics[max(since for since in self.metrics if since <= version)]
 
     def delete_autoscaler(self):
         """The garbage collector takes what it owns."""
@@ -145,7 +156,11 @@ class Revision:
         setting, prefix = self.setting, "remote-" * self.setting.has_remote_plugins
         policy = {
             "recommenders": ["window", "backlog", *["remote-no-opinion"] * setting.has_recommender],
-            "guards": [{"use": f"{prefix}metric-above{'e' * self.has_typo}", "metric": "jobs"}],
+            "guards": [
+                {"use": f"{prefix}metric-above{'e' * self.has_typo}", "metric": name}
+                | ({"missing": 0} if name.startswith("renamed") else {})
+                for name in self.guarded
+            ],
             "scorers": [f"{prefix}any-order"],
         }
         if not self._is_guarded:

@@ -1,17 +1,30 @@
 """One revision's pods, each with its latest readings, and how long they take to start."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import NamedTuple
 
 from autoscaler.controller import metrics
-from autoscaler.controller.scraping.pod_metrics import Reading
+from autoscaler.controller.scraping.pod_metrics import Reading, combined
 from autoscaler.controller.scraping.queue_proxy import ProxyReading, direct_load
 from autoscaler.kube.pods import PodRecord
+from autoscaler.policy.settings.policy import Scrape
 from decider.load.windows import smoothed
+from decider.removal.workload import Hook
 
 # A queue-proxy is scraped each second. An older figure is not counted as load.
 FRESH_STAT_S = 2.5
+
+
+class Judges(NamedTuple):
+    """What one pod is judged by, while the revision has pods of an earlier template or guards of a former policy."""
+
+    # The places of guards in the policy, and the addresses to scrape, each with whether its doubt holds the pod.
+    guards: Mapping[int, bool]
+    scrapes: Mapping[Scrape, bool]
+    drain_hooks: tuple[Hook | None, ...]
+    doubt: str | None
 
 
 @dataclass(slots=True)
@@ -27,6 +40,20 @@ class PodReadings:
     exposed: bool = False
     # An activator has reported a request at the pod since the last step.
     had_request: bool = False
+    judges: Judges | None = None
+    # From the addresses of former policies.
+    other_readings: dict[Scrape, Reading] = field(default_factory=dict)
+
+    @property
+    def readings(self) -> Mapping[Scrape | None, Reading]:
+        return dict([*self.other_readings.items(), (self.reading.scrape, self.reading)])
+
+    def combined_reading(self, now: float) -> Reading:
+        """As if the pod had one page of metrics."""
+        if not self.judges:
+            return self.reading
+        readings, scrapes = self.readings, self.judges.scrapes.items()
+        return combined([(readings.get(scrape) or Reading(), may_doubt) for scrape, may_doubt in scrapes], now)
 
     @property
     def serving(self) -> bool:
@@ -34,7 +61,7 @@ class PodReadings:
 
     @property
     def has_answered_scrape(self) -> bool:
-        return self.reading.began_at is not None and not self.reading.failure
+        return any(each.began_at is not None and not each.failure for each in self.readings.values())
 
     def direct_load(self, now: float, *, counts_requests: bool = False) -> float | None:
         """The load that reaches the pod without an activator, if its queue-proxy has just been read."""
@@ -47,11 +74,11 @@ class PodReadings:
 class PodTracker:
     __slots__ = ("_has_looked", "by_uid", "proxied_since", "schedule_time_s", "start_time_s")
 
-    def __init__(self, start_time_s: float | None = None) -> None:
+    def __init__(self) -> None:
         self.by_uid: dict[str, PodReadings] = {}
         # Running estimates, from a pod's creation until it has a node and until it is ready.
         self.schedule_time_s: float | None = None
-        self.start_time_s = start_time_s
+        self.start_time_s: float | None = None
         # Since when every request has gone through a live activator.
         self.proxied_since: float | None = None
         self._has_looked = False

@@ -9,10 +9,11 @@ from autoscaler.controller.inputs.latency import LatencyRecorder
 from autoscaler.controller.inputs.pods import PodReadings, PodTracker
 from autoscaler.controller.scraping.allowance import ScrapeAllowance
 from autoscaler.controller.scraping.fetch import Session
-from autoscaler.controller.scraping.pod_metrics import Care, read_metrics
+from autoscaler.controller.scraping.pod_metrics import Care, Reading, read_metrics
 from autoscaler.controller.scraping.queue_proxy import read_stat, sample_size
+from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
-from autoscaler.policy.settings.policy import Policy
+from autoscaler.policy.settings.policy import Policy, Scrape
 from autoscaler.runtime import clock
 from decider.counting.spec import Spec
 
@@ -46,9 +47,14 @@ class Scraper:
             uid, care = pod.record.uid, Care.GUARDED if policy.guards_read_metrics else Care.NONE
             if care is Care.GUARDED and uid in cordoned:
                 care = Care.HELD if uid in held else Care.LEAVING
-            if not pod.reading.under_way and (pod.reading.began_at is None or pod.reading.began_at < older_than):
-                pod.reading.under_way = True
-                self._start(self._read_metrics(key, pod, policy, latency, care, awaited=awaited))
+            for scrape in pod.judges.scrapes if pod.judges else (policy.scraped,):
+                reading = pod.reading if scrape == policy.scraped else pod.other_readings.setdefault(scrape, Reading())
+                if not reading.under_way and (reading.began_at is None or reading.began_at < older_than):
+                    reading.under_way = True
+                    recorder = latency if reading is pod.reading else None
+                    self._start(
+                        self._read_metrics(key, pod.record, scrape, reading, policy, recorder, care, awaited=awaited)
+                    )
 
     def read_load(
         self,
@@ -81,16 +87,24 @@ class Scraper:
             self._on_news(key)
 
     async def _read_metrics(
-        self, key: Key, pod: PodReadings, policy: Policy, latency: LatencyRecorder | None, care: Care, *, awaited: bool
+        self,
+        key: Key,
+        pod: PodRecord,
+        scrape: Scrape,
+        reading: Reading,
+        policy: Policy,
+        latency: LatencyRecorder | None,
+        care: Care,
+        *,
+        awaited: bool,
     ) -> None:
-        assert policy.scraped
-        reading, now = pod.reading, clock.now()
+        now = clock.now()
         problems, began_at = (reading.failure, reading.doubt), reading.began_at
         try:
             await read_metrics(
                 self._session,
-                pod.record,
-                policy.scraped,
+                pod,
+                scrape,
                 policy.metrics_to_keep,
                 reading,
                 now,

@@ -83,7 +83,7 @@ class WorkloadReader:
 
 
 def _pod_state(pod: PodReadings, drained_cordon_at: float | None, now: float) -> PodState:
-    record = pod.record
+    record, reading, judges = pod.record, pod.combined_reading(now), pod.judges
     return PodState(
         uid=record.uid,
         name=record.key.name,
@@ -93,9 +93,11 @@ def _pod_state(pod: PodReadings, drained_cordon_at: float | None, now: float) ->
         has_lowest_cost=has_lowest_cost(record),
         drained_cordon_at=drained_cordon_at,
         queue_proxy=QueueProxy(pod.proxy.began_at, pod.proxy.quiet_since) if record.has_queue_proxy else None,
-        metrics_at=pod.reading.began_at,
-        metrics_failure=pod.reading.failure,
-        unseen_work=pod.reading.doubt,
+        metrics_at=reading.began_at,
+        metrics_failure=reading.failure,
+        unseen_work=reading.doubt or (judges.doubt if judges else None),
+        guards=judges.guards if judges else None,
+        drain_hooks=judges.drain_hooks if judges else None,
         template_hash=record.template_hash,
         is_failing=record.is_failing or record.unschedulable is not None,
         version=record.version,

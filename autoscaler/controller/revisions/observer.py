@@ -90,7 +90,7 @@ class Observer:
                     missing_requests=dict(record.missing_requests),
                     labels=record.labels,
                     annotations=record.annotations,
-                    metrics={} if metrics_problem(state, now) else readings.reading.metrics,
+                    metrics={} if metrics_problem(state, now) else readings.combined_reading(now).metrics,
                 )
             )
         return Fleet(

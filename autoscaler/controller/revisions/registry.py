@@ -9,10 +9,12 @@ from autoscaler.controller.cluster import Cluster, Deployment
 from autoscaler.controller.conditions import Problem, resumed_lifecycle
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.events import Events, about
+from autoscaler.controller.inputs.earlier_guards import EarlierGuards
 from autoscaler.controller.inputs.latency import LatencyRecorder
 from autoscaler.controller.inputs.load import LoadRecorder
 from autoscaler.controller.inputs.nodes import NodeAndUsageCache
 from autoscaler.controller.inputs.pods import PodTracker
+from autoscaler.controller.inputs.policy_history import NO_HISTORY, PolicyHistory
 from autoscaler.controller.inputs.settings import ResolvedSettings, first_settings, next_settings, subject_of
 from autoscaler.controller.inputs.signals import SignalReader
 from autoscaler.controller.inputs.traffic import TrafficLog
@@ -22,8 +24,10 @@ from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.revisions import saved
 from autoscaler.controller.revisions.revision import Revision
 from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S, PORT_KEY, PodAutoscaler
+from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
 from autoscaler.policy.plugins.instance import PluginSet
+from autoscaler.runtime import clock
 from decider.engine.adoption import adopt, inherited_cordons
 from decider.removal.drain_calls import Calls
 
@@ -94,8 +98,10 @@ class Registry:
             revision = self._adopt(autoscaler, deployment, now)
         else:
             before, revision.autoscaler, revision.deployment = revision.resolved, autoscaler, deployment
-            revision.resolved = next_settings(before, subject_of(autoscaler), self._configuration.defaults)
-            self._follow_pods(revision.pods, autoscaler, revision.resolved, now)
+            guards = revision.earlier_guards
+            written = next_settings(guards.written, subject_of(autoscaler), self._configuration.defaults)
+            self._follow_pods(revision.pods, autoscaler, written, now)
+            revision.resolved = guards.follow(written, deployment, revision.pods.by_uid.values())
             if revision.resolved is not before:
                 self._apply_settings(revision, before)
         has_pods = bool(revision.pods.by_uid)
@@ -114,10 +120,21 @@ class Registry:
             self._configuration.defaults,
         )
         if revision and revision.autoscaler.uid == autoscaler.uid:
-            return next_settings(revision.resolved, subject, defaults)
+            return next_settings(revision.earlier_guards.written, subject, defaults)
         with suppress(saved.UnreadableError):
             return first_settings(subject, defaults, saved.read_timers(autoscaler.status_annotations)[1])
         return first_settings(subject, defaults, {})
+
+    def policies_of(self, autoscaler: PodAutoscaler, deployment: Deployment, pod: PodRecord) -> PolicyHistory:
+        """For any revision, up to date with the caches and with this pod."""
+        revision, history = self._by_key.get(autoscaler.key), NO_HISTORY
+        if revision and revision.autoscaler.uid == autoscaler.uid:
+            history = revision.earlier_guards.history
+        else:
+            with suppress(saved.UnreadableError):
+                history = self._saved_policies(autoscaler)
+        pods = [pod, *(each for each in self._cluster.pods.group(deployment.key) if each.active)]
+        return EarlierGuards(self.settings_of(autoscaler), history).history_with(pods, deployment, int(clock.wall()))
 
     def forget(self, revision: Revision) -> None:
         del self._by_key[revision.key], self.by_row[revision.row]
@@ -155,6 +172,14 @@ class Registry:
             self._events.warn(about(autoscaler), "UnreadableState", str(error))
             timers, good_annotations = None, {}
         resolved = first_settings(subject_of(autoscaler), self._configuration.defaults, good_annotations)
+        try:
+            guards = EarlierGuards(resolved, self._saved_policies(autoscaler))
+        except saved.UnreadableError as error:
+            self._events.warn(about(autoscaler), "UnreadableState", str(error))
+            guards = EarlierGuards(resolved, NO_HISTORY)
+        pods = PodTracker()
+        self._follow_pods(pods, autoscaler, resolved, now)
+        resolved = guards.follow(resolved, deployment, pods.by_uid.values())
         plugins = PluginSet(resolved.settings.policy.entries, partial(self._on_answer, key))
         try:
             start_time_s, service_time_s = saved.restore_learned(stored, plugins.instances)
@@ -163,8 +188,7 @@ class Registry:
             start_time_s = service_time_s = None
             # So that the unreadable value is replaced.
             saving.note_learned()
-        pods, spec = PodTracker(start_time_s), resolved.settings.spec
-        self._follow_pods(pods, autoscaler, resolved, now)
+        pods.start_time_s, spec = start_time_s, resolved.settings.spec
         workload = self._workloads.read(autoscaler, deployment, resolved.settings, pods, {}, now)
         has_webhook = webhook_covers(key.namespace, self._configuration.defaults.config)
         state = adopt(
@@ -178,6 +202,7 @@ class Registry:
             traffic=traffic,
             plugins=plugins,
             saving=saving,
+            earlier_guards=guards,
             autoscaler=autoscaler,
             deployment=deployment,
             resolved=resolved,
@@ -187,6 +212,9 @@ class Registry:
         self._by_key[key] = self.by_row[row] = revision
         self._report_faults(revision, None)
         return revision
+
+    def _saved_policies(self, autoscaler: PodAutoscaler) -> PolicyHistory:
+        return saved.read_policies(autoscaler.status_annotations, self._cluster.annotated_pods.of(autoscaler.key))
 
     def _follow_pods(self, pods: PodTracker, autoscaler: PodAutoscaler, resolved: ResolvedSettings, now: float) -> None:
         routed = self._cluster.routed_ips(autoscaler.key)
@@ -220,6 +248,8 @@ class Registry:
                 # What was read at the former port no longer counts.
                 pod.reading.require(None, ())
             pod.reading.require(settings.policy.scraped, settings.policy.required_metrics)
+            for scrape, reading in pod.other_readings.items():
+                reading.require(scrape, settings.policy.required_metrics)
         self._report_faults(revision, before)
 
     def _report_faults(self, revision: Revision, before: ResolvedSettings | None) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from autoscaler.controller.budgets.status import BudgetStatus
 from autoscaler.controller.cluster import Deployment
+from autoscaler.controller.inputs.earlier_guards import EarlierGuards
 from autoscaler.controller.inputs.latency import LatencyRecorder
 from autoscaler.controller.inputs.other_writers import OtherWriters
 from autoscaler.controller.inputs.pods import PodReadings, PodTracker
@@ -33,9 +34,11 @@ class Revision:
     traffic: TrafficLog
     plugins: PluginSet
     saving: SaveSchedule
+    earlier_guards: EarlierGuards
     # Replaced by the `Registry`, before each step.
     autoscaler: PodAutoscaler
     deployment: Deployment
+    # With the guards that pods of earlier templates need.
     resolved: ResolvedSettings
     signals: Signals = NO_SIGNALS
     latency: LatencyRecorder | None = None

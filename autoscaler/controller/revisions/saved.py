@@ -7,12 +7,16 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from autoscaler.controller.inputs.policy_history import NO_HISTORY, PolicyHistory
+from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.removals import Detached, read_note
 from autoscaler.policy.plugins.instance import PluginInstance
 from autoscaler.runtime import clock
 from decider.engine.adoption import MOST_PEAKS, Timers
 
 TIMERS_KEY = "podtide.dev/state"
 LEARNED_KEY = "podtide.dev/learned"
+POLICIES_KEY = "podtide.dev/policies"
 # For this long after adoption, a stored value that this controller did not write is its predecessor's last.
 LATE_S = 10.0
 LEARNED_EVERY_S = 900.0
@@ -117,6 +121,22 @@ def timers_text(timers: Timers, good_annotations: Mapping[str, str]) -> str | No
     return msgspec.json.encode(stored).decode()
 
 
+def read_policies(stored: Mapping[str, str], pods: Iterable[PodRecord]) -> PolicyHistory:
+    """A detached pod has a copy, for when its PodAutoscaler has gone or been made anew. Raises UnreadableError."""
+    notes = (note for pod in pods if (note := read_note(Detached, pod.annotations)) and note.policies)
+    newest = max(notes, key=lambda note: note.at, default=None)
+    text = stored.get(POLICIES_KEY) or (newest and newest.policies)
+    try:
+        return msgspec.json.decode(text, type=PolicyHistory) if text else NO_HISTORY
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UnreadableError(POLICIES_KEY, error) from None
+
+
+def policies_text(history: PolicyHistory) -> str | None:
+    """Stored before any edit, since another controller's webhook may be the first to see one."""
+    return msgspec.json.encode(history).decode() if history.protects else None
+
+
 def restore_learned(stored: Mapping[str, str], plugins: Iterable[PluginInstance]) -> tuple[float | None, float | None]:
     """Give the plugins their states, and return the start time and the service time. Raises UnreadableError."""
     if not (text := stored.get(LEARNED_KEY)):
@@ -148,4 +168,4 @@ def _name_of(instance: PluginInstance) -> str:
 
 
 def _fingerprint(stored: Mapping[str, str | None]) -> int:
-    return hash((stored.get(TIMERS_KEY), stored.get(LEARNED_KEY)))
+    return hash((stored.get(TIMERS_KEY), stored.get(LEARNED_KEY), stored.get(POLICIES_KEY)))

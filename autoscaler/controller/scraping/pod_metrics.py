@@ -1,7 +1,7 @@
 """The latest reading of each pod's own metrics."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -68,6 +68,18 @@ class Reading:
         if scrape != self.scrape or not _covers(self.kept, _frozen(names)):
             self.began_at, self.metrics, self.failure = None, {}, None
         self.scrape, self.required = scrape, _frozen(names)
+
+
+def combined(readings: Sequence[tuple[Reading, bool]], now: float) -> Reading:
+    """One pod's readings from several addresses, each with whether a problem there is the pod's."""
+    needed = [reading for reading, is_needed in readings if is_needed]
+    times = [reading.began_at for reading, _ in readings if reading.began_at is not None]
+    return Reading(
+        began_at=min(times, default=now) if len(times) == len(readings) else None,
+        metrics=Metrics.highest([Metrics.of(reading.metrics) for reading, _ in readings]),
+        failure=next((reading.failure for reading in needed if reading.failure), None),
+        processes=next((reading.processes for reading in needed if reading.doubt), Processes()),
+    )
 
 
 async def read_metrics(

@@ -40,7 +40,7 @@ def published_parts(revision: Revision, now: float) -> object:
         [pod.reading.doubt for pod in revision.pods.by_uid.values()],
         revision.budget_status and revision.budget_status.problem,
     )
-    return count, pods, said, revision.refused_write, revision.timers(now)
+    return count, pods, said, revision.refused_write, revision.timers(now), revision.earlier_guards.history
 
 
 class StatusWriter:
@@ -131,6 +131,7 @@ def _changes(stored: Mapping[str, str], wanted: Mapping[str, str | None]) -> dic
 def _saved_annotations(revision: Revision, now: float, *, learned: bool) -> dict[str, str | None]:
     good = revision.resolved.good_annotations if revision.settings.faults else {}
     wanted = {saved.TIMERS_KEY: saved.timers_text(revision.timers(now), good)}
+    wanted[saved.POLICIES_KEY] = saved.policies_text(revision.earlier_guards.history)
     if learned:
         times = revision.pods.start_time_s, revision.traffic.service_time_s
         wanted[saved.LEARNED_KEY] = saved.learned_text(revision.plugins.instances, *times)

@@ -12,6 +12,7 @@ from autoscaler.controller.events import Events, about
 from autoscaler.controller.inputs.webhook_check import CHECK_ANSWER, CHECK_POD, REPLICA_SET_CONTROLLER
 from autoscaler.controller.metrics import WEBHOOK_ANSWERS
 from autoscaler.controller.revisions.registry import Registry
+from autoscaler.controller.revisions.saved import policies_text
 from autoscaler.kube import nodes
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.durations import format_duration
@@ -51,6 +52,7 @@ class _Protected(NamedTuple):
     deployment: Deployment | None
     # The settings that are needed to see the pod to its end.
     annotations: Mapping[str, str]
+    policies: str | None
 
 
 class Admission:
@@ -87,7 +89,7 @@ class Admission:
         if is_eviction:
             # The cache is enough for the many pods that are not podtide's, but it can trail a clearance.
             manifest = await self._api.find(PODS.path(*key)) if self._may_be_scaled(key) else None
-        found = self._protected(parse_pod(manifest)) if manifest else None
+        found = self._protected(parse_pod(manifest), is_eviction=is_eviction) if manifest else None
         node = await self._api.find(NODES.path(name=found.pod.node or "")) if found else None
         if not (manifest and found and node and nodes.is_ready(node)):
             return ALLOWED
@@ -138,7 +140,7 @@ class Admission:
                     await self._patch(pod, _detachment(found, manifest, await self._template_digest(manifest), now))
                 return _refusal(404, "NotFound", f"podtide has detached {key.name}, and deletes it once it has no work")
 
-    def _protected(self, pod: PodRecord | None) -> _Protected | None:
+    def _protected(self, pod: PodRecord | None, *, is_eviction: bool) -> _Protected | None:
         # A pod that is on a node may be running before the API server shows it.
         if not (pod and pod.active and pod.node and (pod.app_running or not pod.is_failing)):
             return None
@@ -146,13 +148,16 @@ class Admission:
         if not (autoscaler and (deployment or pod.detached)):
             return None
         resolved = self._registry.settings_of(autoscaler)
-        if not (resolved.settings.protects_pods or pod.detached or has_do_not_remove(pod.annotations)):
+        policies = self._registry.policies_of(autoscaler, deployment, pod) if deployment else None
+        # A ReplicaSet's deletion may come before the cache shows the rollout that it belongs to.
+        was_protected = policies and (policies.protects_earlier(pod) if is_eviction else policies.protects)
+        if not (resolved.settings.protects_pods or was_protected or pod.detached or has_do_not_remove(pod.annotations)):
             return None
         written, good = map(_policy_annotations, (autoscaler.annotations, resolved.good_annotations))
         # What is written is read again as it was now, or holds. Leaving a key out could drop a guard.
         kept = good if good.keys() >= written.keys() else written
         kept |= {key: text for key, text in resolved.good_annotations.items() if key in NEEDED_TO_THE_END}
-        return _Protected(pod, autoscaler, deployment, kept)
+        return _Protected(pod, autoscaler, deployment, kept, policies_text(policies) if policies else None)
 
     def _may_be_scaled(self, key: Key) -> bool:
         if pod := self._cluster.pods.get(key):
@@ -207,6 +212,7 @@ def _detachment(found: _Protected, manifest: Json, digest: str | None, now: floa
         deployment=deployment.key.name,
         template_hash=found.pod.template_hash,
         template_digest=digest,
+        policies=found.policies,
         autoscaler=autoscaler.key.name,
     )
     # With no owner the pod would outlive the Deployment, and `kubectl drain` would refuse to evict it.
