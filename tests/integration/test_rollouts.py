@@ -48,6 +48,18 @@ async def test_a_held_pod_outlives_a_rollout_and_a_change_of_controller(rig):
     assert not [each for each in rig.caches[EVENTS].all() if each["reason"] == "FailedDelete"]
 
 
+async def test_a_held_pod_outlives_a_rollout_that_drops_its_guard(rig):
+    app, worker = await working(rig, 1)
+    await until(lambda: "podtide.dev/policies" in app.manifest(POD_AUTOSCALERS)["status"].get("annotations", ()))
+    await app.annotate({"podtide.dev/policy": "{}"})
+    await roll(app)
+    await until(lambda: app.pods[worker].detached)
+    await rig.restart("controller")
+    await throughout(lambda: worker in app.pods, 15)
+    await app.instruct(worker, background=0)
+    await until(lambda: worker not in app.pods)
+
+
 async def test_a_held_pod_outlives_another_writers_count(rig):
     app, worker = await working(rig, 2)
     scale = DEPLOYMENTS.path(*app.deployment_key, "scale")
