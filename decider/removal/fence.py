@@ -29,7 +29,10 @@ def after_writes(
     if costs:
         versions = {pod.uid: pod.version for pod in workload.pods}
         costs = {uid: write for uid, write in costs.items() if versions.get(uid) == write[0] and now < write[1]}
-    return state, UnansweredWrites(victims, costs)
+    fenced = NO_PODS if outcome.lowered else unanswered.fenced
+    if outcome.fence is WriteResult.DONE and not outcome.lowered:
+        fenced = frozenset(pod.uid for pod in workload.pods if pod.has_lowest_cost)
+    return state, UnansweredWrites(victims, costs, fenced)
 
 
 def fenced(
@@ -54,7 +57,7 @@ def fenced(
     lowers = plan.replicas is not None and plan.replicas < workload.replicas
     # Nothing is given up on: every pod that such a count could remove is still chosen, or is being removed now.
     if unanswered.victims <= chosen or (plan.stage is REMOVING and not lowers):
-        return replace(plan, fence=True) if lowest_cost - chosen else plan
+        return replace(plan, fence=True) if lowest_cost - chosen - unanswered.fenced else plan
     replicas = None if lowers else plan.replicas
     if replicas is None and outcome and outcome.fence is WriteResult.REFUSED:
         # An admission policy may refuse changes to the Deployment and still allow /scale, which fences as well.

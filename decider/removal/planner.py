@@ -74,12 +74,13 @@ def _during_rollout(workload: Workload, goal: Goal, verdicts: Verdicts, now: flo
     """Costs are compared only within one ReplicaSet, so nothing steers which of two shrinks. The count waits.
 
     A stalled rollout may never end, or may need the very room of the surplus pods. Its count falls while no pod is
-    held, and the webhook sees to whichever pod goes. With no surge, Kubernetes could take the last pod that works.
+    held, and the webhook sees to whichever pod goes.
     """
-    count, is_due = max(goal.want, 1), workload.is_stalled and (workload.may_surge or goal.is_reclaimed)
+    # With no surge, a count of one lets Kubernetes replace the last pod that works with one that does not.
+    count = max(goal.want, 1 if workload.may_surge or workload.lacks_room or goal.is_reclaimed else 2)
     is_idle = not any(pod.uid in verdicts.holds for pod in workload.pods) and is_read_after(verdicts, 0, now)
     is_safe = not goal.is_protected or (goal.has_webhook and not workload.recreates)
-    lowers = count < workload.replicas and is_due and is_idle and is_safe and workload.settled
+    lowers = count < workload.replicas and workload.is_stalled and is_idle and is_safe and workload.settled
     return Plan(Stage.ROLLOUT, replicas=count if lowers else None, recheck_at=now + POLL_S)
 
 

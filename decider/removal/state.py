@@ -59,6 +59,8 @@ class UnansweredWrites(Value, frozen=True):
     victims: frozenset[str] = NO_PODS
     # For a deletion cost: the pod's resourceVersion that it is conditional on, and when to stop waiting for it.
     costs: Mapping[str, tuple[str, float]] = EMPTY
+    # The pods that had the lowest cost at the last fence, if no lower count has been sent since.
+    fenced: frozenset[str] = NO_PODS
 
 
 class Verdicts(Value, frozen=True):

@@ -11,6 +11,7 @@ from decider.engine.result import Actions
 from decider.removal.fence import LATEST_WRITE_S
 from decider.removal.workload import Outcome, WriteResult
 from tests.controller.rig import SYSTEM, throughout, until
+from tests.controller.test_evictions import BUSY, IDLE, working
 
 DONE, CONFLICT, REFUSED, UNKNOWN = WriteResult
 SCALE, FENCE, COST, RESIZE = "deployments/scale", "deployments", "pods", "pods/resize"
@@ -148,3 +149,14 @@ async def test_with_no_webhook_a_new_controller_waits_out_the_costs_that_the_las
     app.annotate({"min-scale": 1, "max-scale": 1})
     await throughout(lambda: app.replicas == 2, waits_s)
     await until(lambda: app.replicas == 1, 10)
+
+
+async def test_a_victim_that_begins_work_after_a_refused_count_is_fenced_once(rig):
+    app = await working(rig, 2)
+    app.serve_metrics(IDLE, "app-1")
+    rig.store.refusals[SCALE] = 403
+    app.annotate({"min-scale": 1})
+    await until(lambda: app.writes(SCALE))
+    app.serve_metrics(BUSY)
+    await until(lambda: not app.lowest_cost)
+    assert len(app.writes(FENCE)) == 1

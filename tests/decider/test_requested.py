@@ -182,13 +182,12 @@ def test_an_only_pod_that_turns_unready_gets_a_second_one_while_requests_wait():
 
 
 @pytest.mark.parametrize("asked_for", [0, 1, 2])
-@pytest.mark.parametrize("but", [None, "a pod is held", "there is no webhook", "it may not surge", "it is not stalled"])
+@pytest.mark.parametrize("but", [None, "a pod is held", "there is no webhook", "it is not stalled"])
 def test_a_rollout_is_lowered_only_while_it_is_stalled_and_no_work_is_at_stake(asked_for, but):
     revision = Revision("ab")
     revision.asked_for, revision.replicas, revision.has_webhook = asked_for, 3, but != "there is no webhook"
     revision.holds = {"a": "busy"} if but == "a pod is held" else {}
-    is_stalled, may_surge = but != "it is not stalled", but != "it may not surge"
-    revision.deployment = {"rolling": True, "pods_refused": is_stalled, "may_surge": may_surge}
+    revision.deployment = {"rolling": True, "pods_refused": but != "it is not stalled"}
     for _ in range(30):
         revision.seconds(1)
         assert revision.actions.replicas is None or not but
@@ -201,3 +200,11 @@ def test_the_initial_scale_is_kept_for_the_scale_down_delay(lazy):
     run = Run(0, initial_scale=3, scale_down_delay_s=30, stable_window_s=6, start_s=5, lazy=lazy)
     assert [run.seconds(1) for _ in range(34)] == [3] * 34
     assert run.seconds(6) < 3
+
+
+def test_a_rollout_that_crashes_and_may_not_surge_keeps_a_pod_of_the_version_that_works():
+    revision = Revision("abc")
+    revision.change("c", serving=False, is_stuck=True)
+    revision.asked_for, revision.deployment = 1, {"rolling": True, "may_surge": False}
+    revision.seconds(30)
+    assert revision.actions.replicas == 2

@@ -15,7 +15,7 @@ REMOVERS = {REPLICA_SET: "the ReplicaSet", EVICTOR: "an eviction", GARBAGE_COLLE
 NOTICED_S = LONGEST_LAG_S + 7
 # The kubelet's report, and then a removal that was admitted just before it.
 RESTART_S = 1 + 1.5
-# To one pod in one second.
+# To one object in one second.
 MOST_WRITES = 25
 
 
@@ -24,7 +24,7 @@ class Checks:
         self._world, self._run, self.budget = world, world.run, BudgetChecks(world)
         # By revision: when the last lower count that landed was sent, and when podtide last added a pod.
         self._lowered_at, self._raised_at = {}, {}
-        self._pod_writes, self.is_off = Counter(), not world.setting.is_guarded
+        self._writes, self.is_off = Counter(), not world.setting.is_guarded
         self._noticed_s = NOTICED_S + 12 * any("freeze" in name for name in self._run.faults.names)
         world.api.listen("pods", lambda old, new, _: old or self._pod_created(new))
 
@@ -53,9 +53,9 @@ class Checks:
             self._count_changed(revision, before, sent_at)
 
     def _count_write(self, call):
-        if call.resource == "pods" and not self.is_off:
-            self._pod_writes[key := (call.name, int(self._run.loop.now))] += 1
-            if self._pod_writes[key] > MOST_WRITES:
+        if call.plural in ("pods", "deployments", "leases") and not self.is_off:
+            self._writes[key := (call.name, int(self._run.loop.now))] += 1
+            if self._writes[key] > MOST_WRITES:
                 self._run.fail(f"{call.name} is written in a loop")
 
     def _pod_created(self, pod):

@@ -77,13 +77,16 @@ def _describe(world):
 def _take_podtide_out(world):
     """As if the cluster had come to this state with a plain autoscaler, which holds no pod and adds none."""
     world.run.tell("podtide is taken out")
-    world.checks.is_off, world.api.webhook = True, None
+    world.checks.is_off, world.api.webhook, evicted = True, None, world.evictions.tried
     for process in world.controllers.processes.values():
         process.crash()
     for revision in _present(world):
+        # Detached pods of the current version stand for pods of the count, and keep their room as those would.
         detached = list(filter(is_detached, revision.pods()))
-        revision.set_count(min(_wanted(world, revision), revision.replicas + len(detached)))
-        for pod in detached:
+        kept = [pod for pod in detached if version_of(pod) == revision.template and name_of(pod) not in evicted]
+        kept = kept[: _wanted(world, revision)]
+        revision.set_count(min(_wanted(world, revision) - len(kept), revision.replicas + len(detached) - len(kept)))
+        for pod in (pod for pod in detached if pod not in kept):
             call = Call.of("DELETE", PODS.path(*key_of(pod)), user=GARBAGE_COLLECTOR)
             world.run.loop.spawn(world.api.handle(call))
     for activator in world.activators:
@@ -131,9 +134,11 @@ def _untidy_revision(world, revision, wanted):
     count = revision.replicas + sum(map(is_detached, pods))
     # A disruption budget may insist on a replacement, and a stuck rollout keeps a pod of the version that works.
     most = max(wanted, is_rolling) + (is_evicted and bool(revision.setting.disruption_budget))
-    if is_rolling and not (world.setting.has_webhook and surge_of(revision.setting.rolling_update, 1)):
-        # Nothing would see to the pod that a lower count removes, or Kubernetes could take the last one that works.
+    if is_rolling and not (world.setting.has_webhook and revision.setting.rolling_update):
+        # Nothing would see to the pod that a lower count removes.
         most = count
+    elif is_rolling and not surge_of(revision.setting.rolling_update, 1):
+        most = max(most, 2)
     # As in Knative, panic mode keeps its count for as long as the load is twice what the ready pods should have.
     is_in_panic = math.ceil(world.clients[revision.key].wanted / TARGET) >= 2 * max(sum(map(is_ready, pods)), 1)
     if (count > most and not is_in_panic) or (count < wanted and world.setting.budget_limit is None):
