@@ -23,12 +23,11 @@ def app(rig):
     return rig.app(pods=2, resources={"limits": {"memory": "128Mi"}})
 
 
-def writes_for(app):
+def writes_for(app, **options):
     """For the Deployment and the pods as they are now."""
     pods = {pod.uid: pod for name in app.pods for pod in [parse_pod(app.manifest("pods", name))]}
-    return Writes(
-        app.rig.api, Cluster(app.rig.api, SYSTEM, SYSTEM), parse_deployment(app.manifest("deployments")), pods
-    )
+    cluster = Cluster(app.rig.api, SYSTEM, SYSTEM)
+    return Writes(app.rig.api, cluster, parse_deployment(app.manifest("deployments")), pods, **options)
 
 
 def actions(replicas=None, *, fence=False, victim=False, resize=False):

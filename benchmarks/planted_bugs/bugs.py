@@ -1,0 +1,300 @@
+"""The planted bugs. Each takes out one safeguard, and is named for what the product then does."""
+
+from benchmarks.planted_bugs.bug import Bug, Exposure
+
+ONE_REVISION = {"has_budget": False, "is_scarce": False, "max_scale": 6}
+NO_WEBHOOK = ONE_REVISION | {"has_webhook": False, "has_workers": False, "job_chance": 0.4}
+WEBHOOK = NO_WEBHOOK | {"has_webhook": True, "disruption_budget": None}
+WORKERS = WEBHOOK | {"has_workers": True}
+BUDGET = {"has_budget": True, "is_scarce": False, "has_webhook": False, "has_workers": False}
+
+DRAINS = ["node is drained"]
+ROLLOUTS = ["template changes"]
+WANTED_BACK = ["load returns at the worst moment", "write lands late"]
+STALE_VIEWS = ["controller cache lags", "write lands late", "controller hands over"]
+PAST_THE_LIMIT = "past the limit"
+
+SEQUENCE = [
+    Bug(
+        "reading-from-before-the-drain",
+        "decider/removal/sequence.py",
+        old="is_read_after(verdicts, since, now)",
+        new="is_read_after(verdicts, cordoned_at, now)",
+        likely="decider/test_sequence.py",
+        exposure=Exposure([*DRAINS, "scrape is slow"], WEBHOOK),
+    ),
+    Bug(
+        "reading-from-before-the-acknowledgement",
+        "decider/removal/sequence.py",
+        old="since = max(since, pod.stopped_at)",
+        new="pass",
+        likely="decider/test_sequence.py",
+        exposure=Exposure([*DRAINS, *ROLLOUTS, "drain call fails", "container restarts", "scrape is slow"], WORKERS),
+    ),
+    Bug(
+        "no-fresh-reading-for-a-request",
+        "decider/removal/sequence.py",
+        old="is_read = is_overdue or is_read_after(verdicts, since, now)",
+        new="is_read = True",
+        likely="decider/test_sequence.py",
+        exposure=Exposure([*DRAINS, "scrape is slow"], WEBHOOK),
+    ),
+    Bug(
+        "every-reading-counts-as-fresh",
+        "decider/engine/removals.py",
+        old="read_at=oldest, in_doubt",
+        new="read_at=now, in_doubt",
+        likely="decider/test_planner.py",
+        exposure=Exposure(["scrape is slow", "plugin is slow"], NO_WEBHOOK),
+    ),
+    Bug(
+        "no-wait-for-the-acknowledgement",
+        "decider/removal/sequence.py",
+        old="if pod.awaits_stop and not is_overdue:",
+        new="if False:",
+        likely="decider/test_requested.py",
+        exposure=Exposure([*DRAINS, *ROLLOUTS, "drain call fails", "drain call is slow"], WORKERS),
+    ),
+    Bug(
+        "no-wait-for-late-drain-calls",
+        "decider/removal/drain_calls.py",
+        old="if wait_s := _late_calls_s(calls, result.call):\n        return calls, wait_s\n    if calls.stopped_at",
+        new="if calls.stopped_at",
+        likely="decider/test_drain_calls.py",
+        exposure=Exposure(["load returns at the worst moment", "drain call fails", "drain call is slow"], WORKERS),
+    ),
+    Bug(
+        "unreadable-policy-holds-nothing",
+        "decider/engine/removals.py",
+        old="POLICY_UNREADABLE if config.policy_unreadable else None",
+        new="None",
+        likely="controller/test_bad_policy.py",
+        exposure=Exposure(["policy is unreadable"], NO_WEBHOOK),
+    ),
+    Bug(
+        "missing-signal-holds-nothing",
+        "decider/engine/advice.py",
+        old="observation.lacks_signal and config.spec.reachable",
+        new="False",
+        likely="controller/test_signals.py",
+        exposure=Exposure(["signal is missing"], NO_WEBHOOK, "while a signal was missing"),
+    ),
+    Bug(
+        "no-doubt-about-a-starting-pod",
+        "decider/removal/history.py",
+        old="may_have_started=not (started or pod.is_failing) and",
+        new="may_have_started=False and",
+        likely="decider/test_history.py",
+        exposure=Exposure([*DRAINS, *ROLLOUTS, "kubelet is slow to report"], WORKERS),
+    ),
+]
+
+SCALE_DOWNS = [
+    Bug(
+        "no-wait-for-costs-to-settle",
+        "decider/removal/sequence.py",
+        old="else changed_at) + SETTLE_S",
+        new="else changed_at)",
+        likely="decider/test_planner.py",
+        exposure=Exposure(["replica set cache lags"], NO_WEBHOOK),
+    ),
+    Bug(
+        "no-fence",
+        "decider/removal/fence.py",
+        old="chosen, cleared = plan.state.lowest_cost, _cleared(workload, now)",
+        new="return plan",
+        likely="decider/test_planner.py",
+        exposure=Exposure(WANTED_BACK, NO_WEBHOOK),
+    ),
+    Bug(
+        "scale-down-clears-every-pod",
+        "autoscaler/controller/reconcile/writes.py",
+        old="(self._pods[uid] for uid in sorted(actions.lowest_cost))",
+        new="self._pods.values()",
+        likely="controller/test_safeguards.py",
+        exposure=Exposure(["eviction comes at the worst moment", "other pods fail at the worst moment"], WEBHOOK),
+    ),
+    Bug(
+        "cleared-victim-serves-again",
+        "decider/removal/fence.py",
+        old="cleared |= {pod.uid}",
+        new="pass",
+        likely="decider/test_requested.py",
+        exposure=Exposure(
+            [*WANTED_BACK, "write is refused", "eviction comes at the worst moment", "admitted removal is slow"],
+            WEBHOOK,
+        ),
+    ),
+]
+
+REQUESTS = [
+    Bug(
+        "webhook-allows-everything",
+        "autoscaler/controller/webhook/admission.py",
+        old="admit(attempt, ceiling_s, now)",
+        new="Answer.ALLOW",
+        likely="controller/test_evictions.py",
+        exposure=Exposure(DRAINS, WEBHOOK),
+    ),
+    Bug(
+        "unready-pod-is-not-protected",
+        "autoscaler/controller/webhook/admission.py",
+        old="pod and pod.active and",
+        new="pod and pod.active and pod.ready and",
+        likely="controller/test_safeguards.py",
+        exposure=Exposure([*DRAINS, *ROLLOUTS, "pod turns unready"], WEBHOOK),
+    ),
+    Bug(
+        "uncached-pod-is-not-protected",
+        "autoscaler/controller/webhook/admission.py",
+        old="return any(autoscaler.key.namespace == key.namespace for",
+        new="return any(False for",
+        likely="controller/test_safeguards.py",
+        exposure=Exposure([*DRAINS, "controller cache lags", "watch expires"], WORKERS | {"start_s": 0.5}),
+    ),
+    Bug(
+        "cleared-pod-serves-again",
+        "decider/removal/requested.py",
+        old="now < at + AFTER_CLEARANCE_S",
+        new="False",
+        likely="decider/test_requested.py",
+        exposure=Exposure([*DRAINS, "admitted removal is slow", "other pods fail at the worst moment"], WEBHOOK),
+    ),
+    Bug(
+        "detached-pod-serves-while-marked",
+        "decider/removal/requested.py",
+        old="progress.cordons[uid] = goal.cordons[uid]",
+        new="pass",
+        likely="decider/test_requested_plan.py",
+        exposure=Exposure(
+            [*WANTED_BACK, "another writer lowers the count", "write is slow", "other pods fail at the worst moment"],
+            WEBHOOK,
+        ),
+    ),
+    Bug(
+        "wanted-detached-pod-is-replaced",
+        "decider/removal/detached.py",
+        old="if want <= workload.replicas:",
+        new="if True:",
+        likely="decider/test_detached.py",
+    ),
+    Bug(
+        "last-pod-is-cordoned",
+        "decider/removal/serving.py",
+        old="if goal.needed and not in_service:",
+        new="if False:",
+        likely="decider/test_serving.py",
+    ),
+    Bug(
+        "last-pod-waits-for-a-replacement-that-cannot-come",
+        "decider/removal/serving.py",
+        old="bool(starting) or _is_creating_pods(workload, goal)",
+        new="True",
+        likely="decider/test_serving.py",
+        exposure=Exposure(DRAINS, WEBHOOK | {"is_scarce": True, "min_scale": 1}, "."),
+    ),
+    Bug(
+        "last-pod-is-kept-at-work-for-ever",
+        "decider/removal/serving.py",
+        old="not is_awaited or now < each.held_since + goal.progress_deadline_s",
+        new="True",
+        likely="decider/test_serving.py",
+    ),
+    Bug(
+        "ceiling-counts-from-the-first-try",
+        "autoscaler/controller/webhook/admission.py",
+        old="max(first, (status.held_since or status.free_at or 0) if status else 0)",
+        new="first",
+        likely="controller/test_long_waits.py",
+    ),
+    Bug(
+        "hold-counts-across-a-break",
+        "decider/removal/requested.py",
+        old="if is_held:",
+        new="if is_held or each.held_since is not None:",
+        likely="decider/test_requested_plan.py",
+    ),
+]
+
+CONTROLLERS = [
+    Bug(
+        "no-catch-up-before-taking-shards",
+        "autoscaler/controller/sharding/shards.py",
+        old="await self._owner.catch_up()",
+        new="pass",
+        likely="controller/test_safeguards.py",
+        exposure=Exposure([*DRAINS, *STALE_VIEWS, "admitted removal is slow"], WEBHOOK),
+    ),
+    Bug(
+        "writes-without-its-lease",
+        "autoscaler/kube/client.py",
+        old="and not self._may_write():",
+        new="and False:",
+        likely="controller/test_safeguards.py",
+        exposure=Exposure(
+            [*DRAINS, "controller freezes", "controllers freeze at the worst moment", "leases cannot be written"],
+            WEBHOOK,
+        ),
+    ),
+]
+
+BUDGETS = [
+    Bug(
+        "budget-record-is-overwritten",
+        "autoscaler/controller/budgets/records.py",
+        old='{**metadata, "resourceVersion": before.version}',
+        new="metadata",
+        likely="controller/test_safeguards.py",
+        exposure=Exposure(STALE_VIEWS, BUDGET, PAST_THE_LIMIT),
+    ),
+    Bug(
+        "budgeted-rise-is-not-conditional",
+        "autoscaler/controller/reconcile/writes.py",
+        old="if self._budgeted:",
+        new="if False:",
+        likely="controller/test_safeguards.py",
+        exposure=Exposure([*STALE_VIEWS, "deployment is edited"], BUDGET, PAST_THE_LIMIT),
+    ),
+    Bug(
+        "reservation-ends-on-a-stale-view",
+        "decider/budget/ledger.py",
+        old="_updated(entries.get(name), demand",
+        new="_updated(None, demand",
+        likely="decider/test_budget_ledger.py",
+        exposure=Exposure(STALE_VIEWS, BUDGET, PAST_THE_LIMIT),
+    ),
+    Bug(
+        "room-is-never-given-back",
+        "decider/budget/ledger.py",
+        old="and usage.complete):",
+        new="and False):",
+        likely="decider/test_budget_ledger.py",
+        exposure=Exposure([], BUDGET, "room is left unused|waits for room"),
+    ),
+    Bug(
+        "rise-into-the-room-of-stopping-pods",
+        "decider/budget/ledger.py",
+        old="min(entry.replicas, usage.replicas + (entry.amount - usage.amount) // entry.size)",
+        new="entry.replicas",
+        likely="decider/test_budget_ledger.py",
+    ),
+    Bug(
+        "rise-before-a-fall-shows",
+        "decider/budget/ledger.py",
+        old=" and not usage.falling:",
+        new=":",
+        likely="decider/test_budget_ledger.py",
+    ),
+    Bug(
+        "stalled-revision-keeps-its-budget",
+        "decider/engine/stalls.py",
+        old="if self.failures else None\n\n    def changes_at",
+        new="if False else None\n\n    def changes_at",
+        likely="decider/test_stalls.py",
+        exposure=Exposure(
+            [*ROLLOUTS, "new version crashes"], BUDGET | {"has_webhook": True, "is_scarce": True}, "waits for room"
+        ),
+    ),
+]
+
+BUGS = {bug.name: bug for bug in (*SEQUENCE, *SCALE_DOWNS, *REQUESTS, *CONTROLLERS, *BUDGETS)}
