@@ -30,9 +30,10 @@ class Room:
 @asynccontextmanager
 async def room_for(api: Api, contestants: Collection[str], pods: int) -> AsyncIterator[Room]:
     listed = (await api.get(NODES.path()))["items"]
-    nodes = [each["metadata"]["name"] for each in listed if not each["spec"].get("taints")][:NODE_COUNT]
+    usable = (each for each in listed if not (each["spec"].get("taints") or each["spec"].get("unschedulable")))
+    nodes = [each["metadata"]["name"] for each in usable][:NODE_COUNT]
     if len(nodes) < NODE_COUNT:
-        raise ClusterError(f"--full-nodes needs {NODE_COUNT} nodes that are ready and have no taint.")
+        raise ClusterError(f"--full-nodes needs {NODE_COUNT} nodes that are neither tainted nor cordoned.")
     room = Room(api, contestants, nodes)
     try:
         await room.set(dict.fromkeys(nodes, pods // NODE_COUNT))
