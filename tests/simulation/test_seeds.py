@@ -31,11 +31,7 @@ def test_every_fault_that_is_turned_on_happens(has_budget):
     missing = {name for seed in SEEDS for name in setting_of(seed, has_webhook=True, has_budget=has_budget).faults}
     missing |= {"seconds with a revision short of its budget"} if has_budget else set(REMOVALS)
     for seed in SEEDS:
-        causes = [
-            "controller crashes",
-            "link drops",
-            *["node is drained", "template changes", "admitted removal is slow"] * (not has_budget),
-        ]
+        causes = ["controller crashes", "link drops", "node is drained", "template changes", "admitted removal is slow"]
         faults = [name for name in RATES if name in missing or name in causes]
         counts = simulate(seed, faults, has_webhook=True, has_budget=has_budget, has_workers=True).counts
         if not (missing := missing - (+counts).keys()):
