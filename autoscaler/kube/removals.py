@@ -97,6 +97,8 @@ class Status(Note, frozen=True):
     # Since when the pod has been held without a break; or, for an eviction, a recent time at which it was not held.
     held_since: UnixTime | None = None
     free_at: UnixTime | None = None
+    # `max-hold` runs from this time.
+    told_since: UnixTime | None = None
 
 
 class Draining(Note, frozen=True):

@@ -196,7 +196,7 @@ REQUESTS = [
     Bug(
         "last-pod-is-kept-at-work-for-ever",
         "decider/removal/serving.py",
-        old="not is_awaited or now < each.held_since + goal.progress_deadline_s",
+        old="limit_s is None or fed_s < limit_s",
         new="True",
         likely="decider/test_serving.py",
     ),

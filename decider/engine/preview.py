@@ -44,7 +44,7 @@ def ranked_pods(
     """The first to go comes first."""
     config, workload, removals = observation.config, observation.workload, state.removals or Removals()
     costs, requesters = costs_of(observation), {each.uid: each.requester for each in workload.requests}
-    since = {**removals.scale_down.held_since, **removals.requested.held_since}
+    since = {**removals.scale_down.held_since, **removals.requested.told_since}
     kept = removals.requested.kept
     detached = sorted(workload.detached, key=lambda pod: pod.uid in kept)
     pods = [*detached, *removal_order(workload.pods, holds, costs, removals.cordons, requesters)]

@@ -16,6 +16,8 @@ from decider.value import Value, replace
 RENEW_CLEARANCE_S = 2.0
 # While an evicted pod is not held, its annotation says so this often, or four times within the ceiling.
 FREE_EVERY_S = 60.0
+# A disruption budget's status trails the count and the pods. An app that resumed meanwhile would take a new job.
+RESUME_AFTER_S = 5.0
 
 DRAINING = "it is being drained"
 CLEAR = "it has no work left"
@@ -31,10 +33,13 @@ class RequestedState(Value, frozen=True):
     read_after: float | None = None
     # The pods that had a request at the last step.
     judged: frozenset[str] = NO_PODS
-    # Since when each pod has been held without a break, from when it was told to finish.
+    # Since when each pod has been held without a break, for the ceiling; and also told to finish, for `max-hold`.
     held_since: Mapping[str, float] = EMPTY
+    told_since: Mapping[str, float] = EMPTY
     # Pods that serve on, and whose apps are told to take no more jobs.
     told: frozenset[str] = NO_PODS
+    # For pods whose disruption budget has taken their turn back.
+    resume_at: Mapping[str, float] = EMPTY
     # Detached pods that count towards the pods wanted.
     kept: frozenset[str] = NO_PODS
     # Evicted pods that have a replacement while they wait.
@@ -59,6 +64,7 @@ class RemovalStatus(Value, frozen=True):
     # The ceiling of an eviction counts from one of these.
     held_since: float | None = None
     free_at: float | None = None
+    told_since: float | None = None
 
 
 class RequestedPlan(Value, frozen=True):
@@ -123,7 +129,13 @@ def plan_requested(
             held_since[uid] = now if each.held_since is None else each.held_since
         statuses[uid] = _with_times(status, each.request, held_since.get(uid), goal, now)
 
-    told = frozenset(uid for uid, serves in serving.items() if serves.is_told)
+    told_since = {
+        each.pod.uid: now if each.told_since is None else each.told_since
+        for each in leaving
+        if each.pod.uid in held_since and _uses_up_max_hold(each.pod.uid, serving, verdicts, goal)
+    }
+    statuses |= {uid: replace(statuses[uid], told_since=since) for uid, since in told_since.items()}
+    told, resume_at = _told(serving, before, now)
     replaced, replacement_failed = _replacements(leaving, serving, workload, before)
     state = RequestedState(
         cordons=progress.cordons,
@@ -132,7 +144,9 @@ def plan_requested(
         read_after=progress.read_after,
         judged=frozenset(statuses),
         held_since=held_since,
+        told_since=told_since,
         told=told,
+        resume_at=resume_at,
         kept=goal.kept,
         replaced=replaced,
         idle=frozenset(idle),
@@ -153,19 +167,38 @@ def _leaving(
 ) -> Leaving:
     # The annotation is for a controller that has just taken over. It trails this controller's own state.
     held_since = before.held_since.get(pod.uid, None if pod.uid in before.judged else request.held_since)
-    each = Leaving(request, pod, verdicts.holds.get(pod.uid), held_since)
+    told_since = before.told_since.get(pod.uid, None if pod.uid in before.judged else request.told_since)
+    each = Leaving(request, pod, verdicts.holds.get(pod.uid), held_since, told_since)
     return replace(each, hold=None) if _is_overdue(each, goal, now) else each
 
 
 def _is_overdue(each: Leaving, goal: Goal, now: float) -> bool:
     if each.pod.uid in goal.doubts_ended:
         return True
-    return goal.max_hold_s is not None and each.held_since is not None and now >= each.held_since + goal.max_hold_s
+    return goal.max_hold_s is not None and each.told_since is not None and now >= each.told_since + goal.max_hold_s
+
+
+def _uses_up_max_hold(uid: str, serving: Mapping[str, Serving], verdicts: Verdicts, goal: Goal) -> bool:
+    """Work cannot be expected to end while the pod is given more. A pin or a doubt does not depend on that."""
+    if uid not in serving:
+        return True
+    hold = verdicts.holds[uid]
+    return hold.pinned or hold.is_doubt or (serving[uid].is_told and goal.tells_apps)
 
 
 def _is_waited_for(uid: str, serves: Serving, goal: Goal) -> bool:
     """A pod that is wanted, or that takes new work until its turn comes, has none of its time used up."""
     return uid not in goal.kept and (serves.reason != NO_DISRUPTION_ALLOWED or (serves.is_told and goal.tells_apps))
+
+
+def _told(
+    serving: Mapping[str, Serving], before: RequestedState, now: float
+) -> tuple[frozenset[str], dict[str, float]]:
+    """Return the state's `told` and `resume_at`."""
+    earlier = {**dict.fromkeys((*before.cordons, *before.told), now + RESUME_AFTER_S), **before.resume_at}
+    resume_at = {uid: at for uid, at in earlier.items() if serving.get(uid) == Serving(NO_DISRUPTION_ALLOWED)}
+    told = frozenset(uid for uid, serves in serving.items() if serves.is_told or now < resume_at.get(uid, now))
+    return told, resume_at
 
 
 def _with_times(

@@ -1,5 +1,6 @@
 """Which of the pods that someone else wants removed go on serving for now. All the others are cordoned."""
 
+import math
 from collections.abc import Collection, Sequence
 
 from decider.plugins.combine import Hold
@@ -20,6 +21,8 @@ class Leaving(Value, frozen=True):
     hold: Hold | None
     # Since when the pod has been held without a break.
     held_since: float | None
+    # Since when `max-hold` has run.
+    told_since: float | None = None
 
 
 class Serving(Value, frozen=True):
@@ -100,10 +103,14 @@ def _is_creating_pods(workload: Workload, goal: Goal) -> bool:
 def _serves_as_the_last(each: Leaving, workload: Workload, goal: Goal, *, is_replaced: bool, now: float) -> bool:
     """While its replacement is on its way, or while it is held and so cannot go anyway."""
     hold, request = each.hold, each.request
+    # New requests may be what keeps the pod at work. If something is waiting for it to go, they stop in the end.
+    is_fed = hold is not None and not (hold.is_doubt or goal.tells_apps)
+    fed_s = now - each.held_since if is_fed and each.held_since is not None else 0
+    if request.requester is Requester.EVICTION and fed_s > goal.ceiling_s / 2:
+        # The other half of the ceiling is for the work that has begun.
+        return False
     if is_replaced and now < request.since + min(goal.ceiling_s, goal.max_hold_s or goal.ceiling_s):
         return True
-    if hold is None or hold.is_doubt or goal.tells_apps or each.held_since is None:
-        return hold is not None
-    # New requests may be what keeps the pod at work. If something is waiting for it to go, they stop in the end.
     is_awaited = request.requester is not Requester.DETACHED or workload.lacks_room
-    return not is_awaited or now < each.held_since + goal.progress_deadline_s
+    limits_s = goal.progress_deadline_s if is_awaited else math.inf, goal.max_hold_s
+    return hold is not None and all(limit_s is None or fed_s < limit_s for limit_s in limits_s)

@@ -140,8 +140,9 @@ class RemovalRequest(Value, frozen=True):
     uid: str
     requester: Requester
     since: float
-    # Since when the pod has been held without a break, as its annotation says.
+    # Since when the pod has been held without a break, and since when `max-hold` has run, as its annotation says.
     held_since: float | None = None
+    told_since: float | None = None
     # The evicting client has stopped trying, and may come back.
     is_paused: bool = False
     # The pod is detached, of the current template, and not being evicted.

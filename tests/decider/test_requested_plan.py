@@ -40,7 +40,7 @@ def test_a_detached_pod_that_is_wanted_again_stays_cordoned_until_its_mark_is_of
     assert (plan.state.cordons, plan.statuses["a"].cordoned, plan.delete) == (cordons, False, set())
 
 
-HELD_BEFORE = RequestedState(judged=frozenset("a"), held_since={"a": 500})
+HELD_BEFORE = RequestedState(judged=frozenset("a"), held_since={"a": 500}, told_since={"a": 500})
 FREE_BEFORE = RequestedState(judged=frozenset("a"))
 EVICTED = workload([DRAINED, "b"], evicted("a", held_since=400))
 BLOCKED = workload("ab", evicted("a", disruptions=0))

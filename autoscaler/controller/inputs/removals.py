@@ -13,7 +13,8 @@ from decider.removal.workload import RemovalRequest, Requester
 
 def removal_requests(pods: Iterable[PodRecord], deployment: Deployment, cluster: Cluster) -> Iterator[RemovalRequest]:
     for pod in pods:
-        note = _request_of(pod)
+        note, status = _request_of(pod), read_note(Status, pod.annotations)
+        held_since, told_since = map(_local, (status.held_since, status.told_since) if status else (None, None))
         if pod.detached:
             detached = read_note(Detached, pod.annotations)
             is_current = bool(detached and detached.template_digest == deployment.template_digest)
@@ -21,7 +22,8 @@ def removal_requests(pods: Iterable[PodRecord], deployment: Deployment, cluster:
                 uid=pod.uid,
                 requester=Requester.DETACHED,
                 since=detached.at - clock.skew_s() if detached else clock.now(),
-                held_since=_held_since(pod),
+                held_since=held_since,
+                told_since=told_since,
                 may_stay=is_current and not (note and note.is_current(clock.wall())),
             )
         elif note:
@@ -32,7 +34,8 @@ def removal_requests(pods: Iterable[PodRecord], deployment: Deployment, cluster:
                 uid=pod.uid,
                 requester=Requester(note.by),
                 since=note.first - clock.skew_s(),
-                held_since=_held_since(pod),
+                held_since=held_since,
+                told_since=told_since,
                 is_paused=not note.is_current(clock.wall()),
                 disruptions=_disruptions_left(pod, budget, cluster) if budget else None,
                 has_min_available=bool(budget and budget.has_min_available),
@@ -45,9 +48,8 @@ def _request_of(pod: PodRecord) -> Requested | None:
     return note if note and (note.is_current(now) or (note.by == "eviction" and note.last < now)) else None
 
 
-def _held_since(pod: PodRecord) -> float | None:
-    status = read_note(Status, pod.annotations)
-    return status.held_since - clock.skew_s() if status and status.held_since else None
+def _local(unix_time: int | None) -> float | None:
+    return unix_time - clock.skew_s() if unix_time else None
 
 
 def _disruptions_left(pod: PodRecord, budget: DisruptionBudget, cluster: Cluster) -> int:

@@ -68,6 +68,7 @@ def _status_change(key: Key, pod: PodRecord, status: RemovalStatus | None) -> di
         retry=int(clock.wall() // REFRESH_REQUEST_S) if request and request.by == "recreate" else None,
         held_since=int(status.held_since + skew_s) if status.held_since else None,
         free_at=int(status.free_at + skew_s) if status.free_at else None,
+        told_since=int(status.told_since + skew_s) if status.told_since else None,
         autoscaler=key.name,
     ).text()
     return {} if pod.annotations.get(Status.KEY) == text else {Status.KEY: text}
