@@ -79,7 +79,7 @@ def adopt(
         delay=delay,
         unrouted=None if timers.requests_open_since is None else Unrouted(timers.requests_open_since),
         history=history,
-        removals=removals if removals.cordons else None,
+        removals=removals if removals.cordons or removals.requested.kept else None,
         pause=None if timers.paused_count is None else Pause(timers.paused_count),
     )
 

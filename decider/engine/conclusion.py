@@ -35,7 +35,7 @@ def conclude(
     if observation.allowance:
         result = _with_budget(result, observation, plan)
     if config.paused:
-        result = _with_pause(result, observation)
+        result = _with_pause(result, before, observation)
     if observation.memory:
         result = _with_resizes(result, before, observation, now)
     if failed or result.state.failed_resizes or (not config.spec.reachable and observation.workload.pods):
@@ -114,9 +114,10 @@ def _with_budget(result: Result, observation: Observation, plan: RemovalPlan) ->
     return replace(result, actions=replace(actions, demand=demand))
 
 
-def _with_pause(result: Result, observation: Observation) -> Result:
+def _with_pause(result: Result, before: RevisionState, observation: Observation) -> Result:
     assert result.state.pause
-    pause = after_plan(result.state.pause, observation.workload.replicas, result.actions.replicas)
+    lost = before.wanted_detached - result.state.wanted_detached
+    pause = after_plan(result.state.pause, observation.workload.replicas, result.actions.replicas, detached_lost=lost)
     return replace(result, state=replace(result.state, pause=pause))
 
 

@@ -143,7 +143,7 @@ def _bounded(
     """The count within its bounds and timers, or a paused revision's count; and that count with any replacements."""
     config, workload = observation.config, observation.workload
     if pause and config.paused:
-        want, cause = pause.count(workload.replicas), PAUSED
+        want, cause = pause.pods(workload.replicas, state.wanted_detached), PAUSED
         # Of the replacements, that leaves only the one for the last serving pod.
         lifecycle, asked = (
             paused_lifecycle(state.lifecycle, config.spec, want, ready, now),
@@ -158,7 +158,7 @@ def _bounded(
             config.spec,
             asked,
             ready=ready,
-            replicas=workload.replicas + (len(state.removals.requested.kept) if state.removals else 0),
+            replicas=workload.replicas + state.wanted_detached,
             proxied_since=observation.proxied_since,
             now=now,
         )

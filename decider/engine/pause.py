@@ -15,9 +15,16 @@ class Pause(Value, frozen=True):
     # The count to go back to, while podtide has added a pod to it: a replacement, or a fence.
     added_to: int | None = None
     ended_at: float | None = None
+    # The count at the last step.
+    found: int | None = None
 
     def count(self, replicas: int) -> int:
         return replicas - 1 if self.added_to == replicas - 1 else replicas
+
+    def pods(self, replicas: int, detached: int) -> int:
+        """The detached pods that were wanted stay too, until someone sets another count."""
+        count = self.count(replicas)
+        return count + detached if self.found in (None, count) else count
 
 
 def next_pause(before: Pause | None, config: Config, now: float) -> Pause | None:
@@ -31,10 +38,12 @@ def next_pause(before: Pause | None, config: Config, now: float) -> Pause | None
     return before if now < before.ended_at + config.spec.stable_window_s else None
 
 
-def after_plan(pause: Pause, replicas: int, written: int | None) -> Pause:
-    """`written` is the count that this step asks for, if any."""
+def after_plan(pause: Pause, replicas: int, written: int | None, *, detached_lost: int) -> Pause:
+    """`written` is the count that this step asks for, if any. A detached pod's replacement stays in the count."""
+    if written and detached_lost > 0:
+        return Pause()
     count = pause.count(replicas)
-    return Pause(count if max(replicas, written or 0) > count else None)
+    return Pause(count if max(replicas, written or 0) > count else None, found=count)
 
 
 def pause_hold(pause: Pause | None, config: Config) -> Cause | None:

@@ -69,3 +69,8 @@ class RevisionState(Value, frozen=True):
     removals: Removals | None = None
     failed_resizes: Mapping[str, FailedResize] = EMPTY
     announced: Announced | None = None
+
+    @property
+    def wanted_detached(self) -> int:
+        """With the Deployment's count, these give the count that the revision runs."""
+        return len(self.removals.requested.kept) if self.removals else 0

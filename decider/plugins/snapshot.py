@@ -164,6 +164,7 @@ class Fleet:
     name: str = "revision"
     namespace: str = "default"
     now: float = 0.0
+    # The Deployment's count, and any detached pods that the revision still wants.
     replicas: int = 0
     # False once no route leads to the revision.
     reachable: bool = True

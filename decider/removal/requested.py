@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from decider.plugins.combine import Hold
 from decider.removal.sequence import AFTER_CLEARANCE_S, CLEARANCE_S, Progress, may_let_go
-from decider.removal.serving import NO_DISRUPTION_ALLOWED, Leaving, Serving, who_serves_on
+from decider.removal.serving import NO_DISRUPTION_ALLOWED, UNTIL_REPLACED, Leaving, Serving, who_serves_on
 from decider.removal.state import Goal, Verdicts
 from decider.removal.workload import EMPTY, NO_PODS, PodState, RemovalRequest, Requester, Workload
 from decider.value import Value, replace
@@ -80,7 +80,11 @@ class RequestedPlan(Value, frozen=True):
 def resumed(workload: Workload, now: float) -> RequestedState:
     """An earlier controller may have cleared any pod that it had marked as cordoned, or sent its deletion."""
     marked = [pod.uid for pod in workload.all_pods if pod.marked_cordoned_at is not None]
-    return RequestedState(cordons=dict.fromkeys(marked, now), cleared_until=dict.fromkeys(marked, now + CLEARANCE_S))
+    return RequestedState(
+        cordons=dict.fromkeys(marked, now),
+        cleared_until=dict.fromkeys(marked, now + CLEARANCE_S),
+        kept=frozenset(each.uid for each in workload.requests if each.may_stay and each.was_wanted),
+    )
 
 
 def plan_requested(
@@ -188,7 +192,9 @@ def _uses_up_max_hold(uid: str, serving: Mapping[str, Serving], verdicts: Verdic
 
 def _is_waited_for(uid: str, serves: Serving, goal: Goal) -> bool:
     """A pod that is wanted, or that takes new work until its turn comes, has none of its time used up."""
-    return uid not in goal.kept and (serves.reason != NO_DISRUPTION_ALLOWED or (serves.is_told and goal.tells_apps))
+    if uid in goal.kept or serves.reason == UNTIL_REPLACED:
+        return False
+    return serves.reason != NO_DISRUPTION_ALLOWED or (serves.is_told and goal.tells_apps)
 
 
 def _told(

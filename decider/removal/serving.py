@@ -9,6 +9,7 @@ from decider.removal.workload import PodState, RemovalRequest, Requester, Worklo
 from decider.value import Value
 
 WANTED = "another writer lowered the count, and the revision still wants it"
+UNTIL_REPLACED = "the revision wants it until a pod of the new template is ready"
 NO_DISRUPTION_ALLOWED = "its PodDisruptionBudget allows no more disruption"
 NOT_TRIED = "nobody is trying to evict it now, and the revision cannot spare it"
 NO_REPLACEMENT = "it is the last pod that serves, and its replacement is not ready"
@@ -48,6 +49,9 @@ def who_serves_on(
             serving[uid] = Serving(hold.reason)
         elif uid in scaling_down:
             continue
+        elif each.request.was_wanted and uid in in_service and len(in_service) <= goal.needed and _has_room(workload):
+            # No ReplicaSet counts the pod, so nothing else keeps a rollout from taking it too soon.
+            serving[uid] = Serving(UNTIL_REPLACED)
         elif _only_if_spare(each, goal) and len(in_service - {uid}) + starting * each.request.is_paused < goal.needed:
             serving[uid] = Serving(hold.reason if hold and not each.request.is_paused else NOT_TRIED)
         elif uid in in_service and not _may_disrupt(each, workload, goal, in_service):
@@ -70,10 +74,15 @@ def who_serves_on(
 
 
 def _turn(each: Leaving, goal: Goal) -> tuple[bool, bool, bool, float, str]:
-    """A disruption budget does not limit detached pods, so those come first and count against the evictions."""
+    """A disruption budget limits only evictions, so the other pods come first and count against those."""
     request = each.request
-    is_eviction = request.requester is Requester.EVICTION
-    return _only_if_spare(each, goal), is_eviction, request.uid not in goal.cordons, request.since, request.uid
+    is_eviction = request.requester is Requester.EVICTION or request.disruptions is not None
+    is_last = _only_if_spare(each, goal) or request.was_wanted
+    return is_last, is_eviction, request.uid not in goal.cordons, request.since, request.uid
+
+
+def _has_room(workload: Workload) -> bool:
+    return workload.may_surge and not workload.lacks_room
 
 
 def _only_if_spare(each: Leaving, goal: Goal) -> bool:
@@ -87,6 +96,9 @@ def _may_disrupt(each: Leaving, workload: Workload, goal: Goal, in_service: Coll
     allowed = each.request.disruptions
     if allowed is None or (each.hold and each.pod.uid in goal.cordons):
         # A pod that is finishing its work does not begin again.
+        return True
+    if each.request.requester is Requester.DETACHED and len(in_service) > goal.needed:
+        # Without podtide the pod would have gone already.
         return True
     if not each.request.has_min_available:
         # maxUnavailable counts podtide's own extra pods until they are ready.

@@ -147,6 +147,8 @@ class RemovalRequest(Value, frozen=True):
     is_paused: bool = False
     # The pod is detached, of the current template, and not being evicted.
     may_stay: bool = False
+    # The pod is detached, and has stood in for one of the pods wanted, as its annotation says.
+    was_wanted: bool = False
     # How many of the revision's ready pods its PodDisruptionBudget lets go, and whether more pods would raise that.
     disruptions: int | None = None
     has_min_available: bool = False
@@ -183,7 +185,8 @@ class Workload(Value, frozen=True):
 
     @property
     def lacks_room(self) -> bool:
-        return self.pods_refused or any(pod.rank is DeletionRank.UNSCHEDULED for pod in self.pods)
+        """Every new pod is unscheduled for a moment, which says nothing about room."""
+        return self.pods_refused or any(pod.rank is DeletionRank.UNSCHEDULED and pod.is_stuck for pod in self.pods)
 
     @property
     def is_stalled(self) -> bool:

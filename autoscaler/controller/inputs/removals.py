@@ -7,39 +7,38 @@ from autoscaler.kube.disruption_budgets import DisruptionBudget
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.removals import Detached, Requested, Status, is_marked_cordoned, read_note
 from autoscaler.runtime import clock
-from decider.removal.serving import NO_DISRUPTION_ALLOWED
+from decider.removal.serving import NO_DISRUPTION_ALLOWED, UNTIL_REPLACED, WANTED
 from decider.removal.workload import RemovalRequest, Requester
 
 
 def removal_requests(pods: Iterable[PodRecord], deployment: Deployment, cluster: Cluster) -> Iterator[RemovalRequest]:
     for pod in pods:
-        note, status = _request_of(pod), read_note(Status, pod.annotations)
-        held_since, told_since = map(_local, (status.held_since, status.told_since) if status else (None, None))
-        if pod.detached:
-            detached = read_note(Detached, pod.annotations)
-            is_current = bool(detached and detached.template_digest == deployment.template_digest)
-            yield RemovalRequest(
-                uid=pod.uid,
-                requester=Requester.DETACHED,
-                since=detached.at - clock.skew_s() if detached else clock.now(),
-                held_since=held_since,
-                told_since=told_since,
-                may_stay=is_current and not (note and note.is_current(clock.wall())),
-            )
-        elif note:
-            budgets = (each for each in cluster.disruption_budgets.group(pod.key.namespace) if each.selects(pod.labels))
-            # Kubernetes refuses to evict a pod that has several.
-            budget = next(budgets, None) if note.by == "eviction" else None
-            yield RemovalRequest(
-                uid=pod.uid,
-                requester=Requester(note.by),
-                since=note.first - clock.skew_s(),
-                held_since=held_since,
-                told_since=told_since,
-                is_paused=not note.is_current(clock.wall()),
-                disruptions=_disruptions_left(pod, budget, cluster) if budget else None,
-                has_min_available=bool(budget and budget.has_min_available),
-            )
+        if (note := _request_of(pod)) or pod.detached:
+            yield _removal_request(pod, note, deployment, cluster)
+
+
+def _removal_request(
+    pod: PodRecord, note: Requested | None, deployment: Deployment, cluster: Cluster
+) -> RemovalRequest:
+    status = read_note(Status, pod.annotations)
+    detached = read_note(Detached, pod.annotations) if pod.detached else None
+    is_current = not pod.detached or bool(detached and detached.template_digest == deployment.template_digest)
+    is_tried = bool(note and note.is_current(clock.wall()))
+    budgets = (each for each in cluster.disruption_budgets.group(pod.key.namespace) if each.selects(pod.labels))
+    # Kubernetes refuses to evict a pod that has several.
+    budget = next(budgets, None) if note and note.by == "eviction" and is_current else None
+    return RemovalRequest(
+        uid=pod.uid,
+        requester=Requester(note.by) if note and not pod.detached else Requester.DETACHED,
+        since=_local(note.first if note else detached.at if detached else None) or clock.now(),
+        held_since=_local(status.held_since) if status else None,
+        told_since=_local(status.told_since) if status else None,
+        is_paused=not (pod.detached or is_tried),
+        may_stay=pod.detached and is_current and not is_tried,
+        was_wanted=bool(status and status.reason in (WANTED, UNTIL_REPLACED)) and not is_tried,
+        disruptions=_disruptions_left(pod, budget, cluster) if budget else None,
+        has_min_available=bool(budget and budget.has_min_available),
+    )
 
 
 def _request_of(pod: PodRecord) -> Requested | None:

@@ -97,7 +97,7 @@ class Observer:
             name=revision.key.name,
             namespace=revision.key.namespace,
             now=clock.wall(),
-            replicas=workload.replicas,
+            replicas=workload.replicas + revision.state.wanted_detached,
             reachable=revision.autoscaler.reachable,
             refusal=revision.refusal,
             scraped=revision.settings.policy.acting.scraped is not None,

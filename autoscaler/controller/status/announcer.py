@@ -68,8 +68,9 @@ class Announcer:
         resized: Iterable[str],
     ) -> None:
         """`pods` are as they were before the writes."""
-        subject, before, note = about(revision.autoscaler), revision.deployment.replicas, self._events.note
-        change = f"From {before} to {actions.replicas} pods"
+        subject, note, detached = about(revision.autoscaler), self._events.note, revision.state.wanted_detached
+        before = revision.deployment.replicas + detached
+        change = f"From {before} to {(actions.replicas or 0) + detached} pods"
         if outcome.raised is WriteResult.DONE:
             assert revision.explanation
             note(subject, "ScaledUp" if before else "Waking", f"{change}; {detailed_cause(revision.explanation)}")

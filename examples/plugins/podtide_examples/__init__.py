@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from podtide import Allowed, Fleet, Recommendation, guard, reads, recommender, scorer
+from podtide import Allowed, Doubt, Fleet, Recommendation, guard, reads, recommender, scorer
 from podtide_examples.rabbitmq import rabbitmq
 
 __all__ = ["coldest_cache", "open_sessions", "rabbitmq", "spare_pods"]
@@ -10,9 +10,12 @@ __all__ = ["coldest_cache", "open_sessions", "rabbitmq", "spare_pods"]
 
 @guard
 @reads(metrics_from="metric")
-def open_sessions(fleet: Fleet, *, metric: str = "sessions") -> dict[str, str]:
+def open_sessions(fleet: Fleet, *, metric: str = "sessions") -> dict[str, str | Doubt]:
     """Hold a pod until its last session has ended."""
-    return {pod.name: "it has sessions, or does not say" for pod in fleet.pods if pod.metric(metric) != 0}
+    counts = {pod.name: pod.metric(metric) for pod in fleet.pods}
+    return {
+        name: "it has sessions" if count else Doubt("it does not say") for name, count in counts.items() if count != 0
+    }
 
 
 @scorer
