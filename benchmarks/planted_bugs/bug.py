@@ -2,9 +2,9 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -14,8 +14,9 @@ ROOT = Path(__file__).parents[2]
 class Exposure:
     """The arguments of `tests.simulation.seed.simulate` under which a bug shows, and what the failure then says."""
 
-    faults: Sequence[str]
-    setting: Mapping[str, object] = field(default_factory=dict)
+    # Each with its chance, which is higher than usual so that a few seeds are enough.
+    faults: Mapping[str, float]
+    setting: Mapping[str, object]
     problem: str = "was removed while it"
 
 

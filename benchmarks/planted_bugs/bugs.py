@@ -2,16 +2,20 @@
 
 from benchmarks.planted_bugs.bug import Bug, Exposure
 
-ONE_REVISION = {"has_budget": False, "is_scarce": False, "max_scale": 6}
-NO_WEBHOOK = ONE_REVISION | {"has_webhook": False, "has_workers": False, "job_chance": 0.4}
-WEBHOOK = NO_WEBHOOK | {"has_webhook": True, "disruption_budget": None}
-WORKERS = WEBHOOK | {"has_workers": True}
-BUDGET = {"has_budget": True, "is_scarce": False, "has_webhook": False, "has_workers": False}
+# Pods that start soon, are often idle and can take all the load make for many removals in a seed.
+ROOMY = {"is_scarce": False, "max_scale": 4, "start_s": 0.5, "pin_s": 0, "scale_down_delay_s": 0, "job_chance": 0.15}
+PLAIN = ROOMY | {"has_workers": False, "has_recommender": False, "target_burst_capacity": -1, "disruption_budget": None}
+NO_WEBHOOK = PLAIN | {"has_budget": False, "has_webhook": False}
+WEBHOOK = NO_WEBHOOK | {"has_webhook": True, "rolling_update": ("25%", 0)}
+WORKERS = WEBHOOK | {"has_workers": True, "longest_job_s": 6}
+BUDGET = NO_WEBHOOK | {"has_budget": True, "job_chance": 0}
 
-DRAINS = ["node is drained"]
-ROLLOUTS = ["template changes"]
-WANTED_BACK = ["load returns at the worst moment", "write lands late"]
-STALE_VIEWS = ["controller cache lags", "write lands late", "controller hands over"]
+DRAINS = {"node is drained": 0.4}
+ROLLOUTS = {"template changes": 0.12}
+SLOW_SCRAPES = {"scrape is slow": 1}
+SLOW_REMOVALS = {"admitted removal is slow": 1}
+WANTED_BACK = {"load returns at the worst moment": 1, "write lands late": 0.2}
+STALE_VIEWS = {"controller cache lags": 0.2, "write lands late": 0.3, "priority changes": 0.5}
 PAST_THE_LIMIT = "past the limit"
 
 SEQUENCE = [
@@ -21,7 +25,7 @@ SEQUENCE = [
         old="is_read_after(verdicts, since, now)",
         new="is_read_after(verdicts, cordoned_at, now)",
         likely="decider/test_sequence.py",
-        exposure=Exposure([*DRAINS, "scrape is slow"], WEBHOOK),
+        exposure=Exposure(ROLLOUTS | SLOW_SCRAPES, WEBHOOK),
     ),
     Bug(
         "reading-from-before-the-acknowledgement",
@@ -29,7 +33,6 @@ SEQUENCE = [
         old="since = max(since, pod.stopped_at)",
         new="pass",
         likely="decider/test_sequence.py",
-        exposure=Exposure([*DRAINS, *ROLLOUTS, "drain call fails", "container restarts", "scrape is slow"], WORKERS),
     ),
     Bug(
         "no-fresh-reading-for-a-request",
@@ -37,7 +40,7 @@ SEQUENCE = [
         old="is_read = is_overdue or is_read_after(verdicts, since, now)",
         new="is_read = True",
         likely="decider/test_sequence.py",
-        exposure=Exposure([*DRAINS, "scrape is slow"], WEBHOOK),
+        exposure=Exposure(ROLLOUTS | SLOW_SCRAPES, WEBHOOK),
     ),
     Bug(
         "every-reading-counts-as-fresh",
@@ -45,7 +48,7 @@ SEQUENCE = [
         old="read_at=oldest, in_doubt",
         new="read_at=now, in_doubt",
         likely="decider/test_planner.py",
-        exposure=Exposure(["scrape is slow", "plugin is slow"], NO_WEBHOOK),
+        exposure=Exposure(SLOW_SCRAPES | {"plugin is slow": 1}, NO_WEBHOOK | {"has_remote_plugins": True}),
     ),
     Bug(
         "no-wait-for-the-acknowledgement",
@@ -53,7 +56,7 @@ SEQUENCE = [
         old="if pod.awaits_stop and not is_overdue:",
         new="if False:",
         likely="decider/test_requested.py",
-        exposure=Exposure([*DRAINS, *ROLLOUTS, "drain call fails", "drain call is slow"], WORKERS),
+        exposure=Exposure(ROLLOUTS | {"drain call is slow": 1}, WORKERS),
     ),
     Bug(
         "no-wait-for-late-drain-calls",
@@ -61,7 +64,6 @@ SEQUENCE = [
         old="if wait_s := _late_calls_s(calls, result.call):\n        return calls, wait_s\n    if calls.stopped_at",
         new="if calls.stopped_at",
         likely="decider/test_drain_calls.py",
-        exposure=Exposure(["load returns at the worst moment", "drain call fails", "drain call is slow"], WORKERS),
     ),
     Bug(
         "unreadable-policy-holds-nothing",
@@ -69,15 +71,15 @@ SEQUENCE = [
         old="POLICY_UNREADABLE if config.policy_unreadable else None",
         new="None",
         likely="controller/test_bad_policy.py",
-        exposure=Exposure(["policy is unreadable"], NO_WEBHOOK),
+        exposure=Exposure({"policy is unreadable": 1}, NO_WEBHOOK),
     ),
     Bug(
         "missing-signal-holds-nothing",
-        "decider/engine/advice.py",
-        old="observation.lacks_signal and config.spec.reachable",
-        new="False",
+        "decider/engine/count.py",
+        old="NO_SIGNAL if observation.lacks_signal else",
+        new="None if observation.lacks_signal else",
         likely="controller/test_signals.py",
-        exposure=Exposure(["signal is missing"], NO_WEBHOOK, "while a signal was missing"),
+        exposure=Exposure({"signal is missing": 0.1}, NO_WEBHOOK, "while a signal was missing"),
     ),
     Bug(
         "no-doubt-about-a-starting-pod",
@@ -85,7 +87,7 @@ SEQUENCE = [
         old="may_have_started=not (started or pod.is_failing) and",
         new="may_have_started=False and",
         likely="decider/test_history.py",
-        exposure=Exposure([*DRAINS, *ROLLOUTS, "kubelet is slow to report"], WORKERS),
+        exposure=Exposure(DRAINS | ROLLOUTS | {"kubelet is slow to report": 1}, WORKERS),
     ),
 ]
 
@@ -96,7 +98,7 @@ SCALE_DOWNS = [
         old="else changed_at) + SETTLE_S",
         new="else changed_at)",
         likely="decider/test_planner.py",
-        exposure=Exposure(["replica set cache lags"], NO_WEBHOOK),
+        exposure=Exposure({"replica set cache lags": 1}, NO_WEBHOOK),
     ),
     Bug(
         "no-fence",
@@ -112,7 +114,7 @@ SCALE_DOWNS = [
         old="(self._pods[uid] for uid in sorted(actions.lowest_cost))",
         new="self._pods.values()",
         likely="controller/test_safeguards.py",
-        exposure=Exposure(["eviction comes at the worst moment", "other pods fail at the worst moment"], WEBHOOK),
+        exposure=Exposure({"eviction comes at the worst moment": 1}, WEBHOOK),
     ),
     Bug(
         "cleared-victim-serves-again",
@@ -120,10 +122,7 @@ SCALE_DOWNS = [
         old="cleared |= {pod.uid}",
         new="pass",
         likely="decider/test_requested.py",
-        exposure=Exposure(
-            [*WANTED_BACK, "write is refused", "eviction comes at the worst moment", "admitted removal is slow"],
-            WEBHOOK,
-        ),
+        exposure=Exposure(WANTED_BACK | SLOW_REMOVALS | {"eviction comes at the worst moment": 1}, WEBHOOK),
     ),
 ]
 
@@ -142,7 +141,7 @@ REQUESTS = [
         old="pod and pod.active and",
         new="pod and pod.active and pod.ready and",
         likely="controller/test_safeguards.py",
-        exposure=Exposure([*DRAINS, *ROLLOUTS, "pod turns unready"], WEBHOOK),
+        exposure=Exposure(DRAINS | {"pod turns unready": 0.3}, WEBHOOK),
     ),
     Bug(
         "uncached-pod-is-not-protected",
@@ -150,7 +149,7 @@ REQUESTS = [
         old="return any(autoscaler.key.namespace == key.namespace for",
         new="return any(False for",
         likely="controller/test_safeguards.py",
-        exposure=Exposure([*DRAINS, "controller cache lags", "watch expires"], WORKERS | {"start_s": 0.5}),
+        exposure=Exposure(DRAINS | {"controller cache lags": 0.5}, WORKERS),
     ),
     Bug(
         "cleared-pod-serves-again",
@@ -158,7 +157,10 @@ REQUESTS = [
         old="now < at + AFTER_CLEARANCE_S",
         new="False",
         likely="decider/test_requested.py",
-        exposure=Exposure([*DRAINS, "admitted removal is slow", "other pods fail at the worst moment"], WEBHOOK),
+        exposure=Exposure(
+            DRAINS | SLOW_REMOVALS | {"other pods fail at the worst moment": 1},
+            WEBHOOK | {"start_s": 6, "job_chance": 0},
+        ),
     ),
     Bug(
         "detached-pod-serves-while-marked",
@@ -166,10 +168,7 @@ REQUESTS = [
         old="progress.cordons[uid] = goal.cordons[uid]",
         new="pass",
         likely="decider/test_requested_plan.py",
-        exposure=Exposure(
-            [*WANTED_BACK, "another writer lowers the count", "write is slow", "other pods fail at the worst moment"],
-            WEBHOOK,
-        ),
+        exposure=Exposure(ROLLOUTS | {"write is slow": 1, "pod turns unready": 0.4}, WEBHOOK),
     ),
     Bug(
         "wanted-detached-pod-is-replaced",
@@ -191,7 +190,7 @@ REQUESTS = [
         old="bool(starting) or _is_creating_pods(workload, goal)",
         new="True",
         likely="decider/test_serving.py",
-        exposure=Exposure(DRAINS, WEBHOOK | {"is_scarce": True, "min_scale": 1}, "."),
+        exposure=Exposure(DRAINS, WEBHOOK | {"is_scarce": True, "min_scale": 1}, "still waits"),
     ),
     Bug(
         "last-pod-is-kept-at-work-for-ever",
@@ -223,7 +222,9 @@ CONTROLLERS = [
         old="await self._owner.catch_up()",
         new="pass",
         likely="controller/test_safeguards.py",
-        exposure=Exposure([*DRAINS, *STALE_VIEWS, "admitted removal is slow"], WEBHOOK),
+        exposure=Exposure(
+            DRAINS | SLOW_REMOVALS | {"controller cache lags": 0.5, "controller hands over": 0.1}, WEBHOOK
+        ),
     ),
     Bug(
         "writes-without-its-lease",
@@ -231,10 +232,7 @@ CONTROLLERS = [
         old="and not self._may_write():",
         new="and False:",
         likely="controller/test_safeguards.py",
-        exposure=Exposure(
-            [*DRAINS, "controller freezes", "controllers freeze at the worst moment", "leases cannot be written"],
-            WEBHOOK,
-        ),
+        exposure=Exposure(ROLLOUTS | {"leases cannot be written": 0.1, "controller cache lags": 0.4}, WEBHOOK),
     ),
 ]
 
@@ -253,7 +251,7 @@ BUDGETS = [
         old="if self._budgeted:",
         new="if False:",
         likely="controller/test_safeguards.py",
-        exposure=Exposure([*STALE_VIEWS, "deployment is edited"], BUDGET, PAST_THE_LIMIT),
+        exposure=Exposure({"write lands late": 0.4, "deployment is edited": 0.5}, BUDGET, PAST_THE_LIMIT),
     ),
     Bug(
         "reservation-ends-on-a-stale-view",
@@ -269,7 +267,7 @@ BUDGETS = [
         old="and usage.complete):",
         new="and False):",
         likely="decider/test_budget_ledger.py",
-        exposure=Exposure([], BUDGET, "room is left unused|waits for room"),
+        exposure=Exposure({}, BUDGET, "room is left unused|waits for room"),
     ),
     Bug(
         "rise-into-the-room-of-stopping-pods",
@@ -291,9 +289,7 @@ BUDGETS = [
         old="if self.failures else None\n\n    def changes_at",
         new="if False else None\n\n    def changes_at",
         likely="decider/test_stalls.py",
-        exposure=Exposure(
-            [*ROLLOUTS, "new version crashes"], BUDGET | {"has_webhook": True, "is_scarce": True}, "waits for room"
-        ),
+        exposure=Exposure(ROLLOUTS | {"new version crashes": 1}, BUDGET | {"has_webhook": True}, "waits for room"),
     ),
 ]
 

@@ -3,6 +3,7 @@
 import sys
 
 from benchmarks.planted_bugs.bugs import BUGS
+from tests.simulation.faults import RATES
 from tests.simulation.run import ViolationError
 from tests.simulation.seed import simulate
 
@@ -10,6 +11,7 @@ from tests.simulation.seed import simulate
 def main(name: str, first: str, end: str) -> None:
     exposure = BUGS[name].exposure
     assert exposure
+    RATES.update(exposure.faults)
     for seed in range(int(first), int(end)):
         try:
             simulate(seed, exposure.faults, **exposure.setting)

@@ -152,3 +152,70 @@ def test_a_revision_with_no_route_ignores_its_own_metrics_and_tells_every_worker
         result = decide(state, Observation(config, workload, load, answers), now, ask=None)
         state, called = result.state, called | result.actions.drain_calls.calls.keys()
     assert (result.explanation.want, called) == (want, told)
+
+
+REFUSED = {"failure": "took no connection"}
+
+
+def test_a_failed_resume_is_reported_once_and_tried_again_with_back_off():
+    app, reports = App(), []
+    app.seconds(1, stop=True)
+    app.failure = REFUSED
+    for app.now in range(102, 113):
+        pods = {"a": app.facts}
+        app.state, plan = plan_calls(after_results(app.state, pods), pods, stop={}, now=app.now)
+        reports += [app.now] * len(plan.resume_failures)
+        assert plan.recheck_at > app.now
+        for call in plan.calls.values():
+            app.end(call)
+    assert (reports, [at for kind, at in app.made if kind is RESUME]) == ([103], [102, 103, 105, 108, 112])
+    assert app.state["a"].recent_failure(app.now) is None
+
+
+@pytest.mark.parametrize(("failure", "last_call"), [(REFUSED, STOP), (TIMED_OUT, RESUME)])
+def test_an_earlier_hook_is_given_up_only_if_it_refuses(failure, last_call):
+    app = App(annotated_hook=Hook(9, "/typo"), has_drain_annotation=True)
+    app.failure = failure
+    app.seconds(9, stop=True)
+    assert (app.made[0][0], app.made[-1][0]) == (RESUME, last_call)
+    assert app.state["a"].recent_failure(app.now) == failure["failure"]
+
+
+@pytest.mark.parametrize(("lost", "then"), [(ANNOTATE, ANNOTATE), (STOP, RESUME)])
+def test_an_app_is_resumed_if_the_result_of_a_stop_was_lost(lost, then):
+    app = App()
+    while (call := app.step(stop=True)).kind is not lost:
+        app.end(call)
+    app.change(annotated_hook=HOOK, has_drain_annotation=True)
+    app.seconds(2, stop=False)
+    assert app.made[lost is STOP][0] is then
+
+
+@pytest.mark.parametrize("facts", [{"host_network": True}, {"running": False}])
+def test_an_app_that_cannot_be_called_is_not(facts):
+    app = App(**facts)
+    app.seconds(3, stop=True)
+    assert (app.made, app.stopped_at) == ([], None)
+
+
+def test_a_failed_call_holds_for_a_minute():
+    app = App()
+    app.failure = REFUSED
+    app.seconds(1, stop=True)
+    app.seconds(1, stop=False)
+    assert [app.state["a"].recent_failure(now) for now in (160, 161)] == [REFUSED["failure"], None]
+
+
+@pytest.mark.parametrize(("refusals", "was_stopped", "hook"), [(4, False, HOOK), (5, False, None), (5, True, HOOK)])
+def test_five_refusals_pass_the_turn_to_the_next_hook_unless_this_one_has_worked(refusals, was_stopped, hook):
+    app = App()
+    app.seconds(int(REPEAT_S) * was_stopped, stop=True)
+    app.failure = REFUSED
+    app.seconds(refusals, stop=True)
+    app.step(stop=True)
+    assert app.state["a"].hook_among((None, HOOK)) == hook
+
+
+def test_each_app_is_called_whatever_the_pods_before_it():
+    pods = {"steady": PodFacts(), "a": PodFacts()}
+    assert plan_calls({}, pods, stop={"a": HOOK}, now=1)[1].calls.keys() == {"a"}

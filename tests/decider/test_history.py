@@ -2,7 +2,8 @@
 
 import pytest
 
-from decider.removal.history import remember, with_history
+from decider.removal.drain_calls import Calls
+from decider.removal.history import History, remember, with_history
 from decider.removal.workload import DeletionRank, Hook, PodFacts
 from tests.decider.removal_values import pod, workload
 
@@ -17,9 +18,8 @@ PENDING = UNREADY | {"rank": DeletionRank.PENDING}, PodFacts(running=False, is_u
 UNSCHEDULED = UNREADY | {"rank": DeletionRank.UNSCHEDULED}, PENDING[1]
 
 
-def after(records, drain_hook=None):
+def after(records, drain_hook=None, history=None):
     """`records` has the pod's fields and facts, by time. The pod was made at 10, and its progress deadline is 600 s."""
-    history = None
     for now, (fields, facts) in records.items():
         latest = workload([pod("a", created_at=10, **fields)], facts={"a": facts})
         history = remember(history, latest, now)
@@ -69,3 +69,25 @@ def test_whether_the_pod_is_on_its_way(records, is_starting, is_stuck):
 )
 def test_a_running_app_has_to_acknowledge_the_drain_call(record, hook, awaits_stop):
     assert after({10: record}, hook).awaits_stop == awaits_stop
+
+
+@pytest.mark.parametrize(
+    ("calls", "record", "started", "awaits_stop", "failure"),
+    [
+        pytest.param(Calls(app_instance="", stopped_at=5), SILENT, True, False, None, id="acknowledged"),
+        pytest.param(Calls(app_instance="", stopped_at=5), RESTARTED, True, True, None, id="by an earlier run"),
+        pytest.param(Calls(failure="refused", failed_at=5), READY, True, True, "refused", id="refused"),
+        pytest.param(Calls(failure="refused", failed_at=5), SILENT, False, False, "refused", id="never up"),
+    ],
+)
+def test_what_a_drain_call_shows(calls, record, started, awaits_stop, failure):
+    state = after({10: record}, HOOK, History(calls={"a": calls}))
+    assert (state.started, state.awaits_stop, state.drain_failure) == (started, awaits_stop, failure)
+
+
+def test_the_last_change_of_any_cost_is_remembered():
+    history, times = None, []
+    for now, has_cost in enumerate((False, True, True, False)):
+        history = remember(history, workload([pod("a", has_lowest_cost=has_cost)], facts={"a": PodFacts()}), now)
+        times.append(history.costs_changed_at)
+    assert times == [None, 1, 1, 3]

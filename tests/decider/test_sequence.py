@@ -4,6 +4,7 @@ import pytest
 
 from decider.removal.sequence import Progress, is_read_after, may_let_go
 from decider.removal.state import Verdicts
+from decider.removal.workload import QueueProxy
 from tests.decider.removal_values import WORK, goal, pod
 
 
@@ -64,3 +65,8 @@ def test_a_reading_counts_for_ten_seconds(now, counts):
 @pytest.mark.parametrize(("marked_at", "may_go"), [(None, False), (19.1, False), (19, True), (10, True)])
 def test_a_pod_goes_only_once_its_mark_has_settled(marked_at, may_go):
     assert may_let_go(pod("a", marked_cordoned_at=marked_at), 20) == may_go
+
+
+@pytest.mark.parametrize("proxy", [QueueProxy(None, None), QueueProxy(19, None)])
+def test_a_pod_is_not_drained_until_its_queue_proxy_has_shown_no_request(proxy):
+    assert not advanced(20, queue_proxy=proxy)[1].drained_at
