@@ -75,13 +75,15 @@ def with_history(
         stopped_at = calls.stopped_at if must_stop and calls.app_instance == fact.app_instance else None
         since = now if past.unchanged_since is None else past.unchanged_since
         is_unproven = now < since + (SILENT_START_S if fact.running else progress_deadline_s)
+        # An app that has crashed before may take work on this run.
+        may_run = fact.running or (pod.rank > DeletionRank.UNSCHEDULED and not pod.is_failing)
         is_stuck = not pod.serving and (
             pod.is_failing or (not past.has_served and now >= pod.created_at + progress_deadline_s)
         )
         return replace(
             pod,
             started=started,
-            may_have_started=not (started or pod.is_failing) and is_unproven and pod.rank > DeletionRank.UNSCHEDULED,
+            may_have_started=not started and may_run and is_unproven,
             is_starting=not (past.has_served or is_stuck),
             is_stuck=is_stuck,
             exposed_at=past.exposed_at,

@@ -154,3 +154,23 @@ async def test_a_detached_pod_that_serves_is_resized(rig):
     assert await app.delete_as("app-0") == 404
     app.demand = {"memory": {"uid-app-0": 256 * 2**20}}
     await until(lambda: app.writes("pods/resize"))
+
+
+@pytest.mark.parametrize("restarts", [0, 2])
+async def test_an_app_that_is_starting_is_in_doubt_even_if_it_has_crashed_before(rig, restarts):
+    app = await working(rig, 2)
+    container = {"name": "app", "restartCount": restarts, "state": {"running": {}}}
+    pod = app.add_pod({"status": {"conditions": [], "containerStatuses": [container]}})
+    assert await app.delete_as(pod) == 404
+    await throughout(lambda: app.exists(pod), 25)
+    await until(lambda: not app.exists(pod), 10)
+
+
+async def test_plugins_and_explain_count_a_detached_pod_that_is_wanted(rig):
+    app = await working(rig, 2)
+    deployment = app.manifest("deployments")
+    rig.store.put("replicasets", {"metadata": {"name": "app-1", "namespace": "default"}, "spec": deployment["spec"]})
+    app.edit("deployments", {"spec": {"replicas": 1}})
+    assert await app.delete_as("app-0") == 404
+    await throughout(lambda: app.replicas == 1, 3)
+    assert (await app.ask("ask-why"))["replicas"] == 2
