@@ -84,7 +84,7 @@ SEQUENCE = [
     Bug(
         "no-doubt-about-a-starting-pod",
         "decider/removal/history.py",
-        old="may_have_started=not (started or pod.is_failing) and",
+        old="may_have_started=not started and",
         new="may_have_started=False and",
         likely="decider/test_history.py",
         exposure=Exposure(DRAINS | ROLLOUTS | {"kubelet is slow to report": 1}, WORKERS),

@@ -3,6 +3,7 @@
 import math
 
 from autoscaler.kube.resources import PODS
+from decider.removal.serving import UNTIL_REPLACED
 from tests.in_memory.api_server import Call
 from tests.simulation.controller_manager import GARBAGE_COLLECTOR
 from tests.simulation.pods import (
@@ -82,7 +83,7 @@ def _take_podtide_out(world):
         process.crash()
     for revision in _present(world):
         # Detached pods of the current version stand for pods of the count, and keep their room as those would.
-        detached = list(filter(is_detached, revision.pods()))
+        detached = [pod for pod in revision.pods() if is_detached(pod) and not _outlasts_rollout(revision, pod)]
         kept = [pod for pod in detached if version_of(pod) == revision.template and name_of(pod) not in evicted]
         kept = kept[: _wanted(world, revision)]
         revision.set_count(min(_wanted(world, revision) - len(kept), revision.replicas + len(detached) - len(kept)))
@@ -93,6 +94,12 @@ def _take_podtide_out(world):
         for queue in activator.queues.values():
             queue.cordons = {}
     world.run.run_for(UNAIDED_S)
+
+
+def _outlasts_rollout(revision, pod):
+    """A wanted detached pod stays through a broken version's rollout, as the ReplicaSet's pod in its place would."""
+    is_needed = sum(map(is_ready, revision.pods())) <= revision.replicas
+    return revision.template in revision.defects and is_needed and UNTIL_REPLACED in annotations_of(pod).get(STATUS, "")
 
 
 def _present(world):
@@ -131,7 +138,7 @@ def _untidy_revision(world, revision, wanted):
         return f"{name} has yet to be applied again"
     is_evicted = any(name_of(pod) in world.evictions.tried for pod in pods)
     is_rolling = any(version_of(pod) != revision.template for pod in pods)
-    count = revision.replicas + sum(map(is_detached, pods))
+    count = revision.replicas + sum(is_detached(pod) and not _outlasts_rollout(revision, pod) for pod in pods)
     # A disruption budget may insist on a replacement, and a stuck rollout keeps a pod of the version that works.
     most = max(wanted, is_rolling) + (is_evicted and bool(revision.setting.disruption_budget))
     if is_rolling and not (world.setting.has_webhook and revision.setting.rolling_update):
@@ -150,7 +157,7 @@ def _untidy_revision(world, revision, wanted):
 
 def _untidy_pod(world, revision, pod):
     name, written = name_of(pod), annotations_of(pod).keys()
-    if is_detached(pod) and version_of(pod) != revision.template:
+    if is_detached(pod) and version_of(pod) != revision.template and not _outlasts_rollout(revision, pod):
         return f"{name} is still detached"
     if name in world.evictions.tried:
         return None

@@ -4,6 +4,7 @@ import pytest
 
 from tests.simulation.kubelet import CRASHES
 from tests.simulation.scene import scene_of
+from tests.simulation.settling import settle
 
 
 def sync(scene, count):
@@ -53,6 +54,7 @@ def test_a_rollout_of_a_version_that_crashes_leaves_them_serving(count):
         scene.revision.defects[2] = CRASHES
         scene.revision.roll_out()
         scene.throughout(lambda: len(scene.ready()) >= 3, 60)
+        assert settle(scene.world), "stuck, as it would be without podtide"
 
 
 def test_a_rollout_replaces_them_no_faster_than_its_new_pods_get_ready():
