@@ -24,7 +24,8 @@ def count(pods, *, waiting=0, paused=False, desired=1, max_scale=9, **before):
     ready = sum(each.serving for each in pods.pods)
     want, _ = with_replacements(
         state, observation, want=1, cause=None, desired=desired, ready=ready, max_scale=max_scale
-    )[0]
+    )
+    return want
 
 
 @pytest.mark.parametrize(
