@@ -154,8 +154,8 @@ REQUESTS = [
     Bug(
         "cleared-pod-serves-again",
         "decider/removal/requested.py",
-        old="now < at + AFTER_CLEARANCE_S",
-        new="False",
+        old="progress.cordons |= {uid: goal.cordons[uid] for uid in cleared_until}",
+        new="pass",
         likely="decider/test_requested.py",
         exposure=Exposure(
             DRAINS | SLOW_REMOVALS | {"other pods fail at the worst moment": 1},

@@ -20,6 +20,7 @@ async def test_a_working_pod_is_detached_drained_and_then_deleted(rig):
     app = await detached(rig)
     meta = app.manifest("pods", "app-0")["metadata"]
     assert [(owner["kind"], owner["uid"]) for owner in meta["ownerReferences"]] == [("Deployment", "uid-app")]
+    assert meta["ownerReferences"][0]["controller"]
     assert meta["labels"] == {"pod-template-hash": "detached", "podtide.dev/detached": "true"}
     await until(lambda: app.is_cordoned("app-0"))
     await throughout(lambda: app.exists("app-0"), 30)

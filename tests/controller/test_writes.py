@@ -5,6 +5,7 @@ import pytest
 from autoscaler.controller.cluster import Cluster, parse_deployment
 from autoscaler.controller.deletion_costs import COST_KEY, EARLIER_COST_KEY, LOWEST_COST
 from autoscaler.controller.reconcile.writes import Writes
+from autoscaler.kube.podautoscalers import FENCE_KEY
 from autoscaler.kube.pods import parse_pod
 from autoscaler.kube.sizing import MIB
 from decider.engine.result import Actions
@@ -159,3 +160,26 @@ async def test_a_victim_that_begins_work_after_a_refused_count_is_fenced_once(ri
     app.serve_metrics(BUSY)
     await until(lambda: not app.lowest_cost)
     assert len(app.writes(FENCE)) == 1
+
+
+@pytest.mark.parametrize(
+    ("resource", "asked", "status", "is_reported"),
+    [
+        (COST, {"victim": True}, 403, True),
+        (COST, {"victim": True}, 409, False),
+        (SCALE, {"replicas": 1}, 403, True),
+        (SCALE, {"replicas": 3}, 403, False),
+    ],
+)
+async def test_only_a_refusal_that_blocks_a_scale_down_is_reported_as_one(app, resource, asked, status, is_reported):
+    writes, app.store.refusals[resource] = writes_for(app), status
+    await writes.carry_out(actions(**asked))
+    assert bool(writes.refusal) == is_reported
+
+
+async def test_two_fences_within_a_second_both_change_the_deployment(app):
+    marks = set()
+    for _ in range(2):
+        await writes_for(app).carry_out(actions(fence=True))
+        marks.add(app.manifest("deployments")["metadata"]["annotations"][FENCE_KEY])
+    assert len(marks) == 2

@@ -206,7 +206,10 @@ def test_a_failed_call_holds_for_a_minute():
     assert [app.state["a"].recent_failure(now) for now in (160, 161)] == [REFUSED["failure"], None]
 
 
-@pytest.mark.parametrize(("refusals", "was_stopped", "hook"), [(4, False, HOOK), (5, False, None), (5, True, HOOK)])
+@pytest.mark.parametrize(
+    ("refusals", "was_stopped", "hook"),
+    [(3, False, HOOK), (4, False, HOOK), (5, False, None), (5, True, HOOK)],
+)
 def test_five_refusals_pass_the_turn_to_the_next_hook_unless_this_one_has_worked(refusals, was_stopped, hook):
     app = App()
     app.seconds(int(REPEAT_S) * was_stopped, stop=True)
@@ -214,6 +217,31 @@ def test_five_refusals_pass_the_turn_to_the_next_hook_unless_this_one_has_worked
     app.seconds(refusals, stop=True)
     app.step(stop=True)
     assert app.state["a"].hook_among((None, HOOK)) == hook
+
+
+def test_an_annotation_that_was_meant_for_an_earlier_run_is_written_again():
+    app = App(app_instance="first")
+    call = app.step(stop=True)
+    app.change(call_under_way=True, app_instance="second")
+    app.step(stop=True)
+    app.end(call)
+    assert app.step(stop=True).kind is ANNOTATE
+
+
+def test_an_annotation_that_met_a_conflict_is_soon_tried_again_and_is_no_failure():
+    app = App()
+    app.change(last_call=CallResult(app.step(stop=True), app.now, failure="409", conflict=True))
+    pods = {"a": app.facts}
+    state, plan = plan_calls(after_results(app.state, pods), pods, stop={"a": HOOK}, now=app.now)
+    assert (plan.recheck_at, state["a"].failure) == (pytest.approx(app.now + 0.1, abs=1e-6), None)
+
+
+def test_a_call_under_way_is_remembered_after_its_pod_has_been_given_up():
+    app = App()
+    call = app.step(stop=True)
+    app.change(call_under_way=True)
+    app.step(stop=False)
+    assert app.state["a"].awaited == call
 
 
 def test_each_app_is_called_whatever_the_pods_before_it():

@@ -208,3 +208,14 @@ def test_a_rollout_that_crashes_and_may_not_surge_keeps_a_pod_of_the_version_tha
     revision.asked_for, revision.deployment = 1, {"rolling": True, "may_surge": False}
     revision.seconds(30)
     assert revision.actions.replicas == 2
+
+
+def test_a_step_follows_at_once_only_when_the_count_or_the_readings_have_to_change():
+    revision, waits_s = Revision("ab"), []
+    revision.holds = {"a": "it has a job"}
+    revision.request("a")
+    for _ in range(5):
+        revision.seconds(1)
+        waits_s.append(revision.actions.recheck_at - revision.now)
+    # The pod needs a replacement from the first step on.
+    assert waits_s == [0, 1, 1, 1, 1]

@@ -9,6 +9,7 @@ from tests.decider.removal_values import DOUBT, PIN, WORK, detached, evicted, go
 NOW = 1000
 DRAINED = pod("a", drained_cordon_at=10, marked_cordoned_at=10)
 CORDONED = {"cordons": {"a": 10}}
+INSISTED_ON = evicted("a", disruptions=0, has_min_available=True)
 STUCK = pod("new", serving=False, is_stuck=True)
 
 
@@ -31,7 +32,11 @@ def planned(pods, hold=None, before=None, **fields):
 def test_how_a_pod_is_let_go(state, asked, hold, cleared_until, is_deleted):
     plan = planned(workload([state, "b"], asked), hold, **CORDONED)
     assert (plan.statuses["a"].cleared_until, "a" in plan.delete) == (cleared_until, is_deleted)
-    assert plan.statuses["a"].cordoned
+    assert (plan.statuses["a"].cordoned, "a" in plan.state.idle) == (True, hold is None)
+
+
+def test_a_held_pod_is_drained_all_the_same():
+    assert planned(workload([DRAINED, "b"], evicted("a")), WORK, **CORDONED).state.drained_at == {"a": NOW}
 
 
 @pytest.mark.parametrize(("marked_at", "cordons"), [(10, {"a": 10}), (None, {})])
@@ -106,6 +111,7 @@ def test_whether_an_evicted_pod_gets_a_replacement_while_it_waits(pods, hold, is
         pytest.param(workload(["a", starting("new")], evicted("a")), None, False, False, id="on its way"),
         pytest.param(workload(["a", STUCK], evicted("a")), None, False, True, id="stuck"),
         pytest.param(workload(["a", STUCK], evicted("a")), WORK, False, False, id="the pod cannot go anyway"),
+        pytest.param(workload(["a", STUCK], INSISTED_ON), None, False, False, id="minAvailable insists on one"),
         pytest.param(workload("a", evicted("a")), None, True, True, id="is not tried again"),
         pytest.param(workload("a", evicted("a", is_paused=True)), None, True, False, id="until the eviction is over"),
     ],

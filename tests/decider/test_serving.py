@@ -58,6 +58,13 @@ ONE_OF_TWO, PAUSED = workload("ab", evicted("a")), evicted("a", is_paused=True)
         case("paused and needed", workload("ab", PAUSED), {"a": Serving(NOT_TRIED)}, holds={"a": WORK}, needed=2),
         case("paused, with a pod on its way", workload(["a", "b", starting("c")], PAUSED), {}, needed=2),
         case("paused, and a victim anyway", workload("ab", PAUSED), {}, needed=2, scaling_down="a"),
+        case(
+            "pinned, after a victim",
+            workload("abc", evicted("a"), evicted("b")),
+            {"b": Serving(PIN.reason)},
+            holds={"b": PIN},
+            scaling_down="a",
+        ),
         case("paused, beside a victim", workload("ab", PAUSED), {"a": Serving(NOT_TRIED)}, scaling_down="b"),
         case("paused, beside an eviction", workload("ab", PAUSED, evicted("b", 5)), {"a": Serving(NOT_TRIED)}),
     ],

@@ -5,6 +5,7 @@ import pytest
 from decider.removal.planner import plan
 from decider.removal.state import PLUGIN_FAILING, POLICY_UNREADABLE, Removal, ScaleDownState, Stage, Verdicts
 from decider.removal.workload import DeletionRank, RemovalRequest, Requester
+from decider.value import replace
 from tests.decider.removal_values import evicted, goal, pod, workload
 
 NOW = 100
@@ -39,7 +40,14 @@ def test_a_lower_count_is_taken_for_ours_if_some_pod_has_our_cost(lowest_cost):
 
 @pytest.mark.parametrize(("now", "stage"), [(99, Stage.REMOVING), (100, Stage.STEADY)])
 def test_a_lower_count_that_was_undone_is_waited_for_ten_seconds(now, stage):
-    assert planned(workload("abc"), LOWERED, now=now, want=3).stage is stage
+    result = planned(workload("abc"), LOWERED, now=now, want=3)
+    assert (result.stage, result.recheck_at) == (stage, None if stage is Stage.STEADY else now + 0.5)
+
+
+def test_a_pod_for_the_next_round_keeps_its_cordon_and_its_reading():
+    state = replace(LOWERED, began_at=80, cordons={"a": 80, "b": 80})
+    result = planned(workload("bc"), state, cordons={"b": 80})
+    assert (result.state.began_at, result.state.cordons, result.state.removal) == (80, {"b": 80}, None)
 
 
 @pytest.mark.parametrize(

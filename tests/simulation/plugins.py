@@ -11,8 +11,9 @@ from autoscaler.policy.plugins.entry import Entry
 from podtide import Recommendation, reads, recommender, scorer, source
 
 
+# A scorer that read the signals would stop every removal while one is missing, and so hide the count's own hold.
 @scorer
-@reads(metrics=())
+@reads(metrics=(), signals=())
 def any_order(fleet):
     return [random.random() for _ in fleet.pods]
 
