@@ -59,8 +59,7 @@ def _plan(state: ScaleDownState, workload: Workload, goal: Goal, verdicts: Verdi
     if verdicts.in_doubt and (goal.may_wake or not verdicts.holds.keys() <= goal.doubts_ended):
         is_unreadable = verdicts.in_doubt == POLICY_UNREADABLE
         return Plan(Stage.POLICY_UNREADABLE) if is_unreadable else Plan(Stage.PLUGIN_FAILED, recheck_at=now + POLL_S)
-    # From zero only the new version would come back, which may be what keeps the rollout from ending.
-    if rolling and (want or (goal.may_wake and not goal.is_reclaimed and any(pod.started for pod in pods))):
+    if rolling and (want or _keeps_old_version(workload, goal)):
         return _during_rollout(workload, goal, verdicts, now)
     if want >= len(pods):
         return Plan(STEADY, replicas=want if _may_lower(workload, want) else None)
@@ -70,17 +69,24 @@ def _plan(state: ScaleDownState, workload: Workload, goal: Goal, verdicts: Verdi
     return _scale_down(state, workload, goal, verdicts, began_at=began_at, all_at_once=rolling, now=now)
 
 
+def _keeps_old_version(workload: Workload, goal: Goal) -> bool:
+    """From zero only the new version would come back, which may be broken. Or else it waits for the old one's room."""
+    is_in_the_way = goal.is_reclaimed or workload.lacks_room
+    return goal.may_wake and not is_in_the_way and any(pod.started for pod in workload.pods)
+
+
 def _during_rollout(workload: Workload, goal: Goal, verdicts: Verdicts, now: float) -> Plan:
     """Costs are compared only within one ReplicaSet, so nothing steers which of two shrinks. The count waits.
 
-    A stalled rollout may never end, or may need the very room of the surplus pods. Its count falls while no pod is
-    held, and the webhook sees to whichever pod goes.
+    A stalled rollout may never end. Its count falls while no pod is held, and the webhook sees to whichever pod goes.
+    One that needs the room of the surplus pods does not wait for that, since it would detach its old pods anyway.
     """
     # With no surge, a count of one lets Kubernetes replace the last pod that works with one that does not.
     count = max(goal.want, 1 if workload.may_surge or workload.lacks_room or goal.is_reclaimed else 2)
     is_idle = not any(pod.uid in verdicts.holds for pod in workload.pods) and is_read_after(verdicts, 0, now)
     is_safe = not goal.is_protected or (goal.has_webhook and not workload.recreates)
-    lowers = count < workload.replicas and workload.is_stalled and is_idle and is_safe and workload.settled
+    is_due = workload.is_stalled and (is_idle or (goal.is_protected and workload.lacks_room))
+    lowers = count < workload.replicas and is_due and is_safe and workload.settled
     return Plan(Stage.ROLLOUT, replicas=count if lowers else None, recheck_at=now + POLL_S)
 
 

@@ -166,6 +166,8 @@ class Workload(Value, frozen=True):
     request_timeout_s: float = math.inf
     # The ReplicaSet is not allowed to create a pod, as when a quota is used up.
     pods_refused: bool = False
+    # The cause is not a quota, so more room would not help.
+    template_refused: bool = False
     # The template has changed, and pods of an earlier one remain. The new ReplicaSet may not have any yet.
     rolling: bool = False
     detached: tuple[PodState, ...] = ()
@@ -186,7 +188,8 @@ class Workload(Value, frozen=True):
     @property
     def lacks_room(self) -> bool:
         """Every new pod is unscheduled for a moment, which says nothing about room."""
-        return self.pods_refused or any(pod.rank is DeletionRank.UNSCHEDULED and pod.is_stuck for pod in self.pods)
+        is_unscheduled = any(pod.rank is DeletionRank.UNSCHEDULED and pod.is_stuck for pod in self.pods)
+        return is_unscheduled or (self.pods_refused and not self.template_refused)
 
     @property
     def is_stalled(self) -> bool:

@@ -187,7 +187,7 @@ def test_a_rollout_is_lowered_only_while_it_is_stalled_and_no_work_is_at_stake(a
     revision = Revision("ab")
     revision.asked_for, revision.replicas, revision.has_webhook = asked_for, 3, but != "there is no webhook"
     revision.holds = {"a": "busy"} if but == "a pod is held" else {}
-    revision.deployment = {"rolling": True, "pods_refused": but != "it is not stalled"}
+    revision.deployment = {"rolling": True, "pods_refused": but != "it is not stalled", "template_refused": True}
     for _ in range(30):
         revision.seconds(1)
         assert revision.actions.replicas is None or not but

@@ -20,6 +20,7 @@ class BudgetChecks:
         if WITH_WEBHOOK.keys() & set(world.setting.faults):
             world.api.listen("pods", self._changed)
             world.api.listen("deployments", self._changed)
+            world.api.listen("podautoscalers", self._changed)
         else:
             world.api.listen("pods", lambda old, new, _: old or self.check_limit(f"{name_of(new)} was made"))
 
@@ -62,11 +63,12 @@ class BudgetChecks:
             self._added_by_others.append((self._run.loop.now + UNSEEN_S, self._taken_before - before))
 
     def _taken(self):
-        """By the pods that exist, and those that the counts call for."""
+        """By the pods that exist, and those that the counts call for. With no PodAutoscaler they are in no budget."""
         return sum(
             sum(map(gpus_of, filter(takes_room, revision.pods(terminating=True))))
             + max(revision.replicas - sum(not is_detached(pod) for pod in revision.pods()), 0) * revision.setting.gpus
             for revision in self._world.revisions.values()
+            if revision.has_autoscaler or revision.is_deleted
         )
 
 

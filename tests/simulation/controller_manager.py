@@ -128,7 +128,9 @@ class ControllerManager:
                 self._queue()
             is_refused = self._resize(sizes, active)
         pods = [pod for each in active.values() for pod in each]
-        refusal = {"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": "exceeded quota"}
+        is_denied = self._loop.now < self._revision.refused_until.get(version, 0)
+        message = "violates PodSecurity" if is_denied else "exceeded quota"
+        refusal = {"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": message}
         status = {
             "observedGeneration": deployment["metadata"]["generation"],
             "replicas": len(pods),

@@ -26,6 +26,8 @@ SETTLES_WITHIN_S = 180
 STAYS_FOR_S = 4
 # A budget's record must stand for longer than a revision's wish for room is remembered.
 BUDGET_STAYS_FOR_S = 15
+# How long a controller may take to see that a job has ended.
+SEEN_IDLE_S = 3
 # What a cluster takes to go on by itself, with a client's pause and a ReplicaSet's back-off.
 UNAIDED_S = 120
 
@@ -86,7 +88,9 @@ def _take_podtide_out(world):
         detached = [pod for pod in revision.pods() if is_detached(pod) and not _outlasts_rollout(revision, pod)]
         kept = [pod for pod in detached if version_of(pod) == revision.template and name_of(pod) not in evicted]
         kept = kept[: _wanted(world, revision)]
-        revision.set_count(min(_wanted(world, revision) - len(kept), revision.replicas + len(detached) - len(kept)))
+        # The one difference that the manual states: a broken version's rollout keeps a pod of the version that works.
+        count = max(_wanted(world, revision), _kept_through_rollout(revision) * (revision.template in revision.defects))
+        revision.set_count(min(count, revision.replicas + len(detached)) - len(kept))
         for pod in (pod for pod in detached if pod not in kept):
             call = Call.of("DELETE", PODS.path(*key_of(pod)), user=GARBAGE_COLLECTOR)
             world.run.loop.spawn(world.api.handle(call))
@@ -94,6 +98,13 @@ def _take_podtide_out(world):
         for queue in activator.queues.values():
             queue.cordons = {}
     world.run.run_for(UNAIDED_S)
+
+
+def _kept_through_rollout(revision):
+    """With no surge, a count of one would let Kubernetes replace the last pod that works."""
+    strategy = revision.setting.rolling_update
+    is_rolling = any(version_of(pod) != revision.template for pod in revision.pods())
+    return is_rolling * (2 if strategy and not surge_of(strategy, 1) else 1)
 
 
 def _outlasts_rollout(revision, pod):
@@ -140,18 +151,23 @@ def _untidy_revision(world, revision, wanted):
     is_rolling = any(version_of(pod) != revision.template for pod in pods)
     count = revision.replicas + sum(is_detached(pod) and not _outlasts_rollout(revision, pod) for pod in pods)
     # A disruption budget may insist on a replacement, and a stuck rollout keeps a pod of the version that works.
-    most = max(wanted, is_rolling) + (is_evicted and bool(revision.setting.disruption_budget))
+    most = max(wanted, _kept_through_rollout(revision)) + (is_evicted and bool(revision.setting.disruption_budget))
+    is_working = any(world.kubelet.apps[name_of(pod)].job_ends_at > world.run.loop.now - SEEN_IDLE_S for pod in pods)
     if is_rolling and not (world.setting.has_webhook and revision.setting.rolling_update):
         # Nothing would see to the pod that a lower count removes.
         most = count
-    elif is_rolling and not surge_of(revision.setting.rolling_update, 1):
-        most = max(most, 2)
+    elif is_rolling and is_working and revision.template in revision.defects:
+        # The lower count waits for work.
+        most = count
     # As in Knative, panic mode keeps its count for as long as the load is twice what the ready pods should have.
     is_in_panic = math.ceil(world.clients[revision.key].wanted / TARGET) >= 2 * max(sum(map(is_ready, pods)), 1)
     if (count > most and not is_in_panic) or (count < wanted and world.setting.budget_limit is None):
         return f"{name} has {count} pods and wants {wanted}"
     if sum(map(is_ready, pods)) < count and world.could_run_another(revision) and not is_rolling:
         return f"{name} lacks a pod that there is room for"
+    # Through an evicting client's pause, a pod stays out of service if the revision can spare it.
+    can_spare = sum(map(is_ready, pods)) > wanted
+    pods = [pod for pod in pods if not (can_spare and is_rolling and REQUESTED in annotations_of(pod))]
     return next(filter(None, (_untidy_pod(world, revision, pod) for pod in pods)), None)
 
 

@@ -207,3 +207,29 @@ def test_the_idle_pods_of_a_stuck_rollout_are_reclaimed(limit):
         scene.clients(1)
         scene.clients(1, other)
         scene.until(lambda: scene.ready(other), 20)
+
+
+@pytest.mark.parametrize("scarce", [{"nodes": (1,)}, {"quota": 1}], ids=str)
+def test_an_idle_pod_that_has_the_room_of_its_rollout_goes_to_zero(scarce):
+    with scene_of(1, rolling_update=SURGE, **scarce) as scene:
+        scene.revision.roll_out()
+        scene.revision.edit(min_scale=0)
+        scene.until(lambda: not scene.pods(), 60)
+        scene.clients(1)
+        scene.until(lambda: scene.ready(version=2), 10)
+
+
+def test_an_idle_pod_stays_while_its_new_template_is_refused():
+    with scene_of(1, rolling_update=SURGE) as scene:
+        scene.revision.refused_until[2] = 1000
+        scene.revision.roll_out()
+        scene.revision.edit(min_scale=0)
+        scene.throughout(lambda: scene.ready(version=1), 90)
+
+
+def test_surplus_workers_that_are_never_all_idle_make_room_for_their_rollout():
+    with scene_of(4, max_scale=4, nodes=(4,), has_workers=True, rolling_update=SURGE) as scene:
+        scene.give_job("a-1", 200)
+        scene.revision.roll_out()
+        scene.revision.edit(min_scale=2, max_scale=2)
+        scene.until(lambda: scene.ready(version=2), 90)

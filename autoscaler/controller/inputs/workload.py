@@ -46,6 +46,7 @@ class WorkloadReader:
             settled=deployment.observed and (deployment.counted, deployment.ready) == (len(attached), ready),
             request_timeout_s=max(timeout_s, settings.values.get(STREAM_TIMEOUT_KEY, 0)),
             pods_refused=deployment.refusal is not None,
+            template_refused=deployment.refusal is not None and "exceeded quota" not in deployment.refusal,
             rolling=deployment.rolling,
             recreates=deployment.recreates,
             may_surge=deployment.may_surge,
