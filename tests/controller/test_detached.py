@@ -88,6 +88,17 @@ async def test_its_guard_outlives_a_pod_autoscaler_with_a_fault(rig, fault):
     await throughout(lambda: app.exists("app-0"), 20)
 
 
+async def test_a_mistyped_guard_keeps_it_in_doubt_after_its_pod_autoscaler_has_gone(rig):
+    app = await working(rig, 2)
+    app.serve_metrics(IDLE, "app-0")
+    app.annotate({"podtide.dev/policy": GUARDED.replace("}]", "}, {use: metric-abvoe, metric: uploads}]")})
+    await until(lambda: app.condition("SettingsValid"))
+    assert await app.delete_as("app-0") == 404
+    rig.store.remove("podautoscalers", *app.key)
+    await rig.restart()
+    await throughout(lambda: app.exists("app-0"), 20)
+
+
 async def test_it_is_seen_to_its_end_when_its_pod_autoscaler_names_another_deployment(rig):
     app = await detached(rig)
     rig.app("other", pods=1)

@@ -153,9 +153,8 @@ class Admission:
         was_protected = policies and (policies.protects_earlier(pod) if is_eviction else policies.protects)
         if not (resolved.settings.protects_pods or was_protected or pod.detached or has_do_not_remove(pod.annotations)):
             return None
-        written, good = map(_policy_annotations, (autoscaler.annotations, resolved.good_annotations))
-        # What is written is read again as it was now, or holds. Leaving a key out could drop a guard.
-        kept = good if good.keys() >= written.keys() else written
+        # The policy is kept as it is written, so that a fault in it still puts the pod in doubt.
+        kept = _policy_annotations(autoscaler.annotations)
         kept |= {key: text for key, text in resolved.good_annotations.items() if key in NEEDED_TO_THE_END}
         return _Protected(pod, autoscaler, deployment, kept, policies_text(policies) if policies else None)
 
