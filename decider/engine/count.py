@@ -90,7 +90,7 @@ def decide_count(
         needed = min(needed, max(want, min(allowed, 1)))
         stall = next_stall(state.stall, observation.workload, progress_deadline_s=spec.progress_deadline_s, now=now)
         change_at = earliest(change_at, wanted.until)
-        change_at = earliest(change_at, stall.changes_at(spec.progress_deadline_s) if stall else None)
+        change_at = earliest(change_at, stall.changes_at(spec.progress_deadline_s, now) if stall else None)
 
     if lifecycle.initialized != state.lifecycle.initialized:
         delay, change_at = _after_initial_scale(delay, observation, pause=pause, max_scale=max_scale), now

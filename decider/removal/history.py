@@ -22,6 +22,7 @@ class PodHistory(Value, frozen=True):
     app_instance: str = ""
     unchanged_since: float | None = None
     has_served: bool = False
+    runs: int = 0
 
 
 class History(Value, frozen=True):
@@ -57,6 +58,7 @@ def remember(before: History | None, workload: Workload, now: float) -> History 
             if pod.rank is DeletionRank.UNSCHEDULED
             else now,
             has_served=earlier.has_served or pod.serving or pod.fell_unready,
+            runs=earlier.runs + (fact.app_instance not in ("", earlier.app_instance)),
         )
     return History(pods=pods, calls=calls, costs_changed_at=costs_changed_at)
 
@@ -86,6 +88,8 @@ def with_history(
             may_have_started=not started and may_run and is_unproven,
             is_starting=not (past.has_served or is_stuck),
             is_stuck=is_stuck,
+            running_since=since if fact.running else None,
+            runs=past.runs,
             exposed_at=past.exposed_at,
             marked_cordoned_at=past.marked_cordoned_at,
             awaits_stop=must_stop and stopped_at is None,

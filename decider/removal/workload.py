@@ -68,6 +68,9 @@ class PodState(Value, frozen=True):
     # The pod has never served. Either it is on its way, or it is failing or past the progress deadline.
     is_starting: bool = False
     is_stuck: bool = False
+    # Since when the app's container has had its present run, and how many of its runs podtide has seen.
+    running_since: float | None = None
+    runs: int = 0
     # The last time that the Service may have sent the pod requests directly, past the activators.
     exposed_at: float | None = None
     # Since when the pod's annotation has said that it is cordoned for a requested removal.

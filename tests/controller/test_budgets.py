@@ -1,11 +1,14 @@
 """Revisions that share a budget, under the real controller."""
 
+import asyncio
 import json
+from collections import Counter
 
 import pytest
 
 from autoscaler.runtime import clock
 from tests.controller.rig import SYSTEM, throughout, until
+from tests.in_memory.store import stamp
 
 ONE_EACH = {"target": 1}
 CHAT, BATCH = "budget: {name: gpus, priority: 10}", "budget: gpus"
@@ -212,3 +215,42 @@ async def test_a_record_of_a_later_release_is_left_alone_and_a_deleted_one_is_ma
     assert not [write for write in rig.store.writes if write.resource == "leases" and write.at > edited_at]
     rig.store.remove("leases", SYSTEM, "budget-gpus")
     await settles_at(rig, 4, most=4)
+
+
+async def crash_repeatedly(app):
+    """Play the kubelet for an app with no readiness probe, which is Ready for 2 s of every 10."""
+    restarts = Counter()
+
+    def report(pod, ready, state):
+        container = {"name": "app", "restartCount": restarts[pod], "state": state}
+        status = {"conditions": [{"type": "Ready", "status": str(ready)}], "containerStatuses": [container]}
+        app.edit("pods", {"status": status}, pod)
+
+    while True:
+        await asyncio.sleep(2)
+        for pod in app.pods:
+            report(pod, False, {"waiting": {"reason": "CrashLoopBackOff"}})
+        await asyncio.sleep(8)
+        restarts.update(app.pods)
+        for pod in app.pods:
+            report(pod, True, {"running": {"startedAt": stamp(clock.now())}})
+
+
+async def test_pods_that_are_ready_only_between_crashes_yield_their_room_with_back_off(rig):
+    def batch_has(pods):
+        ready = sum(chat.manifest("pods", pod)["status"]["conditions"][0]["status"] == "True" for pod in chat.pods)
+        if chat.manifest("deployments")["status"]["readyReplicas"] != ready:
+            chat.edit("deployments", {"status": {"readyReplicas": ready}})
+        return counts(rig)[1] >= pods
+
+    set_budget(rig)
+    chat = app_wanting(rig, "chat", 0, CHAT, {"min-scale": 4, "serving.knative.dev/progress-deadline": "40s"}, pods=4)
+    app_wanting(rig, "batch", 10)
+    await rig.start()
+    rig.on_stop(asyncio.create_task(crash_repeatedly(chat)).cancel)
+    await throughout(lambda: not batch_has(1), 40)
+    await until(lambda: batch_has(4), 40)
+    await until(lambda: not batch_has(4), 50)
+    # The new pods are Ready on their first run too, and still the second yield is longer than the first.
+    await until(lambda: batch_has(4), 80)
+    await throughout(lambda: batch_has(4), 60)

@@ -3,7 +3,7 @@
 import pytest
 
 from decider.engine.stalls import next_stall
-from tests.decider.removal_values import workload
+from tests.decider.removal_values import pod, workload
 
 SHORT, CONTENT = workload("ab", replicas=5), workload("ab")
 
@@ -13,7 +13,7 @@ def after(workloads, deadline_s=60):
     stall = None
     for now, each in workloads.items():
         stall = next_stall(stall, each, progress_deadline_s=deadline_s, now=now)
-    return stall and (stall.runnable(), stall.changes_at(deadline_s))
+    return stall and (stall.runnable(), stall.changes_at(deadline_s, now))
 
 
 FAILED = {10: SHORT, 70: SHORT}
@@ -37,6 +37,36 @@ FAILED = {10: SHORT, 70: SHORT}
     ],
 )
 def test_a_stall(workloads, outcome):
+    assert after(workloads) == outcome
+
+
+def run(since, runs=3):
+    """The only pod is Ready, in a run that began at `since`."""
+    return workload([pod("a", running_since=since, runs=runs)])
+
+
+CRASHED = workload([pod("a", serving=False)])
+YIELDED = {10: CRASHED, 70: CRASHED}
+RETRIED = YIELDED | {140: run(140, runs=1)}
+
+
+@pytest.mark.parametrize(
+    ("workloads", "outcome"),
+    [
+        pytest.param({10: CRASHED, 20: run(20, runs=2)}, None, id="one restart is no crash loop"),
+        pytest.param({10: CRASHED, 20: run(20), 22: CRASHED, 70: CRASHED}, (0, 130), id="a short run is no progress"),
+        pytest.param({10: CRASHED, 20: run(20), 49: run(20)}, (None, 50), id="a run is not yet steady"),
+        pytest.param({10: CRASHED, 20: run(20), 50: run(20)}, None, id="until half the deadline has passed"),
+        pytest.param({10: CRASHED, 70: run(69)}, (None, 99), id="a run that began in time is waited for"),
+        pytest.param({10: CRASHED, 70: run(69), 72: run(72)}, (0, 102), id="but the next is not"),
+        pytest.param(YIELDED | {80: run(80), 82: CRASHED}, (0, 130), id="a short run does not end the yield"),
+        pytest.param(YIELDED | {80: run(80), 110: run(80)}, None, id="a steady run does"),
+        pytest.param(RETRIED, (2, 170), id="a new pod earns one more"),
+        pytest.param(RETRIED | {142: CRASHED, 202: CRASHED}, (0, 322), id="its crash doubles the wait"),
+        pytest.param(RETRIED | {170: run(140, runs=1)}, None, id="its steady run ends the back-off"),
+    ],
+)
+def test_a_pod_that_is_ready_between_crashes(workloads, outcome):
     assert after(workloads) == outcome
 
 
