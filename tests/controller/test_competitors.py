@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.controller.rig import throughout, until
+from tests.controller.test_evictions import IDLE, working
 
 HPAS = "horizontalpodautoscalers"
 
@@ -15,10 +16,14 @@ def add_hpa(rig, name, target=None, **metadata):
     rig.store.put(HPAS, {"metadata": meta, "spec": {"scaleTargetRef": reference}})
 
 
-async def overrule(app, manager):
-    """Set the count to 1, and wait for podtide to put it back."""
+def set_count_to_one(app, manager):
     fields = [{"manager": manager, "fieldsV1": {"f:spec": {"f:replicas": {}}}}] if manager else None
     app.edit("deployments", {"metadata": {"managedFields": fields}, "spec": {"replicas": 1}})
+
+
+async def overrule(app, manager):
+    """Lower the count, and wait for podtide to put it back."""
+    set_count_to_one(app, manager)
     await until(lambda: app.replicas == 2)
 
 
@@ -57,6 +62,34 @@ async def test_a_writer_that_keeps_changing_the_count_is_named_until_it_stops(ri
         await throughout(lambda: named in app.condition("SoleAutoscaler")["message"], 30)
     assert len(app.events("CompetingWriter")) == 1
     await until(lambda: not app.condition("SoleAutoscaler"), 70)
+
+
+@pytest.mark.parametrize(("manager", "named"), [("argocd-controller", "argocd-controller"), (None, "If a sync")])
+async def test_a_lowered_count_is_explained_while_detached_pods_stand_in(rig, manager, named):
+    app = await working(rig, 3)
+    replica_set = {"metadata": {"name": "app-1", "namespace": "default"}, "spec": app.manifest("deployments")["spec"]}
+    rig.store.put("replicasets", replica_set)
+    set_count_to_one(app, manager)
+    assert [await app.delete_as(pod) for pod in ("app-1", "app-2")] == [404, 404]
+    app.converge()
+    await until(lambda: app.state("SoleAutoscaler") == ("False", "CompetingWriter"), 5)
+    await throughout(lambda: app.replicas == 1 and app.condition("SoleAutoscaler"), 90)
+    await rig.restart()
+    message = app.condition("SoleAutoscaler")["message"]
+    assert "Deployment app has a count of 1, and detached pods stand in for 2 more" in message
+    assert named in message
+    assert "spec.replicas" in message
+    assert len(app.events("CompetingWriter")) == 1
+    app.serve_metrics(IDLE, "app-1", "app-2")
+    app.annotate({"min-scale": 1, "max-scale": 1})
+    await until(lambda: not app.condition("SoleAutoscaler"), 10)
+
+
+async def test_a_detached_pod_that_is_only_finishing_its_work_shows_no_competitor(rig):
+    app = await working(rig, 2)
+    assert await app.delete_as("app-0") == 404
+    app.converge()
+    await throughout(lambda: app.exists("app-0") and not app.condition("SoleAutoscaler"), 10)
 
 
 async def test_podtides_own_writes_are_no_competitors(rig):

@@ -35,11 +35,8 @@ class Competitors:
             remedy = listed(each.owner or f"HorizontalPodAutoscaler {each.name}" for each in others)
             message = f"{names} also scales {target}, and competes with podtide for its count. Delete {remedy}."
             return Problem("CompetingAutoscaler", message)
-        if (writers := revision.other_writers.names) is not None:
-            who = f"The field manager {listed(writers)}" if writers else "Something other than podtide"
-            remedy = "Remove spec.replicas from the manifest that it applies, or stop it"
-            return Problem("CompetingWriter", f"{who} keeps changing the count of {target}. {remedy}.")
-        return None
+        message = " ".join(filter(None, (_stand_ins(revision, target), _writer(revision, target))))
+        return Problem("CompetingWriter", message) if message else None
 
     def _autoscaler_changed(self, old: HorizontalAutoscaler | None, new: HorizontalAutoscaler | None) -> None:
         for other in filter(None, (old, new)):
@@ -54,3 +51,22 @@ class Competitors:
         if revision and not revision.settings.paused and not self.autoscalers.group(new.key):
             on_quiet = partial(self._work.changed, owner.key)
             revision.other_writers.count_changed(new.replicas, new.count_manager, clock.now(), on_quiet)
+
+
+def _stand_ins(revision: Revision, target: str) -> str | None:
+    if not (detached := revision.state.wanted_detached):
+        return None
+    return f"{target} has a count of {revision.deployment.replicas}, and detached pods stand in for {detached} more."
+
+
+def _writer(revision: Revision, target: str) -> str | None:
+    remedy = "Remove spec.replicas from the manifest that it applies, or stop it."
+    if (writers := revision.other_writers.names) is not None:
+        who = f"The field manager {listed(writers)}" if writers else "Something other than podtide"
+        return f"{who} keeps changing the count of {target}. {remedy}"
+    if not revision.state.wanted_detached:
+        return None
+    # podtide leaves the lower count as it is, so a sync that repeats changes nothing.
+    if manager := revision.deployment.count_manager:
+        return f"The field manager {manager} set that count. {remedy}"
+    return "If a sync lowered the count, remove spec.replicas from the manifest that it applies."

@@ -39,6 +39,7 @@ def published_parts(revision: Revision, now: float) -> object:
         unattainable(why),
         [pod.reading.doubt for pod in revision.pods.by_uid.values()],
         revision.budget_status and revision.budget_status.problem,
+        revision.state.wanted_detached,
     )
     return count, pods, said, revision.refused_write, revision.timers(now), revision.earlier_guards.history
 
