@@ -11,7 +11,8 @@ from autoscaler.kube.pods import parse_pod
 from autoscaler.kube.removals import Requested, Status, read_note
 from autoscaler.runtime import clock
 from decider.removal.requested import RemovalStatus
-from decider.removal.serving import NO_DISRUPTION_ALLOWED
+from decider.removal.serving import NO_DISRUPTION_ALLOWED, WANTED
+from decider.removal.workload import Requester
 from tests.controller.test_evictions import allow, working
 
 
@@ -22,7 +23,7 @@ def record(app, name="app-0"):
 def note_request(app, by, ago_s):
     at = int(clock.wall()) - ago_s
     text = Requested(by, at, at, autoscaler=app.key.name).text()
-    app.edit("pods", {"metadata": {"annotations": {Requested.KEY: text}}}, app.pods[0])
+    app.edit("pods", {"metadata": {"annotations": {Requested.KEY: text}}}, f"{app.key.name}-0")
 
 
 def requests_of(app):
@@ -31,7 +32,7 @@ def requests_of(app):
 
 async def write(app, statuses):
     writes = RemovalWrites(app.rig.api, app.rig.controller.cluster, events=None)
-    await writes.carry_out(app.key, [record(app, name) for name in app.pods], statuses, ())
+    await writes.carry_out(app.key, map(parse_pod, app.store.all("pods")), statuses, ())
 
 
 @pytest.mark.parametrize(
@@ -71,9 +72,9 @@ async def test_times_are_stored_by_the_wall_clock_and_read_back_by_the_controlle
     await rig.stop()
     monkeypatch.setattr(clock, "skew_s", lambda: 1000)
     note_request(app, "eviction", 0)
-    await write(app, {"uid-app-0": RemovalStatus("held", cleared_until=7, held_since=5, free_at=6)})
+    await write(app, {"uid-app-0": RemovalStatus("held", cleared_until=7, held_since=5, free_at=6, told_since=8)})
     status = read_note(Status, record(app).annotations)
-    assert (status.held_since, status.free_at, status.clearance.until) == (1005, 1006, 1007)
+    assert (status.held_since, status.free_at, status.clearance.until, status.told_since) == (1005, 1006, 1007, 1008)
     assert [(each.held_since, each.since) for each in requests_of(app)] == [(5, int(clock.wall()) - 1000)]
 
 
@@ -103,7 +104,10 @@ async def test_only_a_replica_set_is_prompted_by_a_change_of_the_status(rig, by,
     note_request(app, by, 0)
     await write(app, statuses := {"uid-app-0": RemovalStatus("held")})
     version = record(app).version
-    await asyncio.sleep(10)
+    await asyncio.sleep(1)
+    await write(app, statuses)
+    assert record(app).version == version
+    await asyncio.sleep(9)
     await write(app, statuses)
     assert (record(app).version != version) == changes
 
@@ -176,3 +180,72 @@ async def test_a_client_that_tries_often_is_noted_only_every_ten_seconds(rig):
         await app.evict("app-0")
         lasts.add(read_note(Requested, record(app).annotations).last - first)
     assert lasts == {0, 10}
+
+
+@pytest.mark.parametrize(
+    ("first_ago_s", "last_ago_s", "status", "is_drained", "is_let_go"),
+    [
+        pytest.param(4000, 10, {}, False, True, id="tried for longer than the ceiling"),
+        pytest.param(4000, 10, {"held_since": 60}, False, False, id="but held only lately"),
+        pytest.param(4000, 10, {"free_at": 60}, False, False, id="but free a moment ago"),
+        pytest.param(4000, 1000, {}, False, False, id="a forgotten request"),
+        pytest.param(4000, 1000, {}, True, True, id="a node that is still being drained"),
+    ],
+)
+async def test_from_when_the_ceiling_counts(rig, first_ago_s, last_ago_s, status, is_drained, is_let_go):
+    app = await working(rig, 2)
+    now = int(clock.wall())
+    times = {name: now - ago_s for name, ago_s in status.items()}
+    notes = (
+        Requested("eviction", now - first_ago_s, now - last_ago_s, autoscaler="app"),
+        Status("held", True, None, autoscaler="app", **times),
+    )
+    # No step may rewrite the annotations.
+    rig.store.refusals["pods"] = 403
+    rig.store.edit("nodes", None, "node", {"spec": {"unschedulable": is_drained}})
+    app.edit("pods", {"metadata": {"annotations": {note.KEY: note.text() for note in notes}}}, "app-0")
+    assert (await app.evict("app-0") is None) == is_let_go
+
+
+async def test_a_detached_pod_that_is_evicted_is_still_podtides_to_delete(rig):
+    app = await working(rig, 2)
+    assert await app.delete_as("app-0") == 404
+    detached_at = int(clock.now())
+    await asyncio.sleep(5)
+    assert [(each.requester, each.since) for each in requests_of(app)] == [(Requester.DETACHED, detached_at)]
+    note_request(app, "eviction", 0)
+    assert [each.requester for each in requests_of(app)] == [Requester.DETACHED]
+
+
+@pytest.mark.parametrize(
+    ("reason", "ago_s", "was_wanted"), [(WANTED, 60, True), (WANTED, 0, False), ("it is pinned", 60, False)]
+)
+async def test_a_pod_that_was_wanted_stays_so_until_it_is_evicted(rig, reason, ago_s, was_wanted):
+    app = await working(rig, 2)
+    assert await app.delete_as("app-0") == 404
+    await rig.stop()
+    note_request(app, "eviction", ago_s)
+    await write(app, {"uid-app-0": RemovalStatus(reason)})
+    assert [each.was_wanted for each in requests_of(app)] == [was_wanted]
+
+
+async def test_no_disruption_budget_limits_a_replica_set(rig):
+    allow(rig, 0)
+    app = await working(rig, 1)
+    note_request(app, "recreate", 0)
+    assert [(each.requester, each.disruptions) for each in requests_of(app)] == [(Requester.RECREATE, None)]
+
+
+async def test_a_status_goes_with_its_request(rig):
+    app = await working(rig, 1)
+    await rig.stop()
+    await write(app, {"uid-app-0": RemovalStatus("held")})
+    await write(app, {})
+    assert Status.KEY not in record(app).annotations
+
+
+async def test_a_pod_whose_deployment_has_gone_is_not_held(rig):
+    app = await working(rig, 1)
+    rig.store.remove("deployments", *app.key)
+    await asyncio.sleep(0.1)
+    assert await app.evict("app-0") is None

@@ -16,7 +16,15 @@ from tests.controller.test_evictions import BUSY, IDLE, working
 
 DONE, CONFLICT, REFUSED, UNKNOWN = WriteResult
 SCALE, FENCE, COST, RESIZE = "deployments/scale", "deployments", "pods", "pods/resize"
-FAILURES = [(409, CONFLICT), (429, CONFLICT), (403, REFUSED), (422, REFUSED), (500, UNKNOWN), (None, UNKNOWN)]
+FAILURES = [
+    (409, CONFLICT),
+    (429, CONFLICT),
+    (400, REFUSED),
+    (403, REFUSED),
+    (422, REFUSED),
+    (500, UNKNOWN),
+    (None, UNKNOWN),
+]
 
 
 @pytest.fixture
@@ -183,3 +191,14 @@ async def test_two_fences_within_a_second_both_change_the_deployment(app):
         await writes_for(app).carry_out(actions(fence=True))
         marks.add(app.manifest("deployments")["metadata"]["annotations"][FENCE_KEY])
     assert len(marks) == 2
+
+
+async def test_a_resize_merges_the_containers_by_name(app):
+    content_types = []
+
+    async def note(call):
+        content_types.append(call.content_type)
+
+    app.store.intercept = note
+    await writes_for(app).carry_out(actions(resize=True))
+    assert content_types == ["application/strategic-merge-patch+json"]

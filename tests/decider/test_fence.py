@@ -57,3 +57,17 @@ def test_a_pod_stays_cordoned_while_a_clearance_that_got_no_answer_could_last(no
     unanswered = UnansweredWrites(costs={"a": ("1", 20 + LATEST_WRITE_S)})
     plan = held_back(Plan(STEADY), unanswered, lowest_cost=NONE, now=now)
     assert (plan.state.cordons, plan.recheck_at) == (cordons, recheck_at)
+
+
+def test_a_cleared_pod_keeps_its_cost_and_is_looked_at_again():
+    pods = workload([pod("a", has_lowest_cost=True, cleared_until=25), "b"])
+    plan = fenced(
+        Plan(STEADY),
+        before=ScaleDownState(),
+        unanswered=UnansweredWrites(),
+        outcome=None,
+        workload=pods,
+        lowest_cost=A,
+        now=20,
+    )
+    assert (plan.state.lowest_cost, plan.recheck_at) == (A, 21)

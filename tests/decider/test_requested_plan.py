@@ -118,3 +118,34 @@ def test_whether_an_evicted_pod_gets_a_replacement_while_it_waits(pods, hold, is
 )
 def test_whether_a_replacement_has_failed(pods, hold, had_failed, has_failed):
     assert planned(pods, hold, RequestedState(replacement_failed=had_failed)).state.replacement_failed == has_failed
+
+
+LAST = workload("a", evicted("a", told_since=400))
+
+
+@pytest.mark.parametrize(
+    ("hold", "before", "tells_apps", "told_since"),
+    [
+        pytest.param(WORK, None, False, None, id="not while requests give it more work"),
+        pytest.param(WORK, None, True, 400, id="from when an earlier controller told its app"),
+        pytest.param(WORK, FREE_BEFORE, True, NOW, id="but not after a break"),
+        pytest.param(DOUBT, None, False, 400, id="a doubt"),
+        pytest.param(PIN, None, False, 400, id="a pin"),
+    ],
+)
+def test_from_when_max_hold_runs_for_a_pod_that_serves(hold, before, tells_apps, told_since):
+    assert planned(LAST, hold, before, tells_apps=tells_apps).statuses["a"].told_since == told_since
+
+
+@pytest.mark.parametrize(
+    ("pods", "before", "is_told", "resume_at"),
+    [
+        pytest.param(BLOCKED, {}, False, {}, id="never told"),
+        pytest.param(BLOCKED, {"told": {"a"}}, True, {"a": NOW + 5}, id="told until just now"),
+        pytest.param(BLOCKED, {"told": {"a"}, "resume_at": {"a": NOW}}, False, {"a": NOW}, id="still blocked"),
+        pytest.param(NEXT, {"resume_at": {"a": NOW}}, True, {}, id="its turn is coming again"),
+    ],
+)
+def test_an_app_resumes_only_once_its_disruption_budget_has_blocked_it_for_a_while(pods, before, is_told, resume_at):
+    state = planned(pods, before=RequestedState(**before)).state
+    assert ("a" in state.told, state.resume_at) == (is_told, resume_at)

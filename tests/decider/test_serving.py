@@ -6,6 +6,7 @@ from decider.removal.serving import (
     NO_DISRUPTION_ALLOWED,
     NO_REPLACEMENT,
     NOT_TRIED,
+    UNTIL_REPLACED,
     WANTED,
     Leaving,
     Serving,
@@ -150,3 +151,33 @@ BOTH, HELD = workload(["a", "b", starting("c")], evicted("a"), evicted("b")), {"
 )
 def test_the_last_pod(pods, given, expected):
     assert serving(pods, **given) == expected
+
+
+WAS_WANTED = detached("a", was_wanted=True)
+UNDER_BUDGET = detached("a", disruptions=0, has_min_available=True)
+
+
+@pytest.mark.parametrize(
+    ("pods", "given", "expected"),
+    [
+        case("wanted until it is replaced", workload("ab", WAS_WANTED), {"a": Serving(UNTIL_REPLACED)}, needed=2),
+        case("replaced", workload("abc", WAS_WANTED), {}, needed=2),
+        case("no surge", workload("ab", WAS_WANTED, may_surge=False), {}, needed=2),
+        case("no room for a replacement", workload("ab", WAS_WANTED, pods_refused=True), {}, needed=2),
+        case("needed, under a disruption budget", workload("ab", UNDER_BUDGET), {"a": BLOCKED}, needed=2),
+        case("spare, under a disruption budget", workload("ab", UNDER_BUDGET), {}),
+        case(
+            "limited, so after those that are not",
+            workload("abc", detached("a", disruptions=1, has_min_available=True), detached("b", 9)),
+            {"a": NEXT},
+            needed=3,
+        ),
+    ],
+)
+def test_a_detached_pod(pods, given, expected):
+    assert serving(pods, **given) == expected
+
+
+@pytest.mark.parametrize(("asked", "now", "serves"), [(evicted, 70, True), (evicted, 71, False), (detached, 71, True)])
+def test_an_evicted_last_pod_takes_requests_for_half_of_the_ceiling(asked, now, serves):
+    assert bool(serving(workload("a", asked("a")), holds=HELD, ceiling_s=120, now=now)) == serves

@@ -87,3 +87,10 @@ def test_a_cost_from_an_earlier_round_settles_from_when_it_was_written(costs_cha
     pods = workload([pod("a", drained_cordon_at=80), "b"], costs_changed_at=costs_changed_at)
     state = ScaleDownState(began_at=80, cordons={"a": 80}, lowest_cost=frozenset("a"))
     assert planned(pods, state, with_lowest_cost=frozenset("a"), cordons={"a": 80}).replicas == replicas
+
+
+def test_a_victim_that_did_not_go_waits_for_its_cost_to_settle_again():
+    pods, victims = workload([pod("a", drained_cordon_at=80), "b", "c"]), frozenset("a")
+    state = replace(LOWERED, lowest_cost=victims, chosen_at=85)
+    result = planned(pods, state, want=2, with_lowest_cost=victims, cordons={"a": 80})
+    assert (result.stage, result.replicas) == (Stage.WRITING, None)
