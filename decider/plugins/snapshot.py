@@ -55,7 +55,7 @@ class Pod:
     name: str
     age_s: float = 0.0
     ready: bool = True
-    # The pod's app is running and has been ready at some time. Only such a pod can be working, or be held.
+    # The pod's app is running and has been ready at some time. Guards judge only such a pod.
     started: bool = True
     # Chosen to go, and getting no new requests.
     cordoned: bool = False
