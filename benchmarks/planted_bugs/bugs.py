@@ -168,7 +168,6 @@ REQUESTS = [
         old="progress.cordons[uid] = goal.cordons[uid]",
         new="pass",
         likely="decider/test_requested_plan.py",
-        exposure=Exposure(ROLLOUTS | {"write is slow": 1, "pod turns unready": 0.4}, WEBHOOK),
     ),
     Bug(
         "wanted-detached-pod-is-replaced",
@@ -222,9 +221,6 @@ CONTROLLERS = [
         old="await self._owner.catch_up()",
         new="pass",
         likely="controller/test_safeguards.py",
-        exposure=Exposure(
-            DRAINS | SLOW_REMOVALS | {"controller cache lags": 0.5, "controller hands over": 0.1}, WEBHOOK
-        ),
     ),
     Bug(
         "writes-without-its-lease",
@@ -232,7 +228,6 @@ CONTROLLERS = [
         old="and not self._may_write():",
         new="and False:",
         likely="controller/test_safeguards.py",
-        exposure=Exposure(ROLLOUTS | {"leases cannot be written": 0.1, "controller cache lags": 0.4}, WEBHOOK),
     ),
 ]
 
@@ -243,7 +238,9 @@ BUDGETS = [
         old='{**metadata, "resourceVersion": before.version}',
         new="metadata",
         likely="controller/test_safeguards.py",
-        exposure=Exposure(STALE_VIEWS, BUDGET, PAST_THE_LIMIT),
+        exposure=Exposure(
+            {"controller cache lags": 0.1, "write is slow": 1, "priority changes": 0.3}, BUDGET, PAST_THE_LIMIT
+        ),
     ),
     Bug(
         "budgeted-rise-is-not-conditional",
