@@ -37,7 +37,10 @@ def settle(world):
     run, steady_s, problem = world.run, 0, None
     stays_for_s = STAYS_FOR_S if world.setting.budget_limit is None else BUDGET_STAYS_FOR_S
     was_tidy = False
-    for _ in range(SETTLES_WITHIN_S):
+    for second in range(SETTLES_WITHIN_S + stays_for_s):
+        # What has settled within the bound still has to stay so.
+        if second >= SETTLES_WITHIN_S and not steady_s:
+            break
         writes = len(world.api.writes)
         run.run_for(1)
         untidy = _untidy(world) or _written(world.api.writes[writes:])
