@@ -27,5 +27,7 @@ def cost_patch(pod: PodRecord, *, lowest: bool) -> Json:
 
 def clearance_patch(pod: PodRecord) -> Json:
     """Has the webhook let a victim go. A deletion that comes too late has the pod detached and judged again."""
-    text = msgspec.json.encode(Clearance(round(clock.wall() + CLEARANCE_S, 3), pod.app_instance)).decode()
+    # Once a pod has a node, its app may start before its status shows that.
+    app_instance = pod.app_instance if pod.node else "unscheduled"
+    text = msgspec.json.encode(Clearance(round(clock.wall() + CLEARANCE_S, 3), app_instance)).decode()
     return {"metadata": {"resourceVersion": pod.version, "annotations": {Clearance.KEY: text}}}

@@ -50,6 +50,21 @@ async def test_podtides_own_victim_is_let_through_while_its_last_reading_stands(
     assert await app.delete_as("app-1") == answer
 
 
+@pytest.mark.parametrize(("node", "answer"), [(None, 200), ("node", 404)])
+async def test_an_unscheduled_victim_is_let_through_only_until_it_gets_a_node(rig, node, answer):
+    app = await working(rig, 1)
+    app.annotate({"min-scale": 2})
+    await until(lambda: app.replicas == 2)
+    status = {"phase": "Pending", "podIP": None, "conditions": [], "containerStatuses": []}
+    victim = app.add_pod({"spec": {"nodeName": None}, "status": status})
+    app.converge()
+    app.edit("deployments", {"status": {"readyReplicas": 1}})
+    app.annotate({"min-scale": 1})
+    await until(lambda: app.replicas == 1)
+    app.edit("pods", {"spec": {"nodeName": node}}, victim)
+    assert await app.delete_as(victim) == answer
+
+
 async def test_it_serves_on_while_no_other_pod_does(rig):
     app = await detached(rig, 1)
     app.serve_metrics(IDLE, "app-0")
