@@ -60,7 +60,7 @@ def _plan(state: ScaleDownState, workload: Workload, goal: Goal, verdicts: Verdi
         is_unreadable = verdicts.in_doubt == POLICY_UNREADABLE
         return Plan(Stage.POLICY_UNREADABLE) if is_unreadable else Plan(Stage.PLUGIN_FAILED, recheck_at=now + POLL_S)
     if rolling and (want or _keeps_old_version(workload, goal)):
-        return _during_rollout(workload, goal, verdicts, now)
+        return _during_rollout(state, workload, goal, verdicts, now)
     if want >= len(pods):
         return Plan(STEADY, replicas=want if _may_lower(workload, want) else None)
     began_at = now if state.began_at is None else state.began_at
@@ -75,7 +75,7 @@ def _keeps_old_version(workload: Workload, goal: Goal) -> bool:
     return goal.may_wake and not is_in_the_way and any(pod.started for pod in workload.pods)
 
 
-def _during_rollout(workload: Workload, goal: Goal, verdicts: Verdicts, now: float) -> Plan:
+def _during_rollout(state: ScaleDownState, workload: Workload, goal: Goal, verdicts: Verdicts, now: float) -> Plan:
     """Costs are compared only within one ReplicaSet, so nothing steers which of two shrinks. The count waits.
 
     A stalled rollout may never end. Its count falls while no pod is held, and the webhook sees to whichever pod goes.
@@ -83,11 +83,14 @@ def _during_rollout(workload: Workload, goal: Goal, verdicts: Verdicts, now: flo
     """
     # With no surge, a count of one lets Kubernetes replace the last pod that works with one that does not.
     count = max(goal.want, 1 if workload.may_surge or workload.lacks_room or goal.is_reclaimed else 2)
-    is_idle = not any(pod.uid in verdicts.holds for pod in workload.pods) and is_read_after(verdicts, 0, now)
     is_safe = not goal.is_protected or (goal.has_webhook and not workload.recreates)
-    is_due = workload.is_stalled and (is_idle or (goal.is_protected and workload.lacks_room))
-    lowers = count < workload.replicas and is_due and is_safe and workload.settled
-    return Plan(Stage.ROLLOUT, replicas=count if lowers else None, recheck_at=now + POLL_S)
+    if not (count < workload.replicas and workload.is_stalled and is_safe and workload.settled):
+        return Plan(Stage.ROLLOUT, recheck_at=now + POLL_S)
+    began_at = now if state.began_at is None else state.began_at
+    is_idle = not any(pod.uid in verdicts.holds for pod in workload.pods) and is_read_after(verdicts, began_at, now)
+    if is_idle or (goal.is_protected and workload.lacks_room):
+        return Plan(Stage.ROLLOUT, replicas=count, recheck_at=now + POLL_S)
+    return Plan(Stage.ROLLOUT, ScaleDownState(began_at=began_at, read_after=began_at), recheck_at=now + POLL_S)
 
 
 def _scale_down(
