@@ -91,6 +91,8 @@ async def test_a_tenant_reaches_no_other_namespace_and_no_service_of_anothers(ri
         if write.namespace == SYSTEM
         and write.resource not in ("leases", "events")
         and write.account != "register-webhook"
+        # Another test may have changed one of the operator's ConfigMaps.
+        and write.name != "podtide-last-good"
         # Each controller labels itself for one of the webhook's Services.
         and not (write.resource == "pods" and write.name.startswith("controller-"))
     ]

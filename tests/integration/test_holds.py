@@ -49,7 +49,8 @@ async def test_a_busy_pod_that_fails_its_probe_is_not_left_to_the_replica_set(ri
 
 
 async def test_starting_pods_go_first_as_predicted(rig):
-    app = await rig.running(1, policy=GUARDED + "scorers: [oldest]", env={"START_DELAY_S": "8"})
+    # With a guard, a pod that may have started would be in doubt.
+    app = await rig.running(1, policy="scorers: [oldest]", env={"START_DELAY_S": "8"})
     first = app.ready
     await app.scale_to(3)
     starting = await until(lambda: len(app.pods) == 3 and app.pods.keys() - first)

@@ -13,9 +13,10 @@ async def test_a_settled_revision_costs_no_writes_and_other_classes_get_none(rig
         "app", {"min-scale": 2, "max-scale": 2}, policy="guards: [{use: metric-above, metric: activity}]"
     )
     await until(lambda: app.condition("Ready").get("status") == "True" and app.status["actualScale"] == 2)
-    assert {each["type"]: each["status"] for each in app.status["conditions"]} == dict.fromkeys(
-        ("Active", "Ready", "SKSReady", "ScaleTargetInitialized"), "True"
-    )
+    # The first scrapes can fail, since a pod is Ready before it listens. The first good one is recorded.
+    healthy = dict.fromkeys(("Active", "Ready", "SKSReady", "ScaleTargetInitialized"), "True")
+    await until(lambda: {each["type"]: each["status"] for each in app.status["conditions"]} == healthy)
+    await until(lambda: '"readers":["' in app.status["annotations"].get("podtide.dev/policies", ""))
     assert (app.status["serviceName"], app.status["desiredScale"], app.status["observedGeneration"]) == ("app", 2, 1)
 
     settled_at = time.time()

@@ -67,7 +67,10 @@ async def test_a_held_pod_outlives_another_writers_count(rig):
     async with rig.refusing("deployments/scale", lambda: rig.api.patch(scale, {"spec": {"replicas": 2}})):
         await change(app, {"replicas": 0})
         await until(lambda: app.pods[worker].detached)
-    await until(lambda: worker in app.ready and len(app.ready) == 3 and app.replicas == 2)
+    await until(lambda: worker in app.ready and len(app.pods) == len(app.ready) == 2)
+    await until(lambda: app.replicas == sum(not pod.detached for pod in app.pods.values()))
+    await app.annotate({"min-scale": 0})
+    await until(lambda: list(app.pods) == [worker])
     await app.instruct(worker, background=0)
     await until(lambda: worker not in app.pods)
 
@@ -103,13 +106,16 @@ async def test_a_detached_pod_is_seen_to_its_end_after_its_pod_autoscaler_has_go
     assert len(app.ready) == 1
 
 
-async def test_the_count_is_not_lowered_while_a_rollouts_new_pods_are_refused(rig):
+async def test_while_a_rollouts_new_pods_are_refused_the_count_falls_only_once_no_pod_works(rig):
     app = await rig.running(4, policy=GUARDED)
     await change(app, {"template": {"spec": {"serviceAccountName": "missing"}}})
     await until(lambda: len(app.pods) == 3 and app.condition("PodsPlaced").get("reason") == "PodsRefused")
+    await app.instruct(worker := app.ready[0], background=600)
     await app.annotate({"min-scale": 1})
     await until(lambda: app.condition("ScaleDownAllowed").get("reason") == "RolloutInProgress")
     await throughout(lambda: (app.replicas, len(app.pods)) == (4, 3), 2)
+    await app.instruct(worker, background=0)
+    await until(lambda: app.replicas == len(app.pods) == len(app.ready) == 1)
 
 
 async def test_the_version_that_works_stays_through_a_stuck_rollout(rig):

@@ -24,7 +24,8 @@ async def test_a_protected_revision_is_marked_until_it_is_at_zero(rig):
     await until(lambda: marks(rig.sandbox, "-n", rig.namespace) == {"app": OWN_NO_GC})
     await app.annotate({"min-scale": 0})
     await until(lambda: marks(rig.sandbox, "-n", rig.namespace) == {"app": None})
-    assert app.replicas == 0
+    # The rig's own cache may trail.
+    assert rig.sandbox.get("deployment", app.deployment_key.name, "-n", rig.namespace)["spec"]["replicas"] == 0
 
 
 @pytest.fixture
