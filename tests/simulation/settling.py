@@ -89,7 +89,8 @@ def _take_podtide_out(world):
     for revision in _present(world):
         # Detached pods of the current version stand for pods of the count, and keep their room as those would.
         detached = [pod for pod in revision.pods() if is_detached(pod) and not _outlasts_rollout(revision, pod)]
-        kept = [pod for pod in detached if version_of(pod) == revision.template and name_of(pod) not in evicted]
+        going = () if revision.setting.disruption_budget else evicted
+        kept = [pod for pod in detached if version_of(pod) == revision.template and name_of(pod) not in going]
         kept = kept[: _wanted(world, revision)]
         # The one difference that the manual states: a broken version's rollout keeps a pod of the version that works.
         count = max(_wanted(world, revision), _kept_through_rollout(revision) * (revision.template in revision.defects))
