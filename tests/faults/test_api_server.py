@@ -99,10 +99,12 @@ async def test_writes_are_throttled(rig):
             await rig.api.create(FLOW_CONTROL + kind, {"metadata": {"name": rig.namespace}, "spec": spec})
         await until(lambda: rig.sandbox.get("flowschema", rig.namespace).get("status", {}).get("conditions"))
         hogs = [rig.start(hog()) for _ in range(8)]
-        for pods in (4, 5, 6):
+        # The server takes its time to apply the schema, and a write can slip in between two uploads.
+        for pods in (4, 5, 6, 5) * 5:
             await app.scale_to(pods)
             with suppress(AssertionError):
                 await until(throttled, 3)
+                break
         assert throttled()
         for each in hogs:
             each.cancel()
