@@ -7,7 +7,7 @@ import pytest
 
 from autoscaler.controller.webhook.services import SERVICE_LABEL, service_for
 from tests.controller.rig import throughout, until
-from tests.controller.test_evictions import GUARDED, IDLE, working
+from tests.controller.test_evictions import GUARDED, IDLE, allow, drain, working
 
 
 async def detached(rig, pods=2, **options):
@@ -161,3 +161,14 @@ def test_controllers_spread_over_both_services(own, older, newer, service):
         SimpleNamespace(uid=n, created_at=n, active=True, labels={SERVICE_LABEL: s}) for n, s in enumerate(services)
     ]
     assert service_for(pods[len(older)], pods) == service
+
+
+async def test_under_recreate_a_disruption_budget_does_not_keep_a_pod_that_is_also_evicted(rig):
+    app = await working(rig, 1)
+    app.serve_metrics(IDLE)
+    allow(rig, 0)
+    app.edit("deployments", {"spec": {"strategy": {"type": "Recreate"}}})
+    drain(app, "app-0")
+    await throughout(lambda: not app.is_cordoned("app-0"), 20)
+    app.edit("deployments", {"status": {"updatedReplicas": 0}})
+    await until(lambda: app.is_cordoned("app-0"), 5)

@@ -25,8 +25,10 @@ def _removal_request(
     is_current = not pod.detached or bool(detached and detached.template_digest == deployment.template_digest)
     is_tried = bool(note and note.is_current(clock.wall()))
     budgets = (each for each in cluster.disruption_budgets.group(pod.key.namespace) if each.selects(pod.labels))
+    # A Recreate rollout takes the pod whatever its budget says, and the eviction's note can hide that request.
+    is_budgeted = is_current and not (deployment.recreates and deployment.rolling)
     # Kubernetes refuses to evict a pod that has several.
-    budget = next(budgets, None) if note and note.by == "eviction" and is_current else None
+    budget = next(budgets, None) if note and note.by == "eviction" and is_budgeted else None
     return RemovalRequest(
         uid=pod.uid,
         requester=Requester(note.by) if note and not pod.detached else Requester.DETACHED,
