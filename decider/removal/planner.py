@@ -36,9 +36,8 @@ def plan(state: ScaleDownState, workload: Workload, goal: Goal, verdicts: Verdic
     if len(gone) < len(removal.victims) and not (workload.settled and now - removal.at >= VERIFY_TIMEOUT_S):
         return _await_replica_set(state, workload, goal, now)
     # Any victim that is left starts its settling time again.
-    if workload.pods:
-        state = ScaleDownState(began_at=state.began_at, cordons=state.cordons, held_since=state.held_since)
-    after = _plan(state if workload.pods else ScaleDownState(), workload, goal, verdicts, now)
+    kept = ScaleDownState(began_at=state.began_at, cordons=state.cordons, held_since=state.held_since)
+    after = _plan(kept if workload.pods else ScaleDownState(), workload, goal, verdicts, now)
     if removal.victims.issuperset(gone):
         return after
     # A pod that was detached instead, or that went at someone else's request, has lost nothing.
