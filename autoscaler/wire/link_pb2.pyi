@@ -39,12 +39,14 @@ class WireStatMessage(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., name: _Optional[str] = ..., stat: _Optional[_Union[Stat, _Mapping]] = ..., demand: _Optional[_Union[Demand, _Mapping]] = ..., early: _Optional[bool] = ...) -> None: ...
 
 class WireStatMessages(_message.Message):
-    __slots__ = ("messages", "activator")
+    __slots__ = ("messages", "activator", "listening")
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
     ACTIVATOR_FIELD_NUMBER: _ClassVar[int]
+    LISTENING_FIELD_NUMBER: _ClassVar[int]
     messages: _containers.RepeatedCompositeFieldContainer[WireStatMessage]
     activator: str
-    def __init__(self, messages: _Optional[_Iterable[_Union[WireStatMessage, _Mapping]]] = ..., activator: _Optional[str] = ...) -> None: ...
+    listening: bytes
+    def __init__(self, messages: _Optional[_Iterable[_Union[WireStatMessage, _Mapping]]] = ..., activator: _Optional[str] = ..., listening: _Optional[bytes] = ...) -> None: ...
 
 class Demand(_message.Message):
     __slots__ = ("waiting", "running", "running_by_pod", "drained", "work_waiting", "work_by_pod", "memory", "wait", "service", "reply")

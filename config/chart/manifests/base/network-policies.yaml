@@ -30,3 +30,5 @@ spec:
   # Ingresses differ from cluster to cluster, so requests may come from anywhere.
   ingress:
     - ports: [{port: 8012}, {port: 8013}, {port: 8112}, {port: 9090}]
+    # Without Knative, each revision has one of these.
+    - ports: [{port: 10000, endPort: 32399}]
