@@ -8,3 +8,4 @@ data:
     limit: 8
     resource: nvidia.com/gpu
     namespaces: [default, ml-*]
+    max-priority: {default: 10, ml-*: 0}

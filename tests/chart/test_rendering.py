@@ -107,7 +107,7 @@ def test_settings_become_config_maps_that_podtide_reads(tmp_path):
         "config": {"webhook": False, "eviction-ceiling": "2h"},
         "autoscaler": {"max-scale": 1000000},
         "profiles": {"batch": {"scorers": ["oldest"], "max-hold": "1h"}, "text": "scorers: [newest]"},
-        "sources": {"jobs": {"kind": "redis", "url": "redis://redis.shop", "namespaces": ["*"]}},
+        "sources": {"jobs": {"kind": "redis", "url": "redis://redis.shop", "namespaces": ["*"], "shared": True}},
         "budgets": {"memory": {"resource": "memory", "limit": 8000000000, "namespaces": ["shop"]}},
     }
     objects = render(f"--set-file=plugins.open_jobs={tmp_path}/open_jobs.py", values=values)

@@ -113,7 +113,7 @@ class Rig:
             deployment["spec"]["template"]["spec"]["containers"].append({"name": "queue-proxy"})
             autoscaler["metadata"]["ownerReferences"] = [{"kind": "Revision", "name": name, "controller": True}]
         self.store.put("deployments", deployment)
-        self.apps.append(app := App(self, Key("default", name)))
+        self.apps.append(app := App(self, Key(deployment["metadata"]["namespace"], name)))
         app.converge()
         self.store.put("podautoscalers", autoscaler)
         return app

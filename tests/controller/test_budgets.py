@@ -254,3 +254,22 @@ async def test_pods_that_are_ready_only_between_crashes_yield_their_room_with_ba
     # The new pods are Ready on their first run too, and still the second yield is longer than the first.
     await until(lambda: batch_has(4), 80)
     await throughout(lambda: batch_has(4), 60)
+
+
+async def test_a_tenant_neither_outranks_nor_sees_another_until_the_operator_says_so(rig):
+    def open_to_both(more=""):
+        rig.configure("podtide-budgets", {"gpus": f"{{limit: 4, namespaces: [default, bank]{more}}}"})
+
+    open_to_both()
+    chat = app_wanting(rig, "chat", 10, "budget: {name: gpus, priority: 10, weight: 100}")
+    app_wanting(rig, "payroll", 10, namespace="bank")
+    await rig.start()
+    await settles_at(rig, 2, 2, most=4)
+    assert chat.state("SettingsValid") == ("False", "NotGranted")
+    assert "another namespace has the rest" in chat.condition("WithinBudget")["message"]
+    shares = (await chat.ask("ask-why"))["budget"]["revisions"]
+    assert {each["revision"]: each["has"] for each in shares} == {"default/chat": 2, "another namespace": 2}
+    assert "payroll" not in json.dumps(chat.manifest("podautoscalers"))
+    open_to_both(", max-priority: {default: 10}, max-weight: 1")
+    await settles_at(rig, 4, 0, most=4)
+    assert not chat.condition("SettingsValid")

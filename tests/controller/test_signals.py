@@ -150,6 +150,19 @@ async def test_sources_are_followed_live_and_a_namespace_that_loses_one_holds(ri
     await throughout(lambda: app.replicas == 3 and not redis.reads, 30)
 
 
+async def test_a_source_that_leaks_is_not_read_and_its_workers_stay(rig, redis):
+    leaky = SOURCE.replace("default", "default, bank")
+    rig.configure("podtide-sources", {"queue": leaky})
+    app = rig.app(policy=policy(), pods=3)
+    await rig.start()
+    await until(lambda: app.state("SignalsReadable") == ("False", "SourceInvalid"))
+    assert "shared: true" in app.condition("SignalsReadable")["message"]
+    await throughout(lambda: app.replicas == 3 and not app.cordoned and not redis.reads, 120)
+    redis.lengths["jobs"] = 40
+    rig.configure("podtide-sources", {"queue": leaky.replace("{", "{shared: true, ")})
+    await reaches(app, 4)
+
+
 async def test_a_secret_that_is_missing_and_then_rotates(rig, redis):
     rig.configure("podtide-sources", {"queue": SOURCE.replace("{", "{secret: login, ")})
     app = rig.app(policy=policy())
@@ -232,7 +245,10 @@ async def test_source_plugins_sync_and_async(rig, caplog):
     put_secret(rig, extra="10", token="hunter22")
     rig.configure(
         "podtide-sources",
-        {kind: f"{{kind: {kind}, secret: login, namespaces: ['*'], interval: 2s}}" for kind in ("doubled", "nothing")},
+        {
+            kind: f"{{kind: {kind}, secret: login, namespaces: [default], interval: 2s}}"
+            for kind in ("doubled", "nothing")
+        },
     )
     signals = ["doubled, number: 10", "nothing, missing: 20", "nothing", "nothing, fails: true, missing: 20"]
     summed, given, empty, failing = (

@@ -37,7 +37,9 @@ async def redis_in(rig):
     server = App(rig, "redis")
     (name,) = await until(lambda: server.ready)
     ip = server.pods[name].ip
-    await add_source(rig.api, f"jobs-{rig.namespace}", {"kind": "redis", "url": f"redis://{ip}", "namespaces": ["*"]})
+    await add_source(
+        rig.api, f"jobs-{rig.namespace}", {"kind": "redis", "url": f"redis://{ip}", "namespaces": [rig.namespace]}
+    )
     async with Redis(host="127.0.0.1", port=rig.sandbox.forward(ip, REDIS_PORT), decode_responses=True) as client:
         yield f"{ip}:{REDIS_PORT}", client
 

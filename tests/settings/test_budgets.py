@@ -23,8 +23,7 @@ def test_a_budget_as_people_write_it():
     written = "Limit: '8'\nResource: requests.nvidia.com/gpu\nnamespaces: ml-*\nmax_priority: {ml-chat: 10, ml-*: 0}"
     budgets, faults = read_budgets({"gpus.yaml": written}, {})
     assert (budgets, faults) == read_budgets({"gpus": GPUS}, {})
-    assert budgets["gpus"] == Budget("gpus", 8, ["ml-*"], "nvidia.com/gpu", {"ml-chat": 10, "ml-*": 0})
-    assert [budgets["gpus"].capped(5, namespace) for namespace in ("ml-chat", "ml-batch")] == [5, 0]
+    assert budgets["gpus"] == Budget("gpus", 8, "nvidia.com/gpu", {"ml-chat": 10, "ml-*": 0}, namespaces=["ml-*"])
 
 
 @pytest.mark.parametrize(
@@ -68,3 +67,30 @@ def test_no_text_makes_a_reader_raise():
         assert bool(budgets) != bool(faults)
         outcomes.add(claim and claim.has_fault)
     assert outcomes == {None, True, False}
+
+
+@pytest.mark.parametrize(
+    ("more", "priority", "weight", "warns_of"),
+    [
+        ("namespaces: [shop]", 5, 3, None),
+        ("namespaces: [shop, bank]", 0, 1, "max-priority"),
+        ("namespaces: ['sh*']", 0, 1, "max-priority"),
+        ("namespaces: ['*'], max-priority: {bank: 9}", 0, 1, "max-priority"),
+        ("namespaces: ['*'], max-priority: {'*': 0, 'sh*': 4}", 4, 1, "max-weight"),
+        ("namespaces: ['*'], max-priority: 0, max-weight: {shop: 2.5}", 0, 2.5, None),
+        ("namespaces: ['*'], shared: true", 5, 3, None),
+    ],
+)
+def test_among_tenants_only_the_operator_lets_one_get_ahead(more, priority, weight, warns_of):
+    budget, claim = read_budgets({"gpus": f"{{limit: 8, {more}}}"}, {})[0]["gpus"], BudgetClaim("gpus", 5, 3)
+    assert budget.capped(claim, "shop") == BudgetClaim("gpus", priority, weight)
+    assert budget.capped(lesser := BudgetClaim("gpus", -1, 0.5), "shop") == lesser
+    assert warns_of in budget.ungranted(claim, "shop") if warns_of else budget.ungranted(claim, "shop") is None
+
+
+def test_check_warns_of_a_priority_that_would_not_count():
+    config = "kind: ConfigMap\nmetadata: {name: podtide-budgets}\ndata: {gpus: '{limit: 8, namespaces: [a, b]}'}"
+    files = {"budgets.yaml": config, "app.yaml": "podtide.dev/policy: 'budget: {name: gpus, priority: 10}'"}
+    faults, (warning,) = review(files, built_in_plugins())
+    assert not faults
+    assert "budget.priority is 10 and counts as 0" in warning.problem

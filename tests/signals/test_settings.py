@@ -18,7 +18,7 @@ SOURCES = {
     "prom.yaml": "Kind: Prometheus\nURL: HTTP://p\nnamespaces: shop, web\n"
     "queries: {lag: 'sum(lag{ns=\"$namespace\"})'}",
     "private": "{kind: http, url: 'https://h/stats', secret: h, namespaces: [bank], interval: 30s}",
-    "keda": "{kind: external-metrics, namespaces: ['*']}",
+    "keda": "{kind: external-metrics, namespaces: ['*'], keys: [lag]}",
 }
 
 
@@ -105,7 +105,7 @@ def test_faults_in_a_policy(policy, fault):
         ("{kind: redis, url: 'r:6379', namespaces: [a]}", "set redis://HOST:PORT"),
         ("{kind: redis, url: 'redis://r'}", "lacks 'namespaces'"),
         ("{kind: reddis, url: 'redis://r', namespaces: [a]}", "did you mean 'redis'?"),
-        ("{kind: http, url: 'http://h', keys: [a], namespaces: [a]}", "unknown key 'keys'"),
+        ("{kind: prometheus, url: 'http://h', keys: [a], namespaces: [a]}", "unknown key 'keys'"),
         ("{kind: redis, url: 'redis://r', keys: , namespaces: [a]}", "keys is empty"),
         ("{kind: http, url: 'http://h', interval: 5, namespaces: [a]}", "with its unit"),
     ],

@@ -40,7 +40,8 @@ class World:
     def set_budget(self, limit):
         self.run.tell("the budget's limit is", limit)
         self.checks.budget.limit_changed(limit)
-        self._configure("podtide-budgets", gpus=json.dumps({"limit": limit, "resource": GPU, "namespaces": ["*"]}))
+        budget = {"limit": limit, "resource": GPU, "namespaces": ["*"], "shared": True}
+        self._configure("podtide-budgets", gpus=json.dumps(budget))
 
     def turn_unready(self, app, seconds):
         self.kubelet.set_ready(app, False)

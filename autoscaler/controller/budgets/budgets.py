@@ -232,7 +232,8 @@ def _claimed(member: _Member, budget: Budget, namespace: str, usage: Usage) -> D
     claim, demand = member.claim, member.demand
     if claim.has_fault:
         return Demand(min(demand.want, usage.replicas), fixed=True)
-    return replace(demand, priority=budget.capped(claim.priority, namespace), weight=round(claim.weight * WEIGHT_PARTS))
+    claim = budget.capped(claim, namespace)
+    return replace(demand, priority=claim.priority, weight=round(claim.weight * WEIGHT_PARTS))
 
 
 def _acted_on(status: BudgetStatus) -> object:

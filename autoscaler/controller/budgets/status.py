@@ -1,5 +1,6 @@
 """What a revision gets of its budget, and how that is worded."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from heapq import nlargest
@@ -16,6 +17,7 @@ from decider.budget.ledger import MOST_ENTRIES, Allowance, Plan
 
 NOTHING_NEW = "so it gets no new pod"
 MOST_NAMED, MOST_EXPLAINED = 3, 20
+OTHERS = "another namespace"
 NO_PLAN = Plan({}, {}, {})
 
 
@@ -30,6 +32,7 @@ class BudgetStatus:
     # For `explain` alone.
     limit: Budget | None = field(default=None, compare=False)
     plan: Plan = field(default=NO_PLAN, compare=False)
+    revision: str = field(default="", compare=False)
 
 
 def refusal(claim: BudgetClaim, namespace: str, budgets: Mapping[str, Budget]) -> Problem | None:
@@ -70,7 +73,7 @@ def status_of(name: str, claim: BudgetClaim, budget: Budget, plan: Plan, want: i
         cause = f"The budget {budget.name} counts {budget.resource}, which its pods do not request, {NOTHING_NEW}."
         problem = Problem("ResourceNotRequested", f"{cause} Add it under resources.limits, or name another budget.")
     elif entry and allowance.short_at is not None:
-        holders = _holders(name, plan.amounts)
+        holders = _holders(name, _visible_amounts(name, budget, plan))
         message = f"It gets fewer pods than it wants from the budget {budget.name}"
         if entry.size > budget.limit * UNIT > 0:
             holders = "one pod takes more than the limit"
@@ -78,22 +81,21 @@ def status_of(name: str, claim: BudgetClaim, budget: Budget, plan: Plan, want: i
         if allowance.minimums_exceed:
             cause = "whose revisions' min-scale values add up to more than its limit, so priority decides"
             problem = Problem("MinimumsExceedBudget", f"{message}, {cause}; {holders}.")
-    return BudgetStatus(budget.name, allowance=allowance, problem=problem, holders=holders, limit=budget, plan=plan)
+    return BudgetStatus(budget.name, allowance, problem, holders, limit=budget, plan=plan, revision=name)
 
 
 def explained(status: BudgetStatus) -> Json:
     budget, plan = status.limit, status.plan
     if budget is None:
         return {"name": status.budget}
-    revisions = []
-    for name in nlargest(
-        MOST_EXPLAINED, sorted(plan.entries.keys() | _takers(plan.amounts)), key=plan.amounts.__getitem__
-    ):
+    revisions, amounts = [], _visible_amounts(status.revision, budget, plan)
+    names = sorted((plan.entries.keys() & amounts.keys()) | _takers(amounts))
+    for name in nlargest(MOST_EXPLAINED, names, key=amounts.__getitem__):
         demand = entry.demand if (entry := plan.entries.get(name)) else None
         revisions.append(
             {
                 "revision": name,
-                "has": plan.amounts[name] / UNIT,
+                "has": amounts[name] / UNIT,
                 "wants": entry and entry.demand.want * entry.size / UNIT,
                 "priority": demand and demand.priority,
                 "weight": demand and demand.weight / WEIGHT_PARTS,
@@ -108,6 +110,16 @@ def explained(status: BudgetStatus) -> Json:
         "used": used,
         "revisions": revisions,
     }
+
+
+def _visible_amounts(own: str, budget: Budget, plan: Plan) -> Mapping[str, int]:
+    """The revisions of other tenants are added up under one name."""
+    if not budget.separates_tenants:
+        return plan.amounts
+    namespace, amounts = own.partition("/")[0], Counter[str]()
+    for name, amount in plan.amounts.items():
+        amounts[name if name.partition("/")[0] == namespace else OTHERS] += amount
+    return amounts
 
 
 def _takers(amounts: Mapping[str, int]) -> set[str]:

@@ -6,7 +6,7 @@ from autoscaler.controller.revisions.revision import Revision
 from autoscaler.controller.status.reasons import unattainable, unsure_recommenders
 from autoscaler.kube.containers import port_number
 from autoscaler.kube.podautoscalers import PAUSED_KEY, PORT_KEY
-from autoscaler.policy.settings.entry_faults import entry_faults, plugin_file_faults
+from autoscaler.policy.settings.entry_faults import entry_faults, plugin_file_faults, ungranted_claim
 from autoscaler.policy.settings.keys import OWN_CONFIG_MAP, Values
 from autoscaler.policy.settings.policy import ADD_A_GUARD
 from autoscaler.wire.ports import WEBHOOK_PORT
@@ -108,6 +108,8 @@ def _bad_settings(revision: Revision) -> Problem | None:
         return Problem("BadAnnotation", listed(map(str, faults)) + (f". {operators}" if entries or files else ""))
     if entries or files:
         return Problem("BadPlugin" if files else "BadSetting", operators)
+    if ungranted := ungranted_claim(*use):
+        return Problem("NotGranted", f"{ungranted}.")
     return _missing_port(revision)
 
 

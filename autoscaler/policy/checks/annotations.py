@@ -11,6 +11,7 @@ from autoscaler.policy.checks.files import Problem
 from autoscaler.policy.checks.jobs import job_warnings
 from autoscaler.policy.checks.templates import FILLED_IN
 from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP
+from autoscaler.policy.settings.entry_faults import ungranted_claim
 from autoscaler.policy.settings.faults import Fault, fold, quote, suggestion
 from autoscaler.policy.settings.keys import (
     ANNOTATIONS,
@@ -124,6 +125,8 @@ def _misfits(settings: Settings, defaults: Defaults) -> Iterator[Fault]:
     for name, signal in settings.policy.signals.items() if defaults.sources else ():
         if problem := problem_in_any_namespace(signal, defaults.sources):
             yield Fault(POLICY_KEY, f"signals.{name}: source {quote(signal.source)} {problem}", signal.line)
+    if ungranted := ungranted_claim(settings, defaults, None):
+        yield Fault(POLICY_KEY, ungranted)
     if defaults.budgets and (claim := settings.budget) and not claim.has_fault and claim.name not in defaults.budgets:
         remedy = suggestion(claim.name, defaults.budgets)
         yield Fault(POLICY_KEY, f"budget {quote(claim.name)} is not in the ConfigMap {BUDGETS_CONFIG_MAP}; {remedy}")

@@ -14,7 +14,12 @@ from autoscaler.policy.checks.kinds import KindChecker
 from autoscaler.policy.checks.kustomize import Identity
 from autoscaler.policy.checks.search import DEEPEST_EMBEDDING, Search
 from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP
-from autoscaler.policy.settings.entry_faults import entry_faults, fault_of_missing_source, plugin_file_faults
+from autoscaler.policy.settings.entry_faults import (
+    entry_faults,
+    fault_of_missing_source,
+    plugin_file_faults,
+    ungranted_claim,
+)
 from autoscaler.policy.settings.faults import quote, suggestion
 from autoscaler.policy.settings.keys import PODTIDE, POLICY_KEY
 from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
@@ -107,6 +112,8 @@ def _misfits(annotations: Mapping[str, str], cluster: ClusterSettings) -> Iterat
             query_of(signal, namespace, defaults.sources)
         except NotAllowedError as refusal:
             yield f"{POLICY_KEY}: signals.{name}: source {quote(signal.source)} {refusal}"
+    if ungranted := ungranted_claim(settings, defaults, namespace):
+        yield f"{POLICY_KEY}: {ungranted}"
     usable = [name for name, each in defaults.budgets.items() if each.is_open_to(namespace)]
     if (claim := settings.budget) and not claim.has_fault and claim.name not in usable:
         other = f", or {suggestion(claim.name, usable)}" if usable else ""

@@ -16,6 +16,7 @@ LONGEST_CLAIM = 1016
 NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 BAD_NAME = "use up to 63 lower-case letters, digits and dashes, such as 'gpus'"
 parse_priority = whole("10", -(10**9), 10**9)
+parse_weight = number("2", 0.001, 1000)
 
 _KEY = r"""["']?([bB][a-zA-Z]{4,6})["']?[ \t]*:"""
 # Any key that could be a misspelling of `budget`.
@@ -89,4 +90,4 @@ def _name(text: str) -> str:
     return name
 
 
-_PARSERS = {"name": _name, "priority": parse_priority, "weight": number("2", 0.001, 1000)}
+_PARSERS = {"name": _name, "priority": parse_priority, "weight": parse_weight}

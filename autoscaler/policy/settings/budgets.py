@@ -2,42 +2,66 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeVar
 
 from autoscaler.kube.quantities import parse_quantity
-from autoscaler.policy.settings.budget_claims import BAD_NAME, NAME, parse_priority
+from autoscaler.policy.plugins.options import convert
+from autoscaler.policy.settings.budget_claims import BAD_NAME, NAME, BudgetClaim, parse_priority, parse_weight
 from autoscaler.policy.settings.faults import Fault
 from autoscaler.policy.settings.fields import FieldReader, from_text, read_entries
-from autoscaler.policy.settings.namespaces import NO_NAMESPACES, matches, parse_namespaces
+from autoscaler.policy.settings.namespaces import NO_NAMESPACES, Grant, matches, parse_namespaces, still_granted
+from autoscaler.policy.settings.values import Parser
 from autoscaler.policy.yaml_tree import Place, Plain
 
 BUDGETS_CONFIG_MAP = "podtide-budgets"
 PODS = "pods"
 LARGEST_LIMIT = 1e15
+N = TypeVar("N", int, float)
 
 
 @dataclass(frozen=True, slots=True)
-class Budget:
+class Budget(Grant):
     name: str
     limit: float
-    namespaces: list[str]
     resource: str = PODS
-    # The highest priority, by a pattern of namespaces.
+    # The highest priority and weight, by a pattern of namespaces.
     max_priority: Mapping[str, int] = field(default_factory=dict)
+    max_weight: Mapping[str, float] = field(default_factory=dict)
 
-    def is_open_to(self, namespace: str) -> bool:
-        return matches(namespace, self.namespaces)
+    def capped(self, claim: BudgetClaim, namespace: str) -> BudgetClaim:
+        """Where the operator has set no cap, no tenant gets ahead of one that asks for nothing."""
+        usual = BudgetClaim() if self.separates_tenants else claim
+        priority, weight = _cap(self.max_priority, namespace), _cap(self.max_weight, namespace)
+        return replace(
+            claim,
+            priority=min(claim.priority, usual.priority if priority is None else priority),
+            weight=min(claim.weight, usual.weight if weight is None else weight),
+        )
 
-    def capped(self, priority: int, namespace: str) -> int:
-        """Of several patterns that match, the one that spells out the most applies."""
-        patterns = [pattern for pattern in self.max_priority if matches(namespace, [pattern])]
-        closest = max(patterns, key=lambda each: (len(each.replace("*", "")), "*" not in each), default=None)
-        return priority if closest is None else min(priority, self.max_priority[closest])
+    def ungranted(self, claim: BudgetClaim, namespace: str | None) -> str | None:
+        """What the claim loses for want of a cap, with the remedy. With no namespace, any cap counts."""
+        usual, asked = BudgetClaim(), {"priority": self.max_priority, "weight": self.max_weight}
+        for key, caps in asked.items() if self.separates_tenants else ():
+            has_cap = bool(caps) if namespace is None else _cap(caps, namespace) is not None
+            if not has_cap and (value := getattr(claim, key)) > (most := getattr(usual, key)):
+                return (
+                    f"budget.{key} is {value:g} and counts as {most:g}, since other namespaces may use the budget "
+                    f"{self.name}; have an operator give this one a max-{key} in the ConfigMap {BUDGETS_CONFIG_MAP}"
+                )
+        return None
+
+
+def _cap(caps: Mapping[str, N], namespace: str) -> N | None:
+    """Of several patterns that match, the one that spells out the most applies."""
+    patterns = [pattern for pattern in caps if matches(namespace, [pattern])]
+    closest = max(patterns, key=lambda each: (len(each.replace("*", "")), "*" not in each), default=None)
+    return None if closest is None else caps[closest]
 
 
 def read_budgets(data: Mapping[str, str], last_good: Mapping[str, Budget]) -> tuple[dict[str, Budget], list[Fault]]:
-    return read_entries(data, last_good, _budget)
+    return still_granted(*read_entries(data, last_good, _budget), data)
 
 
 def _budget(reader: FieldReader, name: str, document: Place) -> Budget | None:
@@ -77,17 +101,19 @@ def _resource(text: str) -> str:
     return name
 
 
-def _max_priority(value: Plain) -> dict[str, int]:
+def _caps(value: Plain, parse: Parser) -> dict[str, Any]:
     given = value if isinstance(value, dict) else {"*": value}
     try:
-        return {each: from_text(parse_priority)(given[key]) for key in given for each in parse_namespaces(key)}
-    except ValueError:
-        raise ValueError("set a whole number, or one for each namespace, as in {ml-chat: 10, 'ml-*': 0}") from None
+        return {each: from_text(parse)(given[key]) for key in given for each in parse_namespaces(key)}
+    except ValueError as remedy:
+        raise ValueError(f"{remedy}, or one for each namespace, as in {{ml-chat: 10, 'ml-*': 1}}") from None
 
 
 _PARSERS: dict[str, Callable[[Plain], Any]] = {
     "limit": from_text(_limit),
     "resource": from_text(_resource),
     "namespaces": parse_namespaces,
-    "max-priority": _max_priority,
+    "shared": partial(convert, annotation=bool),
+    "max-priority": partial(_caps, parse=parse_priority),
+    "max-weight": partial(_caps, parse=parse_weight),
 }

@@ -44,3 +44,10 @@ def _files_used(settings: Settings, defaults: Defaults, namespace: str) -> Itera
         elif fault_of_missing_source(defaults, signal.source, namespace):
             # A file that has never loaded cannot tell which plugins it has.
             yield from defaults.broken_modules
+
+
+def ungranted_claim(settings: Settings, defaults: Defaults, namespace: str | None) -> str | None:
+    """A priority or weight that counts for less, since the operator has set no cap. None is any namespace."""
+    if not ((claim := settings.budget) and (budget := defaults.budgets.get(claim.name))):
+        return None
+    return budget.ungranted(claim, namespace) if namespace is None or budget.is_open_to(namespace) else None

@@ -8,16 +8,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from autoscaler.policy.plugins.catalog import BUILT_IN, Catalog, Plugin
+from autoscaler.policy.plugins.limits import as_written
 from autoscaler.policy.plugins.options import SIGNAL_KEYS, convert
 from autoscaler.policy.settings.faults import bad_value, fold, quote, suggestion
 from autoscaler.policy.settings.fields import FieldReader, TooManyFaultsError
+from autoscaler.policy.settings.key_owners import NAMESPACE
 from autoscaler.policy.settings.namespaces import matches
 from autoscaler.policy.settings.sources import SOURCES_CONFIG_MAP, SourceEntry
 from autoscaler.policy.source_kinds import external_metrics, redis
 from autoscaler.policy.yaml_tree import Place, Plain
 
 MOST_SIGNALS = 16
-NAMESPACE = "$namespace"
 # The rules that a built-in kind's signature cannot state.
 _OPTION_PROBLEMS: dict[str, Callable[..., str | None]] = {
     "redis": redis.option_problem,
@@ -93,12 +94,17 @@ def _narrowed(signal: Signal, entry: SourceEntry, namespace: str) -> dict[str, A
     )
     if problems:
         raise NotAllowedError(problems[0][1])
-    if entry.keys is not None:
-        patterns = [pattern.replace(NAMESPACE, namespace) for pattern in entry.keys]
-        for key in options.get("list") or [options["stream"]]:
-            if not matches(key, patterns):
-                allowed = f"use a key like {' or '.join(map(quote, patterns))}" if patterns else "it allows no key"
-                raise NotAllowedError(f"does not allow the key {quote(key)}; {allowed}")
+    for option, written in (entry.keys or {}).items():
+        patterns, value = [pattern.replace(NAMESPACE, namespace) for pattern in written], options.get(option)
+        if value is None and patterns and entry.kind.origin != BUILT_IN:
+            # Leaving an option out must not get round its patterns.
+            value = next(each.default or "" for each in entry.kind.options.values() if each.parameter == option)
+        for each in () if value is None else value if isinstance(value, list) else [value]:
+            if not matches(key := each if isinstance(each, str) else as_written(each), patterns):
+                like = f"use a key like {' or '.join(map(quote, patterns))}"
+                raise NotAllowedError(
+                    f"does not allow the key {quote(key)}; {like if patterns else f'it allows no {option}'}"
+                )
     if entry.queries is None:
         return options
     if (name := options["query"]) not in entry.queries:

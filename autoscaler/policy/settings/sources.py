@@ -12,7 +12,8 @@ from autoscaler.policy.plugins.catalog import BUILT_IN, Catalog, Plugin, source_
 from autoscaler.policy.plugins.options import convert
 from autoscaler.policy.settings.faults import Fault, fold, quote, suggestion
 from autoscaler.policy.settings.fields import FieldReader, from_text, read_entries
-from autoscaler.policy.settings.namespaces import NO_NAMESPACES, matches, parse_namespaces
+from autoscaler.policy.settings.key_owners import NAMESPACE, leaky_pattern, leaky_query
+from autoscaler.policy.settings.namespaces import NO_NAMESPACES, Grant, parse_namespaces, still_granted
 from autoscaler.policy.settings.values import duration
 from autoscaler.policy.yaml_tree import Place, Plain
 
@@ -22,39 +23,38 @@ DEFAULT_INTERVAL_S = 1.0
 INTERVALS_S = {"redis": 0.5, "prometheus": 2.0, "external-metrics": 2.0}
 DEFAULT_TIMEOUT_S = 2.0
 _SCHEMES = {"http": ("http", "https"), "prometheus": ("http", "https"), "redis": ("redis", "rediss")}
-_COMMON_KEYS = ("kind", "namespaces", "interval", "timeout")
+_COMMON_KEYS = ("kind", "namespaces", "shared", "interval", "timeout")
 # By built-in kind; a plugin's kind takes `_PLUGIN_KEYS`.
 _OWN_KEYS = {
-    "http": ("url", "secret"),
+    "http": ("url", "secret", "keys"),
     "redis": ("url", "secret", "keys"),
     "prometheus": ("url", "secret", "queries"),
-    "external-metrics": (),
+    "external-metrics": ("keys",),
 }
-_PLUGIN_KEYS = ("url", "secret", "settings")
+_PLUGIN_KEYS = ("url", "secret", "settings", "keys")
+# By built-in kind: the options of a signal that `keys` applies to. Its other options only narrow what is read.
+_KEYED_OPTIONS = {"redis": ("list", "stream"), "http": ("field",), "external-metrics": ("metric",)}
+_OR_SHARE = "or, if the namespaces may read each other's data, set 'shared: true'"
 
 
 @dataclass(frozen=True, slots=True)
-class SourceEntry:
+class SourceEntry(Grant):
     name: str
     kind: Plugin
-    namespaces: list[str]
     interval: float
     timeout: float = DEFAULT_TIMEOUT_S
     url: str = field(default="", repr=False)
     secret: str = ""
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)
-    # None allows any key, or any query.
-    keys: list[str] | None = None
+    # The patterns that each of a signal's options has to match. None allows any key, or any query.
+    keys: Mapping[str, list[str]] | None = None
     queries: Mapping[str, str] | None = None
-
-    def is_open_to(self, namespace: str) -> bool:
-        return matches(namespace, self.namespaces)
 
 
 def read_sources(
     data: Mapping[str, str], last_good: Mapping[str, SourceEntry], catalog: Catalog
 ) -> tuple[dict[str, SourceEntry], list[Fault]]:
-    return read_entries(data, last_good, partial(_entry, kinds=source_kinds(catalog)))
+    return still_granted(*read_entries(data, last_good, partial(_entry, kinds=source_kinds(catalog))), data)
 
 
 def _entry(reader: FieldReader, name: str, document: Place, kinds: Catalog) -> SourceEntry | None:
@@ -81,13 +81,47 @@ def _entry(reader: FieldReader, name: str, document: Place, kinds: Catalog) -> S
     for key, part in fields.items():
         if key in ("url", "settings", "secret"):
             values[key] = _unquoted_value(reader, key, part, built_in)
+        elif key == "keys":
+            values[key] = reader.value(key, part, partial(_keys, kind=kind, options=_KEYED_OPTIONS.get(built_in)))
         elif key != "kind":
             values[key] = reader.value(key, part, _PARSERS[key])
     if "namespaces" not in fields:
         reader.fault(document, NO_NAMESPACES)
     if built_in in _SCHEMES and "url" not in fields:
         reader.fault(document, f"lacks 'url'; set one that starts with {_SCHEMES[built_in][0]}://")
-    return SourceEntry(name, kind, **values)
+    entry = SourceEntry(name, kind, **values)
+    if not reader.faults and entry.separates_tenants and (leak := _leak(entry, built_in)):
+        reader.fault(fields.get("keys") or fields.get("queries") or fields["namespaces"], f"{leak}; {_OR_SHARE}")
+    return entry
+
+
+def _keys(value: Plain, kind: Plugin, options: tuple[str, ...] | None) -> dict[str, list[str]]:
+    if options:
+        return dict.fromkeys(options, convert(value, list[str]))
+    by_fold = {fold(name): option.parameter for name, option in kind.options.items()}
+    if not isinstance(value, dict) or not all(fold(name) in by_fold for name in value):
+        raise ValueError(f"write a map from the kind's options ({', '.join(kind.options)}) to lists of patterns")
+    # An option that the operator has not listed may be another way to another namespace's data.
+    closed: dict[str, list[str]] = {parameter: [] for parameter in by_fold.values()}
+    return closed | {by_fold[fold(name)]: convert(patterns, list[str]) for name, patterns in value.items()}
+
+
+def _leak(entry: SourceEntry, built_in: str) -> str | None:
+    """How one namespace could read another's data, with the remedy."""
+    if entry.keys is None and entry.queries is None and entry.kind.options:
+        own = f"'{NAMESPACE}{'.' if built_in == 'http' else ':'}*'"
+        example = f"keys: [{own}]" if built_in else f"keys: {{{next(iter(entry.kind.options))}: [{own}]}}"
+        if built_in == "prometheus":
+            example = f"queries: {{lag: 'sum(lag{{namespace=\"{NAMESPACE}\"}})'}}"
+        return f"is open to several namespaces, and each could read all of it; say what each may read, as in {example}"
+    remedy = f"start with fixed text, and follow {NAMESPACE} with a character that no namespace's name has, such as ':'"
+    for patterns in (entry.keys or {}).values():
+        if pattern := leaky_pattern(patterns, entry.namespaces):
+            return f"keys has {quote(pattern)}, which can match another namespace's keys; {remedy}, in one form for all"
+    for name, query in (entry.queries or {}).items():
+        if leaky_query(query, entry.namespaces):
+            return f"queries has {quote(name)}, whose =~ can match another namespace's series; use =, or {remedy}"
+    return None
 
 
 def _unquoted_value(reader: FieldReader, key: str, part: Place, built_in: str) -> Any:
@@ -128,6 +162,6 @@ _PARSERS: dict[str, Callable[[Plain], Any]] = {
     "namespaces": parse_namespaces,
     "interval": from_text(duration("5s", 0.1, 3600)),
     "timeout": from_text(duration("2s", 0.1, 30)),
-    "keys": partial(convert, annotation=list[str]),
+    "shared": partial(convert, annotation=bool),
     "queries": partial(convert, annotation=dict[str, str]),
 }
