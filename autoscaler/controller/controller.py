@@ -37,6 +37,7 @@ from autoscaler.controller.reconcile.removals import RemovalWrites
 from autoscaler.controller.reports import Reports
 from autoscaler.controller.revisions.observer import Observer
 from autoscaler.controller.revisions.registry import Registry
+from autoscaler.controller.routing.ports import Ports
 from autoscaler.controller.scraping.allowance import ScrapeAllowance
 from autoscaler.controller.scraping.fetch import Session
 from autoscaler.controller.sharding.held import HeldShards
@@ -147,10 +148,11 @@ class Controller:
             announcer,
         )
         self._answerer = Answerer(api, cluster, registry, observer)
-        takeover = Takeover(cluster, registry, activators, link, cordons, status, budgets, work, clients.leases)
+        ports = self._ports = Ports(api, cluster, activators, work)
+        takeover = Takeover(cluster, registry, activators, link, cordons, status, budgets, ports, work, clients.leases)
         self._nudges = Nudges(api, cluster, work)
         self._shards = Shards(clients.leases, cluster.namespace, work.shards, takeover)
-        self._publisher = Publisher(api, cluster, configuration, registry, activators, status, events, work)
+        self._publisher = Publisher(api, cluster, configuration, registry, ports, status, events, work)
         self._no_gc = NoGcMarks(api, cluster, registry, events, work)
         self.gauges = Gauges(cluster, registry, load.table, activators, budgets, work.shards)
 
@@ -178,7 +180,7 @@ class Controller:
 
     async def _serve(self, listen: Callable[[], Coroutine[None, None, None]]) -> None:
         async with asyncio.TaskGroup() as tasks:
-            caches = [*self.cluster.caches(), self._shards.leases, self._budget_records.cache]
+            caches = [*self.cluster.caches(), self._shards.leases, self._budget_records.cache, self._ports.tables]
             for cache in caches:
                 tasks.create_task(cache.run())
             for cache in caches:
@@ -195,7 +197,7 @@ class Controller:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(LINK_UP_S):
                         await self.reports.all_heard.wait()
-            for worker in (self._events, self._nodes, self._shards, self._budget_writer, self._nudges):
+            for worker in (self._events, self._nodes, self._shards, self._budget_writer, self._nudges, self._ports):
                 tasks.create_task(worker.run())
             tasks.create_task(self._api.keep_warm())
             tasks.create_task(self.link.keep_confirming())

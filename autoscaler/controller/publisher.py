@@ -4,21 +4,24 @@ from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.conditions import Problem, State
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.events import Events, about
-from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.queue import RETRY
 from autoscaler.controller.revisions.registry import Registry, target_of
+from autoscaler.controller.revisions.revision import Revision
 from autoscaler.controller.revisions.saved import LEARNED_AT_ZERO_EVERY_S
 from autoscaler.controller.routing.backends import backends
 from autoscaler.controller.routing.class_change import ClassChange
 from autoscaler.controller.routing.ownership import NotOwnedError
+from autoscaler.controller.routing.ports import LISTEN_S, Ports
 from autoscaler.controller.routing.services import Services
 from autoscaler.controller.status.answers import has_open_question
 from autoscaler.controller.status.writer import StatusWriter
 from autoscaler.controller.work import Work
 from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.resources import Key
 from autoscaler.runtime import clock
 from autoscaler.wire.activator_settings import uses_internal_tls
+from decider.engine.result import Explanation
 from decider.plugins.answers import one_line
 
 # Other owners' Services are not watched, so one that is in the way is looked for again.
@@ -34,13 +37,13 @@ class Publisher:
         cluster: Cluster,
         configuration: Configuration,
         registry: Registry,
-        activators: Activators,
+        ports: Ports,
         status: StatusWriter,
         events: Events,
         work: Work,
     ) -> None:
         self._cluster, self._configuration, self._registry = cluster, configuration, registry
-        self._activators, self._status, self._events, self._work = activators, status, events, work
+        self._ports, self._status, self._events, self._work = ports, status, events, work
         self._class_change = ClassChange(api, cluster)
         self._services = Services(api, cluster, self._class_change)
 
@@ -58,14 +61,20 @@ class Publisher:
         if revision.saving.is_superseded(autoscaler.status_annotations, clock.now()):
             self._work.changed(key)
             return None
+        if self._ports.is_awaited(autoscaler):
+            return LISTEN_S
+        return await self._publish(autoscaler, revision, revision.explanation)
 
-        why, spec = revision.explanation, revision.settings.spec
+    async def _publish(self, autoscaler: PodAutoscaler, revision: Revision, why: Explanation) -> float | None:
+        key, spec = autoscaler.key, revision.settings.spec
         pods = [pod.record for pod in revision.pods.serving(revision.cordons)]
         config = self._configuration.defaults.config
-        routed = backends(autoscaler, spec, pods, self._activators, config["activator-capacity"], serve=why.serve)
+        entrance = self._ports.entrance(autoscaler)
+        revision.has_port, revision.port_problem = entrance.has_port, entrance.problem
+        routed = backends(autoscaler, spec, pods, entrance, config["activator-capacity"], serve=why.serve)
         try:
             refusal = await self._services.route(
-                autoscaler, routed, tls=autoscaler.from_knative and uses_internal_tls(config)
+                autoscaler, routed, entrance.port, tls=autoscaler.from_knative and uses_internal_tls(config)
             )
         except NotOwnedError as error:
             await self._status.write_stalled(autoscaler, State("False", "NotOwned", str(error)))

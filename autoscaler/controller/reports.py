@@ -45,6 +45,8 @@ class Reports:
 
     def reported(self, activator: str, frame: link_pb2.WireStatMessages) -> None:
         now = clock.now()
+        if frame.HasField("listening"):
+            self._activators.report_ports(activator, frame.listening)
         for message in frame.messages:
             if not is_credible(message):
                 LINK_DROPPED.labels("report").inc()

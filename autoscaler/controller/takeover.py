@@ -12,6 +12,7 @@ from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.link.cordons import Cordons
 from autoscaler.controller.link.link import Link
 from autoscaler.controller.revisions.registry import Registry
+from autoscaler.controller.routing.ports import Ports
 from autoscaler.controller.status.writer import StatusWriter
 from autoscaler.controller.work import PUBLISHING_WORKERS, Work
 from autoscaler.kube.client import Api, ApiError
@@ -38,10 +39,11 @@ class Takeover:
         cordons: Cordons,
         status: StatusWriter,
         budgets: Budgets,
+        ports: Ports,
         work: Work,
         api: Api,
     ) -> None:
-        self._api = api
+        self._api, self._ports = api, ports
         self._cluster, self._registry, self._activators, self._link = cluster, registry, activators, link
         self._cordons, self._status, self._budgets, self._work = cordons, status, budgets, work
 
@@ -76,6 +78,8 @@ class Takeover:
             self._resume_cordons(key)
         self._link.claim(epochs)
         self._budgets.all_changed()
+        for shard in epochs:
+            self._ports.review(shard)
         for key in annotated:
             self._work.changed(key, urgent=True)
         for autoscaler in cluster.autoscalers.all():

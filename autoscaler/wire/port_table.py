@@ -94,3 +94,8 @@ def from_bits(bits: bytes) -> Iterator[int]:
     for start, byte in zip(REVISION_PORTS[::8], bits, strict=False):
         if byte:
             yield from (start + bit for bit in range(8) if byte >> bit & 1)
+
+
+def has_bit(bits: bytes, port: int) -> bool:
+    byte, bit = divmod(port - REVISION_PORTS.start, 8)
+    return byte < len(bits) and bool(bits[byte] >> bit & 1)

@@ -19,6 +19,7 @@ from autoscaler.sandbox.demo.manifests import workload
 from autoscaler.wire import link_pb2
 from tests.controller.virtual_time import VirtualTime
 from tests.in_memory.api_server import ApiServer, Call
+from tests.in_memory.ports import listening
 from tests.in_memory.store import merged, stamp
 from tests.in_memory.transport import InMemoryTransport
 
@@ -68,6 +69,9 @@ class Rig:
         self.calls, self.call_errors = [], {}
         self.set_node_ready(True)
         self.add_activator(ACTIVATOR)
+        # The activators that open no port.
+        self.deaf = set()
+        self.store.listen("leases", lambda *_: asyncio.get_running_loop().call_soon(self.report_ports))
         self.configure("config-autoscaler", {"scale-to-zero-grace-period": "2s"})
 
     async def start(self, *, linked=True, broken_plugins=()):
@@ -91,6 +95,7 @@ class Rig:
         await asyncio.sleep(POLL_S)
         if linked:
             self.controller.reports.activator_joined(ACTIVATOR)
+            self.report_ports()
             self._running.callback(asyncio.create_task(self._report_each_second()).cancel)
         await until(lambda: self.controller.ready)
         await asyncio.sleep(POLL_S)
@@ -157,6 +162,12 @@ class Rig:
 
     def report(self, *messages):
         self.controller.reports.reported(ACTIVATOR, link_pb2.WireStatMessages(messages=messages))
+
+    def report_ports(self):
+        """Every activator says where it listens."""
+        for pod in self.controller.activators.running() if self.controller else ():
+            bits = b"" if pod.key.name in self.deaf else listening(self.store.all("leases"))
+            self.controller.reports.reported(pod.key.name, link_pb2.WireStatMessages(listening=bits))
 
     async def fetch(self, ip, port, path, accept, most_bytes):
         """Stands in for the scrapers' `Session`. Queue-proxies report no load."""

@@ -5,6 +5,8 @@ import asyncio
 from autoscaler.controller.link.link import Connection
 from autoscaler.wire.link_pb2 import Directives, WireStatMessages
 from autoscaler.wire.placement import shard_of
+from autoscaler.wire.port_table import SHARD_LABEL, as_bits
+from tests.in_memory.ports import open_ports
 from tests.in_memory.store import Selector
 from tests.simulation.loop import Channel
 from tests.simulation.pods import cost_of, is_active, is_detached, is_ready, name_of
@@ -45,6 +47,9 @@ class Activator:
         self._links, self._down_until = {}, 0.0
         watch = Channel(run.loop, run.faults.delay("activator cache lags", 0.01, 3), self._pod_changed)
         api.watch(Selector("pods", labels="app"), 0, watch.send)
+        self._tables, self.ports = {}, {}
+        tables = Channel(run.loop, run.faults.delay("activator cache lags", 0.01, 3), self._table_changed)
+        api.watch(Selector("leases", labels=SHARD_LABEL), 0, tables.send)
         run.loop.after(run.chance.random(), self._each_second)
 
     def dial(self, process):
@@ -94,7 +99,7 @@ class Activator:
                 self.dial(process)
 
         process.spawn(serve())
-        up.send(self._frame([self._entry(queue) for queue in self.queues.values()]))
+        up.send(self._frame([self._entry(queue) for queue in self.queues.values()], listening=as_bits(self.ports)))
 
     def _each_second(self):
         self._loop.after(1, self._each_second)
@@ -121,11 +126,11 @@ class Activator:
         stat = None if average is None else {"average_concurrent_requests": average}
         return {**queue.key._asdict(), "demand": demand, "stat": stat}
 
-    def _frame(self, entries):
-        return WireStatMessages(activator=self.name, messages=entries).SerializeToString()
+    def _frame(self, entries, listening=None):
+        return WireStatMessages(activator=self.name, messages=entries, listening=listening).SerializeToString()
 
-    def _send(self, entries):
-        frame = self._frame(entries)
+    def _send(self, entries, listening=None):
+        frame = self._frame(entries, listening)
         for up, _, _ in self._links.values():
             up.send(frame)
 
@@ -147,6 +152,11 @@ class Activator:
                 queue.cordons = cordons
                 self._release(queue)
                 self._send([self._entry(queue)])
+
+    def _table_changed(self, event):
+        self._tables[event["object"]["metadata"]["name"]] = event["object"]
+        self.ports = open_ports(self._tables.values())
+        self._send([], as_bits(self.ports))
 
     def _pod_changed(self, event):
         pod, meta = event["object"], event["object"]["metadata"]

@@ -1,5 +1,6 @@
 """One revision's clients, and the ingress that sends their requests to the activators or straight to the pods."""
 
+from autoscaler.controller.routing.ports import SHARED_PORTS
 from tests.in_memory.store import Selector
 from tests.simulation.loop import Channel
 
@@ -51,11 +52,13 @@ class Clients:
 
     def _addresses_changed(self, event):
         listed = event["object"] if event["type"] != "DELETED" else {}
-        addresses = listed.get("endpoints") or [
-            each for part in listed.get("subsets", ()) for each in part["addresses"]
-        ]
-        pods = (each["targetRef"] for each in addresses)
-        self._direct = [pod["name"] for pod in pods if pod["namespace"] == self._key.namespace]
+        parts = [(part, part.get("endpoints") or part.get("addresses", ())) for part in listed.get("subsets", [listed])]
+        pods = [(each["targetRef"], part["ports"][0]["port"]) for part, addresses in parts for each in addresses]
+        self._direct = [pod["name"] for pod, _ in pods if pod["namespace"] == self._key.namespace]
+        for activator in self._activators:
+            for port in {port for pod, port in pods if pod["name"] == activator.name} - SHARED_PORTS:
+                if activator.ports.get(port) != self._key:
+                    self._run.fail(f"{self._key.name} is routed to {activator.name}:{port}, which is not its port")
 
     def _send(self):
         chance = self._run.chance

@@ -18,6 +18,9 @@ LATEST_CALL_S = 3
 # podtide does not guard against a late write of these, and the simulation does not make one.
 ADDRESSES = ("endpoints", "endpointslices")
 
+# The Leases that store something, and elect nobody.
+RECORDS = ("budget-", "ports-")
+
 
 class FaultyTransport(InMemoryTransport):
     def __init__(self, world, process):
@@ -34,7 +37,7 @@ class FaultyTransport(InMemoryTransport):
             if method == "POST":
                 self._run.tell("event:", body["reason"], body["message"])
             return await self._server.handle(call)
-        is_election = call.plural == "leases" and "budget-" not in (call.name or body["metadata"]["name"])
+        is_election = call.plural == "leases" and not (call.name or body["metadata"]["name"]).startswith(RECORDS)
         return await (self._write_lease(call) if is_election else self._write(call))
 
     def watch_channel(self, receive):

@@ -1,7 +1,7 @@
 """What the controller knows of the activators: which exist, which are linked, and what each one holds."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
 from autoscaler.runtime import clock
 from autoscaler.wire import link_pb2
+from autoscaler.wire.port_table import from_bits, has_bit
 
 
 class Demand(NamedTuple):
@@ -34,6 +35,9 @@ class Activators:
         self._was_ready: set[str] = set()
         self._linked: set[str] = set()
         self._demands: dict[Key, dict[str, Demand]] = {}
+        # The revisions' ports on which each has last said that it listens.
+        self._listening: dict[str, bytes] = {}
+        self.on_ports_changed: Callable[[Collection[int]], None] = lambda ports: None
         # When any activator last linked up.
         self.joined_at = -math.inf
 
@@ -49,6 +53,8 @@ class Activators:
         else:
             self._pods.pop(pod.key.name, None)
             self._was_ready.discard(pod.key.name)
+        if new is None and pod.key.name not in self._linked:
+            self._listening.pop(pod.key.name, None)
         return True
 
     def link(self, name: str) -> None:
@@ -57,6 +63,22 @@ class Activators:
 
     def unlink(self, name: str) -> None:
         self._linked.discard(name)
+        if name not in self._pods:
+            self._listening.pop(name, None)
+
+    def report_ports(self, name: str, bits: bytes) -> None:
+        changed = int.from_bytes(self._listening.get(name, b""), "little") ^ int.from_bytes(bits, "little")
+        self._listening[name] = bits
+        self.on_ports_changed(list(from_bits(changed.to_bytes(changed.bit_length() // 8 + 1, "little"))))
+
+    def listens(self, pod: PodRecord, port: int) -> bool | None:
+        """None if the activator has yet to tell this controller."""
+        bits = self._listening.get(pod.key.name)
+        return None if bits is None else has_bit(bits, port)
+
+    def has_closed(self, port: int) -> bool:
+        """An activator whose watch has stalled may still take the port for its last revision's."""
+        return all(self.listens(pod, port) is False for pod in self._pods.values())
 
     def is_linked(self, name: str) -> bool:
         return name in self._linked

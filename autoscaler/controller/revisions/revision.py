@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from autoscaler.controller.budgets.status import BudgetStatus
 from autoscaler.controller.cluster import Deployment
+from autoscaler.controller.conditions import Problem
 from autoscaler.controller.inputs.earlier_guards import EarlierGuards
 from autoscaler.controller.inputs.latency import LatencyRecorder
 from autoscaler.controller.inputs.other_writers import OtherWriters
@@ -52,6 +53,9 @@ class Revision:
     refused_write: str | None = None
     # What the revision got of its budget at the last step.
     budget_status: BudgetStatus | None = None
+    # Replaced by the `Publisher`.
+    has_port: bool = True
+    port_problem: Problem | None = None
     # The `Driver` reports podtide's own counts here, and `Competitors` every change.
     other_writers: OtherWriters = field(default_factory=OtherWriters)
 

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Collection
+from typing import NamedTuple
 
-from autoscaler.controller.link.activators import Activators
+from autoscaler.controller.conditions import Problem
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.wire.placement import ranked
@@ -14,11 +15,21 @@ FEWEST_ACTIVATORS = 2
 PODS_FOR_EACH_ACTIVATOR = 4
 
 
+class Entrance(NamedTuple):
+    """Where the activators take one revision's requests."""
+
+    port: int
+    # The running activators that listen there.
+    activators: Collection[PodRecord]
+    problem: Problem | None = None
+    has_port: bool = True
+
+
 def backends(
     autoscaler: PodAutoscaler,
     spec: Spec,
     pods: list[PodRecord],
-    activators: Activators,
+    entrance: Entrance,
     activator_capacity: float,
     *,
     serve: bool,
@@ -35,5 +46,8 @@ def backends(
             0 if autoscaler.sizing else len(pods) * max(1 / PODS_FOR_EACH_ACTIVATOR, spec.total / activator_capacity)
         )
     count = max(FEWEST_ACTIVATORS, math.ceil(needed))
+    ready = ranked(autoscaler.key, (pod for pod in entrance.activators if pod.ready and pod.active))
+    # Requests that went round activators which are otherwise well would be unseen, and their pods removed as idle.
+    direct = pods if entrance.has_port and not entrance.problem else []
     # An ingress drops a route that has no address, so even an activator that is shutting down beats none.
-    return ranked(autoscaler.key, activators.ready())[:count] or pods or activators.running()
+    return ready[:count] or direct or entrance.activators

@@ -14,7 +14,7 @@ from autoscaler.kube.owned import Owned
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import ENDPOINTS, SERVICES, Json, Resource
-from autoscaler.wire.ports import ACTIVATOR_H2C_PORT, ACTIVATOR_HTTP1_PORT, INTERNAL_TLS_PORT
+from autoscaler.wire.ports import INTERNAL_TLS_PORT
 
 # No answer, a cache that is a moment behind, or a busy API server: a quick retry mends these.
 PASSING_FAILURES = (None, 404, 409, 429)
@@ -25,7 +25,9 @@ class Services:
         self._api, self._cluster, self._class_change = api, cluster, class_change
         self._slices = Slices(api, cluster)
 
-    async def route(self, autoscaler: PodAutoscaler, backends: Iterable[PodRecord], *, tls: bool) -> str | None:
+    async def route(
+        self, autoscaler: PodAutoscaler, backends: Iterable[PodRecord], activator_port: int, *, tls: bool
+    ) -> str | None:
         """Make the Service send requests to `backends`: activators, or the revision's own pods.
 
         Returns why an EndpointSlice could not be written. The Endpoints are written even then.
@@ -33,7 +35,6 @@ class Services:
         port: Json = {"name": "http2" if autoscaler.h2c else "http", "protocol": "TCP"}
         if autoscaler.h2c:
             port["appProtocol"] = "kubernetes.io/h2c"
-        activator_port = ACTIVATOR_H2C_PORT if autoscaler.h2c else ACTIVATOR_HTTP1_PORT
         plain = {**port, "port": 81 if autoscaler.h2c else 80, "targetPort": activator_port}
         https = [{"name": "https", "protocol": "TCP", "port": INTERNAL_TLS_PORT}] if tls else []
         ports = [plain, *({**each, "port": 443, "targetPort": INTERNAL_TLS_PORT} for each in https)]

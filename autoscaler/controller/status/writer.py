@@ -91,7 +91,8 @@ class StatusWriter:
             competitor=self._competitors.problem(revision),
         )
         status = {
-            "serviceName": revision.key.name,
+            # To the activators, a Service with no port of its own is one that still uses the shared port.
+            "serviceName": revision.key.name if revision.has_port else "",
             "desiredScale": why.want,
             "actualScale": ready,
             "conditions": conditions(
