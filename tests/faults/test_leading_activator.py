@@ -4,7 +4,6 @@ import asyncio
 import signal
 
 from autoscaler.wire.placement import ranked
-from autoscaler.wire.ports import ACTIVATOR_HTTP1_PORT
 from tests.faults.scene import paused
 from tests.integration.rig import SYSTEM, throughout, until
 from tests.integration.shards import balanced
@@ -15,7 +14,7 @@ async def test_a_stalled_leader_is_waited_for_and_a_dead_one_is_replaced_without
     await app.scale_to(1)
     leader, second = ranked(app.key, rig.podtide("activator"))
     await until(lambda: app.routed == {leader.key.name, second.key.name})
-    url = f"http://127.0.0.1:{rig.sandbox.forward(second.ip, ACTIVATOR_HTTP1_PORT)}/"
+    url = f"http://127.0.0.1:{rig.sandbox.forward(second.ip, app.routed_ports[second.key.name])}/"
 
     async def through_second():
         async with rig.web.get(url, headers=app.headers) as reply:

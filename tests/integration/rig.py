@@ -191,8 +191,13 @@ class App:
     @property
     def routed(self):
         """The names of the pods behind its Service, as an ingress sees them."""
+        return set(self.routed_ports)
+
+    @property
+    def routed_ports(self):
+        """The port on which an ingress calls each of those pods."""
         return {
-            endpoint["targetRef"]["name"]
+            endpoint["targetRef"]["name"]: each["ports"][0]["port"]
             for each in self.rig.caches[resources.ENDPOINT_SLICES].all()
             if each["metadata"]["labels"].get("kubernetes.io/service-name") == self.name
             for endpoint in each.get("endpoints") or ()
