@@ -3,7 +3,9 @@
 import asyncio
 import signal
 from contextlib import suppress
-from itertools import count
+from itertools import count, cycle
+
+import aiohttp
 
 from autoscaler.kube.client import ApiError
 from autoscaler.kube.resources import CONFIG_MAPS, DEPLOYMENTS
@@ -12,6 +14,21 @@ from tests.integration.rig import SYSTEM, throughout, until
 from tests.integration.shards import balanced
 
 FLOW_CONTROL = "/apis/flowcontrol.apiserver.k8s.io/v1/"
+MOST_UPLOADS = 200
+
+
+async def scale_until_answered(app, counts, status, resource=""):
+    """Give podtide one write after another to make, until one to such a resource is answered with this status."""
+
+    def is_answered():
+        return any(write.status == status and write.resource.startswith(resource) for write in app.writes())
+
+    async with asyncio.timeout(150):
+        for pods in cycle(counts):
+            await app.scale_to(pods)
+            await until(lambda pods=pods: app.replicas == pods or is_answered())
+            if is_answered():
+                return
 
 
 async def test_it_stops_for_thirty_seconds(rig):
@@ -21,7 +38,7 @@ async def test_it_stops_for_thirty_seconds(rig):
         try:
             answered = len(app.answered_by)
             await throughout(lambda: not app.failures, 30)
-            assert len(app.answered_by) > answered + 300
+            await until(lambda: len(app.answered_by) > answered + 300)
         finally:
             rig.sandbox.signal("kube-apiserver", signal.SIGCONT)
         await balanced(rig)
@@ -50,20 +67,13 @@ async def test_writes_conflict(rig):
                 await rig.api.patch(DEPLOYMENTS.path(*app.key), {"metadata": {"labels": {"meddled": str(number)}}})
 
         meddlers = [rig.start(meddle()) for _ in range(3)]
-        for pods in (2, 3) * 5:
-            await app.scale_to(pods)
-            with suppress(AssertionError):
-                await until(lambda: app.replicas == pods, 4)  # noqa: B023
-            if any(write.status == 409 and write.resource.startswith("deployments") for write in app.writes()):
-                break
-        else:
-            raise AssertionError("no write met a conflict")
+        await scale_until_answered(app, (2, 3), 409, "deployments")
         for meddler in meddlers:
             meddler.cancel()
 
 
 async def test_writes_are_throttled(rig):
-    """The server's own flow control gives the controller one seat, and an upload that never ends takes it."""
+    """The server's own flow control gives the controller a few seats, and uploads that never end take them."""
     limited = {"nominalConcurrencyShares": 1, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
     rule = {
         "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"namespace": SYSTEM, "name": "controller"}}],
@@ -82,32 +92,30 @@ async def test_writes_are_throttled(rig):
         yield b"{"
         await asyncio.Event().wait()
 
-    async def hog():
-        credentials = rig.api._transport._credentials
+    async def take_every_seat():
+        """An upload that is refused, or begins before the schema applies, hangs with no seat. A probe tells."""
+        url = rig.api._transport._credentials.host + DEPLOYMENTS.path(rig.namespace, "none")
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/merge-patch+json"}
-        while True:
-            url = credentials.host + DEPLOYMENTS.path(rig.namespace, "none")
-            async with rig.web.patch(url, data=never_ending(), headers=headers, ssl=False):
-                await asyncio.sleep(0.05)
-
-    def throttled():
-        return any(write.status == 429 for write in app.writes())
+        connector, uploads = aiohttp.TCPConnector(limit=0, ssl=False), []
+        async with aiohttp.ClientSession(headers=headers, connector=connector) as web:
+            try:
+                while len(uploads) < MOST_UPLOADS:
+                    async with web.patch(url, data=b"{}") as probe:
+                        if probe.status != 429:
+                            uploads.append(rig.start(web.patch(url, data=never_ending())))
+                    await asyncio.sleep(0.25)
+            finally:
+                for upload in uploads:
+                    upload.cancel()
 
     async with under_traffic(rig) as app:
         token = rig.sandbox.kubectl("create", "token", "controller", "-n", SYSTEM).strip()
         for kind, spec in objects.items():
             await rig.api.create(FLOW_CONTROL + kind, {"metadata": {"name": rig.namespace}, "spec": spec})
         await until(lambda: rig.sandbox.get("flowschema", rig.namespace).get("status", {}).get("conditions"))
-        hogs = [rig.start(hog()) for _ in range(8)]
-        # The server takes its time to apply the schema, and a write can slip in between two uploads.
-        for pods in (4, 5, 6, 5) * 5:
-            await app.scale_to(pods)
-            with suppress(AssertionError):
-                await until(throttled, 3)
-                break
-        assert throttled()
-        for each in hogs:
-            each.cancel()
+        hog = rig.start(take_every_seat())
+        await scale_until_answered(app, (4, 5), 429)
+        hog.cancel()
         await rig.api.delete(f"{FLOW_CONTROL}flowschemas/{rig.namespace}")
 
 

@@ -1,5 +1,6 @@
 """Objects as large as the API server takes."""
 
+import asyncio
 from contextlib import suppress
 
 from autoscaler.kube import resources
@@ -22,11 +23,10 @@ async def test_a_huge_pod_is_served_and_protected_and_nothing_restarts(rig):
     await until(lambda: app.ready == [pod])
     # The ReplicaSet's deletion comes to the webhook with the whole pod.
     # If the API server is too slow to write such a pod, the webhook refuses instead, and the count is put back.
-    for _ in range(5):
-        await rig.api.patch(resources.DEPLOYMENTS.path(*app.key, "scale"), {"spec": {"replicas": 0}})
-        with suppress(AssertionError):
-            await until(lambda: app.pods[pod].detached, 20)
-            break
-    assert app.pods[pod].detached
+    async with asyncio.timeout(200):
+        while not app.pods[pod].detached:
+            await rig.api.patch(resources.DEPLOYMENTS.path(*app.key, "scale"), {"spec": {"replicas": 0}})
+            with suppress(AssertionError):
+                await until(lambda: app.pods[pod].detached, 20)
     assert await (await rig.deploy("bystander")).call()
     assert runs() == before

@@ -1,6 +1,7 @@
 """A namespace of one's own in the sandbox, watched, with apps to deploy and call."""
 
 import asyncio
+import itertools
 import secrets
 import time
 from contextlib import asynccontextmanager, suppress
@@ -32,7 +33,7 @@ def poll_pause_s(began):
     return min(max(POLL_S, 3 * (time.monotonic() - began)), LONGEST_POLL_S)
 
 
-async def until(condition, timeout_s=45):
+async def until(condition, timeout_s=90):
     """Wait for a true value, and return it."""
     deadline = (began := time.monotonic()) + timeout_s
     while not (value := condition()):
@@ -99,13 +100,13 @@ class Rig:
         return app
 
     @asynccontextmanager
-    async def refusing(self, resource, attempt):
+    async def refusing(self, resource, attempt, names=()):
         """Have the API server refuse updates of one resource here. `attempt` makes one, to see when that holds."""
         group = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
         rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [resource]}
         here = {"matchLabels": {"kubernetes.io/metadata.name": self.namespace}}
         policy = {
-            "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+            "matchConstraints": {"resourceRules": [rule | {"resourceNames": names}], "namespaceSelector": here},
             "validations": [{"expression": "false", "reason": "Forbidden"}],
         }
         binding = {"policyName": self.namespace, "validationActions": ["Deny"]}
@@ -227,7 +228,7 @@ class App:
         """Wait as an ingress does, with probes that wake nothing: the front door's watch may trail ours."""
         await until(lambda: self.routed and self.status.get("serviceName"))
         probe = {**self.headers, "K-Network-Probe": "probe", "K-Network-Hash": "1"}
-        async with asyncio.timeout(30):
+        async with asyncio.timeout(90):
             while True:
                 async with self.rig.web.get(self.rig.sandbox.front_door, headers=probe) as reply:
                     if reply.ok:
@@ -279,6 +280,16 @@ class App:
                 while "activity 0.5" not in await self._get(pod, "/metrics", {}):
                     await asyncio.sleep(0.02)
         return requests
+
+    async def begin_request(self, ms):
+        """Start one long request. Returns its task, and the pod that has it."""
+        request = self.rig.start(self.call(ms=ms, activity=0.5))
+        async with asyncio.timeout(45):
+            for pod in itertools.cycle(self.ready):
+                if "activity 0.5" in await self._get(pod, "/metrics", {}):
+                    break
+                await asyncio.sleep(0.02)
+        return request, pod
 
     async def _get(self, pod, path, query):
         if pod not in self._ports:

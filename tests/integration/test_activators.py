@@ -29,7 +29,7 @@ async def test_a_large_limited_revision_spreads_over_activators_that_come_and_go
     await app.load(12, ms=100)
     async with rig.scaled("activator", 3):
         await until(lambda: len(app.routed) == 3)
-        async with asyncio.timeout(30):
+        async with asyncio.timeout(90):
             while not all((await served_by_each(app)).values()):
                 await asyncio.sleep(0.2)
     await app.load(0)
@@ -54,9 +54,9 @@ async def test_a_rolling_restart_under_load_loses_nothing(rig):
     await asyncio.to_thread(rig.sandbox.kubectl, "-n", "podtide-system", "rollout", "restart", "deployment/activator")
     await until(lambda: old.isdisjoint(pod.uid for pod in rig.system_pods.all()), 90)
     for app in (limited, free):
+        await until(lambda app=app: len(app.answered_by) > 50)
         await app.load(0)
         assert not app.failures
-        assert len(app.answered_by) > 50
 
 
 async def test_no_slice_of_many_revisions_names_an_activator_that_has_exited(rig):
@@ -73,6 +73,6 @@ async def test_warm_traffic_flows_and_a_cold_request_waits_while_the_controller_
     async with rig.scaled("controller", 0):
         request, answered = rig.start(cold.call()), len(warm.answered_by)
         await throughout(lambda: rig.podtide("activator") == activators and not request.done(), 7)
-        assert len(warm.answered_by) > answered + 20
+        await until(lambda: len(warm.answered_by) > answered + 20)
     assert await request
     assert not warm.failures

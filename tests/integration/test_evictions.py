@@ -58,11 +58,13 @@ async def test_kubectl_drain_waits_for_the_job_and_says_why_while_the_revision_s
 
 
 async def test_a_pod_is_cordoned_only_within_its_disruption_budget(rig):
-    app = await rig.running(2, policy=GUARDED)
-    worker = app.ready[0]
-    await app.instruct(worker, background=600)
+    # First, so that the controller knows the budget by the time of the eviction.
     spec = {"minAvailable": 2, "selector": {"matchLabels": {"app": "app"}}}
     await rig.api.create(DISRUPTION_BUDGETS.path(rig.namespace), {"metadata": {"name": "app"}, "spec": spec})
+    # With room for a replacement, the budget would soon be satisfied.
+    app = await rig.deploy("app", {"min-scale": 2, "max-scale": 2}, policy=GUARDED)
+    worker, _ = await until(lambda: len(app.ready) == 2 and app.ready)
+    await app.instruct(worker, background=600)
 
     def status():
         return app.pods[worker].annotations.get(Status.KEY, "")
@@ -71,6 +73,7 @@ async def test_a_pod_is_cordoned_only_within_its_disruption_budget(rig):
     await until(lambda: "PodDisruptionBudget" in status())
     assert "PodDisruptionBudget" in await evict(rig, worker)
     await rig.api.patch(DISRUPTION_BUDGETS.path(rig.namespace, "app"), {"spec": {"minAvailable": 1}})
+    assert await evict(rig, worker)
     await until(lambda: '"cordoned":true' in status())
 
 

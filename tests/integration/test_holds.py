@@ -2,6 +2,7 @@
 
 import asyncio
 
+from autoscaler.kube.resources import CONFIG_MAPS
 from benchmarks.scale_down import measure
 from tests.integration.rig import throughout, until
 
@@ -17,12 +18,12 @@ async def test_a_short_run_of_the_benchmark(rig):
 
 async def test_idle_pods_go_before_one_with_a_long_request(rig):
     app = await rig.running(3)
-    request = rig.start(app.call(ms=12_000))
+    request, busy = await app.begin_request(ms=80_000)
     await asyncio.gather(*(app.call(ms=1500) for _ in range(2)))
     await app.scale_to(1)
     await until(lambda: len(app.pods) == 1)
     assert not request.done(), app.failures
-    assert app.ready == [await request]
+    assert app.ready == [busy]
 
 
 async def test_of_two_pods_cordoned_together_each_drains_for_itself(rig):
@@ -49,9 +50,17 @@ async def test_a_busy_pod_that_fails_its_probe_is_not_left_to_the_replica_set(ri
 
 
 async def test_starting_pods_go_first_as_predicted(rig):
+    async def delay_starts(seconds):
+        manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "app"}}
+        await rig.api.apply(CONFIG_MAPS.path(rig.namespace, "app"), manifest | {"data": {"START_DELAY_S": seconds}})
+
+    await delay_starts("0")
     # With a guard, a pod that may have started would be in doubt.
-    app = await rig.running(1, policy="scorers: [oldest]", env={"START_DELAY_S": "8"})
-    first = app.ready
+    deployment, autoscaler = rig.manifests("app", {"min-scale": 1}, policy="scorers: [oldest]")
+    deployment["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [{"configMapRef": {"name": "app"}}]
+    app = await rig.create(deployment, autoscaler)
+    first = await until(lambda: app.ready)
+    await delay_starts("600")
     await app.scale_to(3)
     starting = await until(lambda: len(app.pods) == 3 and app.pods.keys() - first)
     await app.scale_to(1)

@@ -33,9 +33,9 @@ def nodes_of(app):
     return sorted(pod.node for pod in app.pods.values())
 
 
-async def spread(rig, policy, **options):
-    """One pod on each node."""
-    deployment, autoscaler = rig.manifests("app", {"min-scale": 3}, policy=policy, **options)
+async def spread(rig, policy, pods=3):
+    """As many pods on each node."""
+    deployment, autoscaler = rig.manifests("app", {"min-scale": pods}, policy=policy)
     rule = {
         "maxSkew": 1,
         "topologyKey": "kubernetes.io/hostname",
@@ -44,7 +44,7 @@ async def spread(rig, policy, **options):
     }
     deployment["spec"]["template"]["spec"]["topologySpreadConstraints"] = [rule]
     app = await rig.create(deployment, autoscaler)
-    await until(lambda: len(app.ready) == 3)
+    await until(lambda: len(app.ready) == pods)
     return app
 
 

@@ -9,6 +9,7 @@ import yaml
 from autoscaler.kube.resources import CONFIG_MAPS
 from autoscaler.sandbox.handle import client_environment
 from tests.integration.rig import SYSTEM, throughout, until
+from tests.integration.test_nodes import spread
 from tests.plugins.tutorial import block, write_files
 
 TROUBLED = (Path(__file__).parents[1] / "plugins/troubled.py").read_text()
@@ -51,7 +52,8 @@ async def test_the_tutorials_plugin_holds_a_pod(rig, tmp_path):
 
 async def test_a_plugin_ranks_by_node_and_a_hold_outranks_it(rig):
     await install(rig, {"spot.py": SPOT_FIRST})
-    app = await using(rig, "app", "guards: [{use: metric-above, metric: activity}]\nscorers: [spot-first]", 6)
+    app = await spread(rig, "guards: [{use: metric-above, metric: activity}]\nscorers: [spot-first]", 6)
+    await until(lambda: app.status.get("actualScale") == 6 and not app.condition("SettingsValid"))
     busy, *idle = (name for name, pod in app.pods.items() if pod.node == "node-b")
     await app.instruct(busy, background=600)
     left = app.pods.keys() - idle

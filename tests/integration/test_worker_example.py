@@ -65,9 +65,9 @@ async def test_a_job_wakes_it_and_outlasts_the_window_and_the_secret_rotates(rig
         await set_password("hunter22")
         (pod,) = await until(lambda: app.ready)
         await reports(app, pod, "jobs 1")
-        began = time.monotonic()
+        started_at = app.pods[pod].app_started_at
         explained = (await rig.command("explain", app.name)).stdout
         assert f"read from jobs-{rig.namespace}" in explained
         await until(lambda: not app.pods, 90)
-        assert time.monotonic() - began > 11
+        assert time.time() - started_at > 14
         assert "hunter2" not in f"{rig.sandbox.podtide_logs(10**6)} {app.events('SourceFailed')} {explained}"

@@ -6,30 +6,45 @@ import signal
 import pytest
 
 from autoscaler.controller.deletion_costs import has_lowest_cost
+from autoscaler.kube.resources import DEPLOYMENTS
 from tests.integration.rig import until
 
 
-async def test_no_request_is_lost_at_any_step_to_zero(rig):
-    moments = {
-        "inactive": lambda app: app.condition("Active")["status"] == "False",
-        "marked": lambda app: any(map(has_lowest_cost, app.pods.values())),
-        "written": lambda app: app.replicas == 0,
-        "gone": lambda app: not app.pods,
-    }
+def is_marked(app):
+    return any(map(has_lowest_cost, app.pods.values()))
 
-    async def interrupt(name, has_come):
-        app = await rig.deploy(name, container_concurrency=1)
-        first = await app.call()
-        assert first, app.failures
+
+async def test_no_request_is_lost_at_any_step_to_zero(rig):
+    async def interrupt(app, has_come):
+        """Returns whether the revision's first pod answered."""
+        (first,) = app.ready
+        assert await app.call() == first, app.failures
         await until(lambda: app.condition("Active")["status"] == "True")
+        await app.annotate({"min-scale": 0})
         await until(lambda: has_come(app))
         second = await app.call(ms=1500)
         assert not app.failures
-        await until(lambda: not any(map(has_lowest_cost, app.pods.values())))
+        # No pod that is being removed takes the request.
+        assert (first == second) == (first in app.pods)
+        await until(lambda: not is_marked(app))
         return first == second
 
-    same_pod = await asyncio.gather(*(interrupt(*moment) for moment in moments.items()))
-    assert same_pod == [True, True, False, False]
+    inactive, marked, racing, written, gone = await asyncio.gather(
+        *(rig.running(1, name, container_concurrency=1) for name in ("inactive", "marked", "racing", "written", "gone"))
+    )
+    # These two revisions stay at their step until the request has come, however late that is.
+    await inactive.annotate({"scale-to-zero-pod-retention-period": "10m"})
+    scale = DEPLOYMENTS.path(*marked.key, "scale")
+    async with rig.refusing("deployments/scale", lambda: rig.api.patch(scale, {"spec": {"replicas": 1}}), ["marked"]):
+        same_pod = await asyncio.gather(
+            interrupt(inactive, lambda app: app.condition("Active")["status"] == "False"),
+            interrupt(marked, is_marked),
+            interrupt(gone, lambda app: not app.pods),
+            # These pods may stay or go. A Deployment controller that is late never sees the count of zero.
+            interrupt(written, lambda app: app.replicas == 0),
+            interrupt(racing, lambda app: is_marked(app) or app.replicas == 0),
+        )
+    assert same_pod[:3] == [True, True, False]
 
 
 @pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
