@@ -58,10 +58,16 @@ def _limited(
             pods, reason = useful, f"{reason}, damped from {pods} pods"
     if up and pods > (most := max(math.ceil(min(max(ready, 1) * up, pods)), fleet.replicas)):
         pods, reason = most, f"{reason}, limited by max-scale-up-rate"
-    if down and pods < (fewest := math.floor(ready / down)):
+    if down and pods < (fewest := math.floor((ready - _evicted(fleet)) / down)):
         pods, reason = fewest, f"{reason}, limited by max-scale-down-rate"
     # With no pods and no requests the answer cannot change.
     return Recommendation(pods, reason, valid_for_s=0 if pods or fleet.pods else 3600), peaks
+
+
+def _evicted(fleet: Fleet) -> int:
+    """Pods that serve on while they are evicted. Counted with their replacements, they would keep the count up."""
+    attached = (pod for pod in fleet.pods if "podtide.dev/detached" not in pod.labels)
+    return sum(pod.leaving and pod.ready and not pod.cordoned for pod in attached)
 
 
 def _useful_pods(fleet: Fleet, ready: int) -> int:

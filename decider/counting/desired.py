@@ -31,7 +31,15 @@ class Advice(Value, frozen=True):
 
 
 def desired_count(
-    advice: Advice, delay: Delay | None, spec: Spec, load: Averages, *, ready: int, busy: bool, now: float
+    advice: Advice,
+    delay: Delay | None,
+    spec: Spec,
+    load: Averages,
+    *,
+    ready: int,
+    replaced: int,
+    busy: bool,
+    now: float,
 ) -> tuple[int, Cause, Delay | None, float | None]:
     """Return the count, its cause, the next state of the delay, and when a timer may next change the count."""
     pods, cause = advice.pods, advice.cause
@@ -41,7 +49,7 @@ def desired_count(
     needed, change_at = pods, cause.until
     # The rates cannot move a count of one pod or none, unless several are ready.
     if pods > 1 or ready > 1:
-        fewest, most = rate_limits(spec, ready)
+        fewest, most = rate_limits(spec, ready, replaced)
         if pods < fewest and load.has_data:
             pods, cause = fewest, DOWN_RATE
         elif pods > most:

@@ -17,6 +17,7 @@ class WindowCount(Value, frozen=True):
     at: float = -math.inf
     spec: Spec | None = None
     ready: int = 1
+    replaced: int = 0
     # Later ticks give the same result while low < stable average <= high, and panic average <= panic_high.
     stable_low: float = -math.inf
     stable_high: float = 0.0
@@ -28,7 +29,7 @@ def count_after_restart(pods: int, now: float) -> WindowCount:
     return WindowCount(pods=pods, last_surge_at=now, peak=pods) if pods > 1 else WindowCount()
 
 
-def next_window_count(before: WindowCount, spec: Spec, load: Averages, ready: int) -> WindowCount:
+def next_window_count(before: WindowCount, spec: Spec, load: Averages, ready: int, replaced: int = 0) -> WindowCount:
     """The count after this tick. The count moves only once for each tick, however many steps there are."""
     at = load.at
     if at <= before.at:
@@ -39,7 +40,7 @@ def next_window_count(before: WindowCount, spec: Spec, load: Averages, ready: in
     surge = math.ceil(spec.panic_threshold * (ready or 1) - 1e-9)
     pods, peak = 0, before.peak
     if load.has_data:
-        panic_need, limits = math.ceil(load.panic / target), rate_limits(spec, ready)
+        panic_need, limits = math.ceil(load.panic / target), rate_limits(spec, ready, replaced)
         if panic_need >= surge:
             last_surge_at = at
         # The stable average trails a surge by a full window; leaving sooner sheds pods too early.
@@ -56,6 +57,7 @@ def next_window_count(before: WindowCount, spec: Spec, load: Averages, ready: in
         at=at,
         spec=spec,
         ready=ready or 1,
+        replaced=replaced,
         stable_low=stable_need * target - target,
         stable_high=stable_need * target,
         panic_high=(surge - 1 if last_surge_at is None or surge <= peak else peak) * target,

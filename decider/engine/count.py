@@ -59,6 +59,7 @@ def decide_count(
     window: WindowCount,
     backlog: BacklogCount | None,
     ready: int,
+    replaced: int,
     now: float,
 ) -> Count:
     config, load, delay, allowance = observation.config, observation.load, state.delay, observation.allowance
@@ -70,8 +71,10 @@ def decide_count(
     if released := advice.release and not busy and not load.latest:
         # Drop whatever would wake the revision again with no new request.
         load, advice = Averages(load.at), Advice(release=True, at_most=advice.at_most)
-        window, backlog, delay = next_window_count(WindowCount(), spec, load, ready), None, None
-    desired, cause, delay, change_at = desired_count(advice, delay, spec, load, ready=ready, busy=busy, now=now)
+        window, backlog, delay = next_window_count(WindowCount(), spec, load, ready, replaced), None, None
+    desired, cause, delay, change_at = desired_count(
+        advice, delay, spec, load, ready=ready, replaced=replaced, busy=busy, now=now
+    )
 
     reported = load.has_data and now - load.reported_at <= REPORT_STALE_AFTER_S
     # With no pod ready there is nobody to report load, and the activators speak for themselves.
@@ -229,6 +232,7 @@ def _outlook(
     if (
         # The next tick may differ even with the same load: its basis has changed, or it renews a surge.
         window.ready != (ready or 1)
+        or window.replaced
         or window.spec is not spec
         or load.panic > window.panic_high
         # Only the requests in flight keep the count up, and their end is not reported as a change.

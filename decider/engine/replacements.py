@@ -2,12 +2,18 @@
 
 from decider.counting.cause import Cause
 from decider.engine.observation import Observation
-from decider.engine.state import RevisionState
+from decider.engine.state import Removals, RevisionState
 from decider.removal.requested import RequestedState
-from decider.removal.workload import Requester
+from decider.removal.workload import Requester, Workload
 
 FOR_EVICTION = Cause("eviction", "one more replaces a pod that is to be evicted")
 FOR_UNREADY = Cause("unready", "requests wait, so one more replaces the pods that have turned unready")
+
+
+def ready_and_replaced(removals: Removals, workload: Workload) -> int:
+    """How many evicted pods serve on although they have a replacement, as under a PodDisruptionBudget."""
+    replaced = removals.requested.replaced.difference(removals.cordons)
+    return sum(pod.serving and pod.uid in replaced for pod in workload.pods)
 
 
 def with_replacements(
@@ -20,7 +26,7 @@ def with_replacements(
     ready: int,
     max_scale: float,
 ) -> tuple[int, Cause]:
-    """`desired` is what the load asks for. Unlike `want` it ignores the present count, so this cannot run away."""
+    """`desired` is what the load asks for. It counts no replacement, unlike `want`, so this cannot run away."""
     pods = observation.workload.pods
     unready = sum(pod.fell_unready for pod in pods) if observation.waiting and not ready else 0
     if unready and (needed := int(min(unready + 1, max_scale))) > want:

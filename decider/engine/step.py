@@ -13,6 +13,7 @@ from decider.engine.count import decide_count
 from decider.engine.observation import Answer, Observation
 from decider.engine.questions import Question, recommenders_to_ask
 from decider.engine.removals import RemovalPlan, after_writes, decide_removals
+from decider.engine.replacements import ready_and_replaced
 from decider.engine.result import Result
 from decider.engine.state import Removals, RevisionState
 from decider.engine.verdicts import failed_entries
@@ -43,7 +44,8 @@ def step(state: RevisionState, observation: Observation, now: float) -> Result |
     ready, lowest_cost = _survey(workload, cordons) if workload.pods or workload.detached else (0, NO_PODS)
 
     # 2. Count from the load, and ask the recommenders.
-    window = next_window_count(state.window, config.spec, observation.load, ready)
+    replaced = ready_and_replaced(state.removals, workload) if state.removals and workload.requests else 0
+    window = next_window_count(state.window, config.spec, observation.load, ready, replaced)
     backlog = next_backlog_count(
         state.backlog, config.spec, waiting=observation.waiting, running=observation.running, now=now
     )
@@ -59,7 +61,7 @@ def step(state: RevisionState, observation: Observation, now: float) -> Result |
         )
 
     # 3. Apply rates, delay, bounds, replacements and the budget.
-    count = decide_count(state, observation, window=window, backlog=backlog, ready=ready, now=now)
+    count = decide_count(state, observation, window=window, backlog=backlog, ready=ready, replaced=replaced, now=now)
 
     # 4. Ask the guards and scorers, and take the pods that are to go through the removal sequence.
     failed = failed_entries(observation, now) if config.called else ()
