@@ -40,6 +40,8 @@ class Deployment:
     # Pods of an earlier template remain, and its strategy is Recreate.
     rolling: bool = False
     recreates: bool = False
+    # The pods that its controller counted of the current template.
+    updated: int = 0
     may_surge: bool = True
     template_digest: str = ""
     paused: bool = False
@@ -142,6 +144,7 @@ def parse_deployment(manifest: Json) -> Deployment:
         # A paused Deployment makes no ReplicaSet for its new template.
         rolling=updated < status.get("replicas", 0) and bool(updated or refusal or not spec.get("paused")),
         recreates=recreates,
+        updated=updated,
         may_surge=not recreates and strategy.get("rollingUpdate", {}).get("maxSurge") not in (0, "0%"),
         template_digest=template_digest(manifest),
         paused=bool(spec.get("paused")),

@@ -116,6 +116,26 @@ async def test_nor_does_it_hold_an_old_pod_that_started_between_the_two_edits(ri
     await until(lambda: not app.exists(OLD), 20)
 
 
+@pytest.mark.parametrize("strategy", ["Recreate", "RollingUpdate"])
+async def test_nor_does_it_hold_an_old_pod_that_first_shows_together_with_both_edits(rig, strategy):
+    app = rig.app(policy=guard_on("a"))
+    await rig.start()
+    await rig.stop()
+    app.annotate({"min-scale": 1})
+    app.edit("deployments", {"spec": {"replicas": 1, "strategy": {"type": strategy}}})
+    app.converge()
+    app.serve_metrics("a 0")
+    set_policy(app, JOBS)
+    set_template(app, 2)
+    app.edit("deployments", {"status": {"updatedReplicas": 0}})
+    await rig.start()
+    await asyncio.sleep(5)
+    assert [each["hold"] for each in (await app.ask("ask-why"))["pods"]] == [None]
+    app.serve_metrics("a 1")
+    await asyncio.sleep(5)
+    assert [each["hold"] for each in (await app.ask("ask-why"))["pods"]] == ["metric-above: a is above 0"]
+
+
 async def test_a_newer_guard_that_has_read_an_old_pod_holds_it_for_work_and_for_doubt(rig):
     app = await running(rig, None, "jobs 1")
     await deploy(app, JOBS, "jobs 0")

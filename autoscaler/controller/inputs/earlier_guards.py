@@ -52,11 +52,13 @@ class _Version(NamedTuple):
 
 
 class EarlierGuards:
-    __slots__ = ("_current", "_former", "_joined", "_resolved", "history", "written")
+    __slots__ = ("_current", "_former", "_is_plain", "_joined", "_resolved", "history", "written")
 
     # The settings as they are written, and the former versions whose guards `_resolved` has too.
     written: ResolvedSettings
     _joined: list[_Version]
+    # At the last step there was only the current policy, and no pod of an earlier template.
+    _is_plain: bool
 
     def __init__(self, written: ResolvedSettings, history: PolicyHistory) -> None:
         self.history = history
@@ -70,6 +72,8 @@ class EarlierGuards:
         self._note_readers(pods)
         if written is not self.written:
             self._take_up(written)
+        if self._is_plain and not self._may_have_rolled(deployment, pods):
+            return written
         now = int(clock.wall())
         self.history = self.history_with([pod.record for pod in pods], deployment, now)
         former = {pod.record.uid: self._former_versions(pod.record, now) for pod in pods if self.history.policies[1:]}
@@ -79,20 +83,25 @@ class EarlierGuards:
         is_mixed = joined or any(template.until for template in self.history.templates.values())
         for pod in pods:
             pod.judges = self._judges(pod.record, former.get(pod.record.uid, ())) if is_mixed else None
+        self._is_plain = not (is_mixed or self.history.policies[1:])
         return self._resolved
 
     def history_with(self, pods: Collection[PodRecord], deployment: Deployment, now: int) -> PolicyHistory:
         policy, texts = self._current.policy, self.written.settings.good_policy_texts
         history = self.history.with_policy(texts, protects=bool(policy.acting.guards or policy.drain), now=now)
-        digest = "" if deployment.paused else deployment.template_digest
-        return history.with_pods(pods, digest, [guard.checksum for guard in self._current.guards], now).pruned(now)
+        guards = [guard.checksum for guard in self._current.guards]
+        return history.with_pods(pods, deployment, guards, now).pruned(now)
 
     def _take_up(self, written: ResolvedSettings) -> None:
         self.written = self._resolved = written
         self._current = _Version.of(written.settings.policy)
         # By their annotations.
         self._former: dict[frozenset[tuple[str, str]], _Version] = {}
-        self._joined = []
+        self._joined, self._is_plain = [], False
+
+    def _may_have_rolled(self, deployment: Deployment, pods: Collection[PodReadings]) -> bool:
+        history, hashes = self.history, {pod.record.template_hash for pod in pods}
+        return deployment.rolling or deployment.template_digest != history.digest or hashes != history.templates.keys()
 
     def _note_readers(self, pods: Collection[PodReadings]) -> None:
         templates = self.history.templates

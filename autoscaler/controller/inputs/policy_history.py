@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import field
 
+from autoscaler.controller.cluster import Deployment
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.removals import UnixTime
 from decider.value import Value, replace
@@ -68,9 +69,11 @@ class PolicyHistory(Value, frozen=True):
         former = (*self.policies[:-1], replace(last, until=now)) if last else ()
         return replace(self, policies=(*former, PolicyVersion(dict(annotations), protects, now)))
 
-    def with_pods(self, pods: Iterable[PodRecord], digest: str, guards: Collection[str], now: int) -> "PolicyHistory":
-        """`digest` is the Deployment's, or empty while an edit of its template would start no rollout."""
-        digest = digest or self.digest
+    def with_pods(
+        self, pods: Iterable[PodRecord], deployment: Deployment, guards: Collection[str], now: int
+    ) -> "PolicyHistory":
+        # An edit of a paused Deployment's template starts no rollout.
+        digest = ("" if deployment.paused else deployment.template_digest) or self.digest
         newest_first = sorted(pods, key=lambda pod: pod.created_at, reverse=True)
         hashes = list(dict.fromkeys(pod.template_hash for pod in newest_first))
         attached = {pod.template_hash for pod in newest_first if not pod.detached}
@@ -82,6 +85,9 @@ class PolicyHistory(Value, frozen=True):
         # After a rollback an old template has the digest again.
         matching = (name for name in hashes if templates[name].digest == digest)
         current = max(matching, key=lambda name: (name in attached, templates[name].since), default=None)
+        if deployment.rolling and not deployment.updated and len(hashes) == 1:
+            # Old pods that first show together with the edit get its digest, and no new pod may come to correct that.
+            current = None
         for name, template in templates.items():
             if (name == current) != (template.until is None):
                 templates[name] = replace(template, until=None if name == current else now)
