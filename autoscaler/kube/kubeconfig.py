@@ -68,7 +68,8 @@ async def from_kubeconfig(paths: str, context: str | None) -> Credentials:
             # A call's deadline must not cut short a login, or lose a refresh token that works only once.
             await asyncio.shield(loader.refresh(credentials))
 
-    credentials.refresh_api_key_hook = refresh
+    # The library calls the hook before every API call.
+    credentials.refresh_api_key_hook = refresh if loader.may_renew else None
     return credentials
 
 
@@ -88,6 +89,7 @@ class _Loader(KubeConfigLoader):
         _refuse_what_kubectl_does(cluster | user)
         self._key_pair = _key_pair(user, self._user_file.parent)
         _keep_one_method(user, self._user_file.parent, bool(self._key_pair))
+        self.may_renew = bool(user.keys() & {"exec", "auth-provider", "tokenFile"})
         self.provider = user.get("auth-provider", {}).get("name")
         self._plugin = ExecPlugin(user["exec"], self._user_file.parent, entry) if "exec" in user else None
         proxy = cluster.get("proxy-url")
