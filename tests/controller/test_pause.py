@@ -90,7 +90,11 @@ async def test_the_last_pod_is_replaced_for_an_eviction_and_the_count_goes_back(
     app.converge()
     await throughout(lambda: app.exists("app-0") and app.replicas == 2, 20)
     if restart:
-        await rig.restart()
+        await rig.stop()
+        # No controller sees this break in the pause.
+        app.annotate({PAUSED: None})
+        app.annotate({PAUSED: "true"})
+        await rig.start()
     app.serve_metrics(IDLE)
     await until(draining.done)
     app.converge()

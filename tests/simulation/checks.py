@@ -121,6 +121,10 @@ class Checks:
         has_cause = "write is refused" in self._run.faults.names or any(
             is_detached(pod) or REQUESTED in annotations_of(pod) for pod in revision.pods(terminating=True)
         )
-        was_raised = self._raised_at.get(revision, -1) > revision.paused_since
+        since = revision.paused_since
+        for began_at, ended_at in reversed(revision.pauses):
+            # To a controller that missed the break between them, two pauses are one.
+            since = began_at if since - ended_at < self._noticed_s else since
+        was_raised = self._raised_at.get(revision, -1) > since
         if not ((after == before + 1 and has_cause) or (after == before - 1 and was_raised)):
             self._run.fail(f"the count was changed from {before} to {after} while paused")

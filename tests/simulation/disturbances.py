@@ -134,7 +134,7 @@ def container_restarts(world, revision, chance):
 def revision_is_paused(world, revision, chance):
     if revision.paused_since is None:
         revision.edit(paused_since=world.run.loop.now)
-        world.run.loop.after(chance.uniform(0.5, 40), lambda: revision.edit(paused_since=None))
+        world.run.loop.after(chance.uniform(0.5, 40), revision.resume)
 
 
 @disturbance

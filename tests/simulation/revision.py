@@ -21,7 +21,8 @@ class Revision:
         self.min_scale, self.max_scale, self.priority = setting.min_scale, setting.max_scale, setting.priority
         # Since when each has been so, or None.
         self.paused_since = self.signal_missing_since = None
-        self.max_scale_changed_at = 0.0
+        # When each pause that is over began and ended.
+        self.max_scale_changed_at, self.pauses = 0.0, []
         self.has_typo = run.faults("policy is unreadable")
         self.template, self._is_guarded = 1, is_guarded
         # The app's metrics from each version on, of which the first counts jobs; and those that the policy guards on.
@@ -62,6 +63,10 @@ class Revision:
     def set_bounds(self, least, most):
         self.max_scale_changed_at, self.highest_count = self._run.loop.now, max(self.highest_count, most)
         self.edit(min_scale=least, max_scale=most)
+
+    def resume(self):
+        self.pauses.append((self.paused_since, self._run.loop.now))
+        self.edit(paused_since=None)
 
     def edit(self, **changes):
         self._run.tell(self.key.name, "is edited:", changes)
