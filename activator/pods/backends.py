@@ -115,6 +115,11 @@ class Backends:
         return any(each.pod.active and not each.gone for each in self._by_uid.values())
 
     @property
+    def no_port_known(self) -> bool:
+        known = (not each.pod.port_unknown for each in self._by_uid.values() if each.pod.active and not each.gone)
+        return not any(known) and self.any_active
+
+    @property
     def all_turned_unready(self) -> bool:
         """An app may turn unready to say that it is busy, so a pod with requests in flight does not count."""
         active = [each for each in self._by_uid.values() if each.pod.active and not each.gone]
@@ -287,7 +292,7 @@ class Backends:
     def _update(self, backend: Backend) -> None:
         """The one place that decides whether a pod may get requests."""
         pod = backend.pod
-        eligible = not backend.gone and pod.active and bool(pod.ip)
+        eligible = not backend.gone and pod.active and bool(pod.ip) and not pod.port_unknown
         eligible = eligible and (pod.uid not in self.cordons or (self._last_resort and self._has_lapsed(pod.uid)))
         eligible = eligible and (pod.ready or (pod.has_queue_proxy and pod.probes_directly))
         if not eligible:

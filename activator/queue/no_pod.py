@@ -8,6 +8,7 @@ from activator.request import Refusal
 from autoscaler.kube.resources import Key
 
 HEALTHY = Refusal(200, "")
+PORT_UNKNOWN = Refusal(503, "several containers of this revision could take the request; set podtide.dev/port")
 # Time for the controller to add a pod when all have turned unready. At max-scale no pod is added.
 REPLACEMENT_WAIT_S = 15.0
 
@@ -28,6 +29,8 @@ class NoPodAnswers:
         return self._paused and not self._backends.any_active
 
     def for_path(self, path: bytes) -> Refusal | None:
+        if self._backends.no_port_known:
+            return PORT_UNKNOWN
         if path in self._health_paths:
             return HEALTHY
         if path in self._ignored_paths:
@@ -38,6 +41,8 @@ class NoPodAnswers:
 
     def for_all_waiting(self, now: float) -> Refusal | None:
         """Call at each sweep that finds requests waiting with no usable pod, and `end_wait` at any other."""
+        if self._backends.no_port_known:
+            return PORT_UNKNOWN
         if not self._backends.all_turned_unready:
             self.end_wait()
         elif self._unready_since is None:

@@ -14,6 +14,7 @@ from activator.pods.backends import Backend, Backends, Lapse
 from activator.queue.jobs import Jobs
 from activator.queue.meter import Meter, Reading
 from activator.queue.no_pod import HEALTHY, NoPodAnswers
+from activator.queue.private_paths import PRIVATE, PrivatePaths
 from activator.queue.ramp import Ramp
 from activator.queue.route import Route, Timeouts
 from activator.queue.timeouts import overdue
@@ -69,6 +70,7 @@ class Revision:
         # Paths that are never load. The health paths are among them.
         self._ignored_paths: Collection[bytes] = ()
         self._health_paths: Collection[bytes] = ()
+        self._private_paths: PrivatePaths | None = None
         self._port: int | str | None = None
         self._deleted_at: float | None = None
         self._used_at = monotonic()
@@ -84,7 +86,9 @@ class Revision:
         if (tracer := self._recorder.tracer) and not (request.is_remote or request.path in self._ignored_paths):
             request.trace = tracer.begin(self.key, request)
         refusal = None
-        if not self.backends.any_usable:
+        if self._private_paths and self._private_paths.refuse(request):
+            refusal = PRIVATE
+        elif not self.backends.any_usable:
             request.is_cold, refusal = True, self._no_pod.for_path(request.path)
         if refusal or (self.jobs and (refusal := self.jobs.measure(request))):
             self.turn_away(request, refusal)
@@ -162,6 +166,8 @@ class Revision:
             self._ignored_paths, self._health_paths = route.ignored_paths + route.health_paths, route.health_paths
             self._port, self._deleted_at = route.port, None
             self._no_pod.configure(route)
+            private = self._private_paths = PrivatePaths(route.private_paths) if route.private_paths else None
+            self._refuse(list(filter(private.refuse, self._queue)) if private else [], PRIVATE)
             pods = [pod.with_port(route.port) for pod in pods]
             tls_name = name_of_namespace(self.key.namespace) if tls and route.from_knative else None
             self.backends.reset(pods, concurrency=route.container_concurrency, h2c=route.h2c, tls_name=tls_name)

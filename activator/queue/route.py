@@ -33,6 +33,7 @@ class Route:
     port: int | str | None = None
     paused: bool = False
     from_knative: bool = False
+    private_paths: tuple[str, ...] = ()
 
 
 class Timeouts(NamedTuple):
@@ -73,6 +74,7 @@ def read_route(pa: PodAutoscaler, previous: Route | None) -> Route:
         h2c=pa.h2c,
         from_knative=pa.from_knative,
         sizing=pa.sizing,
+        private_paths=pa.private_paths,
         has_one_queue=pa.has_one_queue,
         timeout_s=annotation(
             podautoscalers.TIMEOUT_KEY, podautoscalers.parse_timeout, podautoscalers.DEFAULT_TIMEOUT_S, "timeout_s"

@@ -9,7 +9,7 @@ from autoscaler.controller.annotated_pods import AnnotatedPods
 from autoscaler.kube import resources
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api
-from autoscaler.kube.containers import NamedPorts, app_container, named_ports
+from autoscaler.kube.containers import NO_LAYOUT, PortLayout, app_container, port_layout
 from autoscaler.kube.disruption_budgets import parse_disruption_budget
 from autoscaler.kube.endpoint_slices import EndpointSlice, parse_endpoint_slice
 from autoscaler.kube.field_managers import count_manager
@@ -47,7 +47,7 @@ class Deployment:
     paused: bool = False
     # Who, other than podtide, last wrote its count.
     count_manager: str = ""
-    named_ports: NamedPorts = ()
+    layout: PortLayout = NO_LAYOUT
     pod_requests: Requests = ()
 
 
@@ -149,7 +149,7 @@ def parse_deployment(manifest: Json) -> Deployment:
         template_digest=template_digest(manifest),
         paused=bool(spec.get("paused")),
         count_manager=count_manager(manifest),
-        named_ports=named_ports(spec["template"]),
+        layout=port_layout(spec["template"], app_container(spec["template"])),
         pod_requests=pod_requests(spec["template"]["spec"]),
     )
 

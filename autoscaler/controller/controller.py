@@ -255,4 +255,6 @@ class Controller:
 
 def _inputs_of(autoscaler: PodAutoscaler) -> PodAutoscaler:
     """Without the parts that no decision depends on."""
-    return replace(autoscaler, version="", annotations=subject_of(autoscaler).annotations, status={}, sizing=None)
+    return replace(
+        autoscaler, version="", annotations=subject_of(autoscaler).annotations, status={}, sizing=None, private_paths=()
+    )

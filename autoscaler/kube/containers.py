@@ -12,6 +12,8 @@ from autoscaler.kube.resources import Json
 DEFAULT_CONTAINER_KEY = "kubectl.kubernetes.io/default-container"
 QUEUE_PROXY = "queue-proxy"
 KNATIVE_PORT_NAME = "user-port"
+QUEUE_PROXY_HTTP1_PORT = 8012
+QUEUE_PROXY_H2C_PORT = 8013
 DEFAULT_APP_PORT = 8080
 # Any pod in the cluster is read, so the work for one is bounded. Later containers and ports are ignored.
 MOST_CONTAINERS = 64
@@ -29,6 +31,8 @@ _SIDECAR = re.compile(
 # Unlike a known sidecar, a container with such a name may be the one that takes the requests, as `nginx-sidecar` does.
 _LIKELY_SIDECAR = re.compile(r"(.*-)?(exporter|sidecar)")
 _AUTH_PROXY = re.compile(r"oauth2?-proxy")
+# A proxy often listens on a port that it does not declare.
+_PROXY = re.compile(r"(.*-)?(nginx|envoy|haproxy|caddy|traefik|(o?auth2?|rbac)-proxy)(-(sidecar|proxy))?")
 _COMMON_APP_NAMES = ("app", "user-container")
 _KNATIVE_PROTOCOL_NAMES = ("http1", "h2c")
 # Knative's names, and Istio's PROTOCOL[-SUFFIX].
@@ -53,6 +57,48 @@ class AppPorts(NamedTuple):
     h2c: int
     # Where metrics are read if the policy names no port.
     scraped: int
+
+
+class PortLayout(NamedTuple):
+    """How requests enter a pod. `override` is the value of `podtide.dev/port`."""
+
+    # The app's request ports, and a queue-proxy's.
+    ports: tuple[int, ...] = ()
+    named: NamedPorts = ()
+    has_queue_proxy: bool = False
+    # Another container could pass requests on to any port.
+    may_forward: bool = False
+    # The containers that could each be the one for requests, if there are several.
+    candidates: tuple[str, ...] = ()
+
+    def is_unknown(self, override: int | str | None) -> bool:
+        """A guess could bypass a proxy that authenticates."""
+        return bool(self.candidates) and port_number(override, self.named) is None
+
+    def serves_on(self, port: int, override: int | str | None) -> bool:
+        chosen = None if self.has_queue_proxy else port_number(override, self.named)
+        return port == chosen if chosen else port in self.ports
+
+    def reaches(self, port: int, override: int | str | None) -> bool:
+        """Whether a client's request might arrive at this port."""
+        return self.may_forward or self.serves_on(port, override)
+
+
+NO_LAYOUT = PortLayout()
+# The pods of one template share a value.
+_shared_layout = lru_cache(maxsize=1024)(PortLayout)
+
+
+def port_layout(pod: Json, app: Json) -> PortLayout:
+    spec, ports, candidates = pod["spec"], tuple(app_ports(pod, app)[:2]), tuple[str, ...]()
+    others = [each for each in running_containers(spec) if each is not app and _may_take_requests(each)]
+    if is_queued := has_queue_proxy(spec):
+        ports = (*ports, QUEUE_PROXY_HTTP1_PORT, QUEUE_PROXY_H2C_PORT)
+    elif others:
+        guess = first if _is_in_front(first := _first_with_ports(pod, app), app, pod) else app
+        could = (each for each in (app, *others) if each is guess or _serves(each) or _PROXY.fullmatch(each["name"]))
+        candidates = tuple(each["name"] for each in could)
+    return _shared_layout(ports, named_ports(pod), is_queued, bool(others), candidates if candidates[1:] else ())
 
 
 def app_container(pod: Json) -> Json:
@@ -86,7 +132,7 @@ def app_ports(pod: Json, app: Json) -> AppPorts:
     if len(containers) == 1 and len(ports := _ports(app)) <= 1:
         only = ports[0]["containerPort"] if ports else DEFAULT_APP_PORT
         return AppPorts(only, only, only)
-    first = next((each for each in containers if _ports(each) and each["name"] not in _MESH_PROXIES), app)
+    first = _first_with_ports(pod, app)
     if _is_in_front(first, app, pod):
         app = first
     ports = _ports(app)
@@ -143,6 +189,16 @@ def _without_queue_proxy(containers: list[Json]) -> list[Json]:
 def _is_sidecar(container: Json) -> bool:
     name = container["name"]
     return name in _MESH_PROXIES or bool(_SIDECAR.fullmatch(name) or _LIKELY_SIDECAR.fullmatch(name))
+
+
+def _may_take_requests(container: Json) -> bool:
+    name = container["name"]
+    return not (name == QUEUE_PROXY or name in _MESH_PROXIES or _SIDECAR.fullmatch(name) or name.endswith("exporter"))
+
+
+def _first_with_ports(pod: Json, app: Json) -> Json:
+    containers = _without_queue_proxy(pod["spec"]["containers"])
+    return next((each for each in containers if _ports(each) and each["name"] not in _MESH_PROXIES), app)
 
 
 def _is_in_front(container: Json, app: Json, pod: Json) -> bool:

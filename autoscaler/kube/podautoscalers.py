@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from autoscaler.kube.decoding import bounded_entries
 from autoscaler.kube.durations import parse_duration
 from autoscaler.kube.pods import controller_of, parse_time
+from autoscaler.kube.private_paths import read_private_paths
 from autoscaler.kube.resources import Json, Key, key_of
 from autoscaler.kube.shared_strings import with_shared_strings
 from autoscaler.kube.sizing import Sizing, read_sizing
@@ -17,6 +18,7 @@ TIMEOUT_KEY = "podtide.dev/timeout"
 HOSTS_KEY = "podtide.dev/hosts"
 IGNORE_PATHS_KEY = "podtide.dev/ignore-paths"
 HEALTH_PATHS_KEY = "podtide.dev/health-paths"
+PUBLIC_PATHS_KEY = "podtide.dev/public-paths"
 PORT_KEY = "podtide.dev/port"
 STREAM_TIMEOUT_KEY = "podtide.dev/stream-timeout"
 PAUSED_KEY = "podtide.dev/paused"
@@ -51,6 +53,7 @@ class PodAutoscaler:
     terminating: bool
     status: Json
     sizing: Sizing | None = None
+    private_paths: tuple[str, ...] = ()
 
     @property
     def has_one_queue(self) -> bool:
@@ -86,6 +89,7 @@ def parse_pod_autoscaler(manifest: Json) -> PodAutoscaler:
         terminating="deletionTimestamp" in meta,
         status=with_shared_strings(_bounded(manifest.get("status", {}))),
         sizing=read_sizing(manifest.get("status", {})),
+        private_paths=read_private_paths(manifest.get("status", {})),
     )
 
 

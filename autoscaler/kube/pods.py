@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from autoscaler.kube import containers
-from autoscaler.kube.containers import QUEUE_PROXY
+from autoscaler.kube.containers import QUEUE_PROXY, QUEUE_PROXY_H2C_PORT, QUEUE_PROXY_HTTP1_PORT
 from autoscaler.kube.pod_requests import Requests, pod_requests
 from autoscaler.kube.quantities import cpu_and_memory, stored_quantity
 from autoscaler.kube.removals import DETACHED_KEY, Detached, read_note
@@ -15,8 +15,6 @@ from autoscaler.kube.resources import Json, Key, key_of
 
 COMPONENT_LABEL = "podtide.dev/component"
 HASH_LABEL = "pod-template-hash"
-QUEUE_PROXY_HTTP1_PORT = 8012
-QUEUE_PROXY_H2C_PORT = 8013
 _FAILING = re.compile("BackOff|Err|Invalid")
 
 
@@ -91,6 +89,9 @@ class PodRecord:
     all_requests: Requests = ()
     # The app's container crashes, or cannot be made.
     is_failing: bool = False
+    layout: containers.PortLayout = containers.NO_LAYOUT
+    # Several containers could take requests, so none gets any until `with_port` says which.
+    port_unknown: bool = False
 
     @property
     def active(self) -> bool:
@@ -114,7 +115,9 @@ class PodRecord:
             return self
         # A queue-proxy waits for the port that Knative gave it, so another open port proves nothing.
         ready_when_listening = self.ready_when_listening and number == self.app_port
-        return replace(self, app_port=number, request_ports=None, ready_when_listening=ready_when_listening)
+        return replace(
+            self, app_port=number, request_ports=None, ready_when_listening=ready_when_listening, port_unknown=False
+        )
 
 
 def parse_pod(pod: Json) -> PodRecord | None:
@@ -143,7 +146,8 @@ def parse_pod(pod: Json) -> PodRecord | None:
     scheduled: Json = next((c for c in status.get("conditions", ()) if c["type"] == "PodScheduled"), {})
     ports, in_mesh, probe = containers.app_ports(pod, app), containers.is_in_mesh(pod), app.get("readinessProbe", {})
     has_startup_probe = any("startupProbe" in each for each in spec["containers"] if each["name"] != QUEUE_PROXY)
-    has_queue_proxy = containers.has_queue_proxy(spec)
+    layout = containers.port_layout(pod, app)
+    has_queue_proxy = layout.has_queue_proxy
     # Any other container may be a proxy that opens the app's port before the app does.
     port_is_the_apps = len(others) == 1 and not in_mesh
     (cpu, lacks_cpu), (memory, lacks_memory) = _request(spec, others, "cpu"), _request(spec, others, "memory")
@@ -175,7 +179,9 @@ def parse_pod(pod: Json) -> PodRecord | None:
         host_network=spec.get("hostNetwork", False),
         app_instance=f"{app_status.get('restartCount')} {running.get('startedAt')}" if running else "",
         request_ports=None if ports.http1 == ports.h2c == ports.scraped else (ports.http1, ports.h2c),
-        named_ports=containers.named_ports(pod),
+        named_ports=layout.named,
+        layout=layout,
+        port_unknown=layout.is_unknown(None),
         mesh_hides_app=in_mesh and not has_queue_proxy and not probe.keys() & {"httpGet", "grpc", "exec"},
         missing_requests=tuple(each for each in (("cpu", lacks_cpu), ("memory", lacks_memory)) if each[1]),
         started_at=time_or_none(status.get("startTime")),

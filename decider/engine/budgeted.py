@@ -54,7 +54,7 @@ def demand_of(
     return Demand(
         want=wanted.pods,
         minimum=config.spec.min_scale if config.spec.reachable else 0,
-        fixed=config.paused or config.pause_unreadable,
+        fixed=config.paused or config.count_kept is not None,
         kept=pods if stage in _BLOCKED else min(want + held, pods) if held else 0,
         lately=wanted.lately,
         runnable=stall.runnable() if stall else None,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from decider.counting.cause import Cause
 from decider.counting.spec import Spec
 from decider.plugins.kinds import Kind
 from decider.removal.workload import Hook
@@ -41,8 +42,8 @@ class Config:
     # Why any pod that has started may have a job that no guard sees.
     job_doubt: str | None = None
     paused: bool = False
-    # The annotation that pauses has a fault, and its author may well have meant to pause.
-    pause_unreadable: bool = False
+    # The fault in the settings for which the count may not fall, such as one in the annotation that pauses.
+    count_kept: Cause | None = None
     # The policy may see work, so the removal of its pods is put off.
     protects_pods: bool = False
 

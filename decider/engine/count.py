@@ -153,7 +153,7 @@ def _bounded(
             replace(asked, max_scale=want),
         )
     else:
-        if pause or config.pause_unreadable:
+        if pause or config.count_kept:
             max_scale = _max_scale(observation, asked.max_scale)
             asked = replace(asked, hold=pause_hold(pause, config), max_scale=max_scale)
         lifecycle, want, cause = next_lifecycle(
@@ -174,15 +174,15 @@ def _bounded(
 
 
 def _max_scale(observation: Observation, max_scale: float) -> float:
-    """A revision that may have been meant to pause keeps its pods."""
-    return max(max_scale, observation.workload.replicas) if observation.config.pause_unreadable else max_scale
+    """A revision whose count is kept keeps the pods above its max-scale too."""
+    return max(max_scale, observation.workload.replicas) if observation.config.count_kept else max_scale
 
 
 def _within_budget(observation: Observation, want: int, cause: Cause) -> tuple[int, Cause, int]:
     """Return the count, its cause, and the pods that the budget allows. A paused revision keeps those that it has."""
     config, allowance, replicas = observation.config, observation.allowance, observation.workload.replicas
     assert allowance
-    if config.paused or config.pause_unreadable:
+    if config.paused or config.count_kept:
         allowance = replace(allowance, most=max(allowance.most, min(want, replicas)))
     detached, is_proxied = len(usable(observation.workload)), observation.proxied_since is not None
     want, cause = within(allowance, want, cause, replicas=replicas, detached=detached, is_proxied=is_proxied)

@@ -48,8 +48,8 @@ def after_plan(pause: Pause, replicas: int, written: int | None, *, detached_los
 
 def pause_hold(pause: Pause | None, config: Config) -> Cause | None:
     """Why the count of a revision that is not paused may still not fall."""
-    if config.pause_unreadable:
-        return UNREADABLE
+    if config.count_kept:
+        return config.count_kept
     if pause is None or pause.ended_at is None:
         return None
     # Traffic is often held away during a pause, so the windows may say little about the load to come.

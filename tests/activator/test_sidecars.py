@@ -29,6 +29,17 @@ async def test_the_annotation_chooses_the_port_of_present_and_later_pods(rig):
     assert (usual.paths, other.paths) == (["/none", "/absent"], ["/number", "/bad", "/name"])
 
 
+async def test_a_pod_whose_port_is_unknown_gets_no_request(rig):
+    waiting = await rig.hold(request("/first"))
+    pod = await rig.pod(OK, port_unknown=True)
+    for reply in (await waiting.message(), await rig.ask(request("/second"))):
+        assert reply.status == 503
+        assert PORT_KEY.encode() in reply.body
+    rig.show(autoscaler(annotations={PORT_KEY: str(pod.record.app_port)}))
+    await rig.ask(request("/third"))
+    assert pod.paths == ["/third"]
+
+
 async def test_a_pod_in_a_mesh_gets_no_request_until_its_app_answers_also_after_a_restart(rig, monkeypatch):
     monkeypatch.setattr("activator.pods.probing.FIRST_APP_TIMEOUT_S", TIMEOUT_S)
     pod = await rig.pod(**in_mesh())

@@ -98,3 +98,17 @@ def test_the_serving_port_is_the_one_that_the_activator_would_use(override, serv
         return warnings(autoscaler, deployment)
 
     assert list(filter(warns, (9102, 3000, 4000, 5000))) == [serving]
+
+
+def test_a_drain_path_that_is_meant_to_be_public_gets_none():
+    assert warnings(service(drain(8080) | {"podtide.dev/public-paths": "/drain"})) == []
+
+
+def test_two_containers_that_could_serve_are_a_fault_until_the_port_is_named():
+    deployment, autoscaler = workload("app")
+    proxy = {"name": "oauth2-proxy", "ports": [{"name": "auth", "containerPort": 4180}]}
+    deployment["spec"]["template"]["spec"]["containers"].append(proxy)
+    (fault,) = review({"f": yaml.dump_all([deployment, autoscaler])}, built_in_plugins()).faults
+    assert all(words in fault.problem for words in ("podtide.dev/port", "oauth2-proxy"))
+    autoscaler["metadata"]["annotations"]["podtide.dev/port"] = "auth"
+    assert warnings(deployment, autoscaler) == []

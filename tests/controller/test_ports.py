@@ -1,6 +1,6 @@
 """Where requests and scrapes are sent."""
 
-from tests.controller.rig import ACTIVATOR, SYSTEM, until
+from tests.controller.rig import ACTIVATOR, SYSTEM, throughout, until
 
 PORT = "podtide.dev/port"
 SIDECAR_FIRST = [
@@ -42,3 +42,29 @@ async def test_health_paths_keep_the_activator_in_the_path(rig):
     await until(lambda: app.routed == app.pods)
     app.annotate({"podtide.dev/health-paths": "/ready"})
     await until(lambda: app.routed == [ACTIVATOR])
+
+
+async def test_where_two_containers_could_serve_the_pods_stay_and_get_nothing_until_the_port_is_named(rig):
+    app = rig.app()
+    proxy = {"name": "oauth2-proxy", "ports": [{"name": "auth", "containerPort": 4180}]}
+    app.edit("deployments", {"spec": {"replicas": 2, "template": {"spec": {"containers": [*SIDECAR_FIRST, proxy]}}}})
+    app.converge()
+    await rig.start()
+    await until(lambda: app.state("ScaleDownAllowed") == ("False", "PortUnknown"))
+    assert all(words in app.condition("SettingsValid")["message"] for words in (PORT, "app, oauth2-proxy"))
+    await throughout(lambda: app.replicas == 2 and not app.cordoned, 120)
+    app.annotate({PORT: "auth"})
+    await until(lambda: not app.condition("SettingsValid") and app.replicas < 2, 60)
+
+
+async def test_with_no_activator_the_service_does_not_guess_a_port_either(rig):
+    app = rig.app(settings={"min-scale": 1})
+    containers = [*SIDECAR_FIRST, {"name": "gate", "ports": [{"containerPort": 4180}]}]
+    app.edit("deployments", {"spec": {"replicas": 1, "template": {"spec": {"containers": containers}}}})
+    app.converge()
+    rig.store.remove("pods", SYSTEM, ACTIVATOR)
+    await rig.start(linked=False)
+    await until(lambda: app.condition("SettingsValid"))
+    await throughout(lambda: not app.routed, 10)
+    app.annotate({PORT: 4180})
+    await until(lambda: app.routed == app.pods)

@@ -69,6 +69,34 @@ def test_the_app_and_its_port(containers, default, app, port):
     assert (pod.memory.container, pod.serving_port(h2c=False)) == (app, port)
 
 
+APP = container("app", http=1)
+
+
+@pytest.mark.parametrize(
+    ("containers", "more", "unknown"),
+    [
+        ([APP, container("oauth2-proxy", 2)], {}, True),
+        ([container("oauth2-proxy", 2), APP], {}, True),
+        ([container("app", user_port=1), container("gate", 2)], {}, True),
+        ([APP, container("nginx-sidecar", 2)], {}, True),
+        ([APP, container("oauth2-proxy")], {}, True),
+        ([APP], {"initContainers": [native(container("gate", 2))]}, True),
+        ([container("app")], {"initContainers": [native(container("gate", 2))]}, True),
+        ([container("gate-sidecar", 2), container("b")], {"annotations": {DEFAULT_CONTAINER_KEY: "b"}}, True),
+        ([container("app"), container("oauth2-proxy", 2)], {}, False),
+        ([container("app"), container("nginx-sidecar", 2)], {}, False),
+        ([container("app", 1, 2)], {"initContainers": [container("setup", 3)]}, False),
+        ([APP, container("logs"), container("cache", redis=2), container("stats", metrics=3)], {}, False),
+        ([container("istio-proxy", 2), container("redis-exporter", 3), container("daprd", 4), APP], {}, False),
+        ([APP, container("oauth2-proxy", 2), container("queue-proxy", 8012)], {}, False),
+    ],
+)
+def test_where_two_containers_could_serve_only_the_annotation_settles_it(containers, more, unknown):
+    pod = record(*containers, **more)
+    assert (pod.port_unknown, pod.with_port("absent").port_unknown) == (unknown, unknown)
+    assert not pod.with_port(2).port_unknown
+
+
 def test_each_protocol_gets_the_port_that_is_named_for_it():
     pod = record(container("a", grpc=1, http=2))
     assert (pod.serving_port(h2c=True), pod.serving_port(h2c=False)) == (1, 2)

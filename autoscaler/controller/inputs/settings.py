@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from autoscaler.kube.containers import NO_LAYOUT, PortLayout
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.questions import QUESTION_KEYS
 from autoscaler.policy.settings.engine_config import engine_config
@@ -24,11 +25,11 @@ class ResolvedSettings:
         return self.defaults is defaults and self.subject == subject
 
 
-def subject_of(autoscaler: PodAutoscaler) -> Subject:
+def subject_of(autoscaler: PodAutoscaler, layout: PortLayout = NO_LAYOUT) -> Subject:
     """Asking a question changes nothing, and nor does anyone else's annotation."""
     given = autoscaler.annotations.items()
     annotations = {key: text for key, text in given if is_meant_for_podtide(key) and key not in QUESTION_KEYS}
-    return Subject(annotations, autoscaler.container_concurrency, autoscaler.reachable, autoscaler.from_knative)
+    return Subject(annotations, autoscaler.container_concurrency, autoscaler.reachable, autoscaler.from_knative, layout)
 
 
 def first_settings(subject: Subject, defaults: Defaults, saved_good: Mapping[str, str]) -> ResolvedSettings:

@@ -23,10 +23,12 @@ from autoscaler.controller.inputs.workload import WorkloadReader
 from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.revisions import saved
 from autoscaler.controller.revisions.revision import Revision
+from autoscaler.kube.containers import NO_LAYOUT
 from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S, PORT_KEY, PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
 from autoscaler.policy.plugins.instance import PluginSet
+from autoscaler.policy.settings.resolve import Subject
 from autoscaler.runtime import clock
 from decider.engine.adoption import adopt, inherited_cordons
 from decider.removal.drain_calls import Calls
@@ -99,7 +101,7 @@ class Registry:
         else:
             before, revision.autoscaler, revision.deployment = revision.resolved, autoscaler, deployment
             guards = revision.earlier_guards
-            written = next_settings(guards.written, subject_of(autoscaler), self._configuration.defaults)
+            written = next_settings(guards.written, self._subject_of(autoscaler), self._configuration.defaults)
             self._follow_pods(revision.pods, autoscaler, written, now)
             revision.resolved = guards.follow(written, deployment, revision.pods.by_uid.values())
             if revision.resolved is not before:
@@ -116,7 +118,7 @@ class Registry:
         """For any revision, in this controller's shards or not."""
         revision, subject, defaults = (
             self._by_key.get(autoscaler.key),
-            subject_of(autoscaler),
+            self._subject_of(autoscaler),
             self._configuration.defaults,
         )
         if revision and revision.autoscaler.uid == autoscaler.uid:
@@ -142,6 +144,13 @@ class Registry:
         self._nodes.set_needs(revision.key, frozenset())
         self._load.remove(revision.row)
         self._signals.drop(revision.signals)
+
+    def _subject_of(self, autoscaler: PodAutoscaler) -> Subject:
+        """Pods count too, since they may have sidecars that their template lacks."""
+        deployment = self._cluster.deployments.get(autoscaler.deployment)
+        layouts = [deployment.layout if deployment else NO_LAYOUT]
+        layouts += (pod.layout for pod in self._cluster.pods.group(autoscaler.deployment) if pod.active)
+        return subject_of(autoscaler, max(layouts, key=lambda each: (bool(each.candidates), each.may_forward)))
 
     def _former(self, key: Key) -> tuple[PodAutoscaler | None, Deployment | None]:
         """A revision that is no longer podtide's is kept for its detached pods alone."""
@@ -171,7 +180,7 @@ class Registry:
         except saved.UnreadableError as error:
             self._events.warn(about(autoscaler), "UnreadableState", str(error))
             timers, good_annotations = None, {}
-        resolved = first_settings(subject_of(autoscaler), self._configuration.defaults, good_annotations)
+        resolved = first_settings(self._subject_of(autoscaler), self._configuration.defaults, good_annotations)
         try:
             guards = EarlierGuards(resolved, self._saved_policies(autoscaler))
         except saved.UnreadableError as error:

@@ -19,7 +19,7 @@ from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.resources import Key
 from autoscaler.policy.plugins.instance import PluginSet
 from autoscaler.policy.settings.budget_claims import BudgetClaim
-from autoscaler.policy.settings.resolve import Settings
+from autoscaler.policy.settings.resolve import Settings, private_paths
 from decider.engine.adoption import Timers, timers_of
 from decider.engine.result import Explanation
 from decider.engine.state import RevisionState
@@ -84,6 +84,19 @@ class Revision:
             for uid, pod in self.pods.by_uid.items()
             if uid in started or pod.had_request or (is_protected and pod.record.app_running and pod.record.ip)
         ]
+
+    @property
+    def private_paths(self) -> set[str]:
+        """A pod of an earlier template keeps the calls that went with it."""
+        settings, paths = self.settings, set(self.settings.private_paths)
+        for pod in self.pods.by_uid.values():
+            if pod.judges:
+                calls = [
+                    *settings.policy.own_calls,
+                    *((hook.port, hook.path) for hook in pod.judges.drain_hooks if hook),
+                ]
+                paths.update(private_paths(calls, pod.record.layout, settings.values))
+        return paths
 
     def scrape(self, scraper: Scraper, older_than: float, *, awaited: bool) -> None:
         """Read the pods' own metrics again."""

@@ -49,5 +49,7 @@ def backends(
     ready = ranked(autoscaler.key, (pod for pod in entrance.activators if pod.ready and pod.active))
     # Requests that went round activators which are otherwise well would be unseen, and their pods removed as idle.
     direct = pods if entrance.has_port and not entrance.problem else []
+    # Only an activator refuses a private path, or a request for a pod whose port is unknown.
+    direct = [] if autoscaler.private_paths else [pod for pod in direct if not pod.port_unknown]
     # An ingress drops a route that has no address, so even an activator that is shutting down beats none.
     return ready[:count] or direct or entrance.activators

@@ -88,6 +88,8 @@ def _no_scale_down(revision: Revision, why: Explanation) -> Problem | None:
             f"{PAUSED_KEY} cannot be read, so the count may not fall. Correct what the condition SettingsValid names."
         )
         return Problem("PauseUnreadable", message)
+    if revision.settings.port_unknown and not revision.settings.paused:
+        return Problem("PortUnknown", f"Its pods get no requests, so the count may not fall. Set {PORT_KEY}.")
     if why.held:
         holds = (f"{why.pod_names[uid]} ({hold.reason})" for uid, hold in why.held.items())
         return Problem(Stage.HELD.value, listed(holds))
@@ -117,7 +119,7 @@ def _missing_port(revision: Revision) -> Problem | None:
     if not isinstance(name := revision.settings.values.get(PORT_KEY), str):
         return None
     # Pods come first, since they may have sidecars that their template lacks.
-    declared = [pod.record.named_ports for pod in revision.pods.by_uid.values()] or [revision.deployment.named_ports]
+    declared = [pod.record.named_ports for pod in revision.pods.by_uid.values()] or [revision.deployment.layout.named]
     lacking = next((ports for ports in declared if port_number(name, ports) is None), None)
     if lacking is None:
         return None

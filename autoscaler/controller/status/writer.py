@@ -21,6 +21,7 @@ from autoscaler.controller.status.reasons import short_reason, unattainable, uns
 from autoscaler.controller.status.versions import too_old
 from autoscaler.kube.client import Api
 from autoscaler.kube.podautoscalers import PodAutoscaler
+from autoscaler.kube.private_paths import PRIVATE_PATHS_KEY, private_paths_text
 from autoscaler.kube.questions import REASON_KEY
 from autoscaler.kube.resources import POD_AUTOSCALERS, Json
 from autoscaler.kube.sizing import SIZING_KEY, Sizing
@@ -40,6 +41,7 @@ def published_parts(revision: Revision, now: float) -> object:
         [pod.reading.doubt for pod in revision.pods.by_uid.values()],
         revision.budget_status and revision.budget_status.problem,
         revision.state.wanted_detached,
+        revision.private_paths,
     )
     return count, pods, said, revision.refused_write, revision.timers(now), revision.earlier_guards.history
 
@@ -77,6 +79,7 @@ class StatusWriter:
             return
         if (sizing := _sizing(revision, why)) != autoscaler.sizing:
             annotations[SIZING_KEY] = msgspec.json.encode(sizing).decode() if sizing else None
+        annotations |= _changes(stored, {PRIVATE_PATHS_KEY: private_paths_text(revision.private_paths)})
         annotations |= _changes(stored, {REASON_KEY: short_reason(why, revision.budget_status)})
 
         ready, life = sum(pod.record.ready for pod in revision.pods.by_uid.values()), why.lifecycle

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.kube.resources import Json
 from autoscaler.policy.checks.annotations import Reading, is_podtide_class, meant_key
-from autoscaler.policy.checks.drain import drain_warnings
 from autoscaler.policy.checks.files import DEEPEST_NESTING, revision_of
 from autoscaler.policy.checks.kinds import KindChecker
 from autoscaler.policy.checks.kustomize import Identity
+from autoscaler.policy.checks.pod_templates import template_problems
 from autoscaler.policy.checks.search import DEEPEST_EMBEDDING, Search
 from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP
 from autoscaler.policy.settings.entry_faults import (
@@ -69,7 +69,7 @@ def mistakes(place: Place, cluster: ClusterSettings) -> list[str]:
     defaults = replace(cluster.defaults, sources={}, budgets={})
     search = Search(KindChecker(defaults))
     found = [each.text for each in search.problems(place, Reading(rendered=True), Identity(), DEEPEST_EMBEDDING)]
-    found += (each.text for each in drain_warnings(place, (), defaults))
+    found += (each.text for each in template_problems(place, (), defaults))
     if kind != "ConfigMap":
         found += _misfits(annotations, cluster)
         if chosen != CLASS and CLASS_KEY not in annotations:

@@ -5,10 +5,14 @@ from collections.abc import Iterable
 from autoscaler.policy.plugins.entry import Entry
 from autoscaler.policy.settings.policy import ADD_A_GUARD
 from autoscaler.policy.settings.resolve import Settings
+from decider.counting.cause import Cause
+from decider.engine import pause
 from decider.engine.config import Config, PolicyEntry
 from decider.removal.workload import Hook
 
 _UNGUARDED = f"may have a job, since the policy has drain and no guard; {ADD_A_GUARD}"
+
+_PORT_UNKNOWN = Cause("hold", "no fewer until podtide.dev/port is set")
 
 
 def engine_config(
@@ -41,5 +45,5 @@ def engine_config(
         job_doubt=_UNGUARDED if policy.drains_unguarded else None,
         paused=settings.paused,
         protects_pods=settings.protects_pods,
-        pause_unreadable=settings.pause_unreadable,
+        count_kept=pause.UNREADABLE if settings.pause_unreadable else _PORT_UNKNOWN if settings.port_unknown else None,
     )

@@ -68,6 +68,7 @@ ANNOTATIONS: dict[str, Parser] = {
     podautoscalers.HOSTS_KEY: podautoscalers.parse_hosts,
     podautoscalers.IGNORE_PATHS_KEY: podautoscalers.parse_paths,
     podautoscalers.HEALTH_PATHS_KEY: podautoscalers.parse_paths,
+    podautoscalers.PUBLIC_PATHS_KEY: podautoscalers.parse_paths,
     podautoscalers.PORT_KEY: podautoscalers.parse_port,
     podautoscalers.STREAM_TIMEOUT_KEY: podautoscalers.parse_timeout,
     podautoscalers.PAUSED_KEY: podautoscalers.parse_boolean,

@@ -50,6 +50,11 @@ class Policy:
         # Only the activator can read job sizes and time requests, so it has to stay in the request path.
         return replace(spec, target_burst_capacity=-1) if self.size or "latency" in self.acting.reads else spec
 
+    @property
+    def own_calls(self) -> tuple[tuple[int, str], ...]:
+        """The port and path of each call that only podtide may make to a pod."""
+        return tuple((hook.port, hook.path) for hook in (self.drain,) if hook)
+
     @cached_property
     def entries(self) -> tuple[Entry, ...]:
         return (*self.recommenders, *self.guards, Entry(built_in_plugins()["do-not-remove"]), *self.scorers)

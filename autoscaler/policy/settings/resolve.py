@@ -1,12 +1,13 @@
 """Joins a revision's annotations with the cluster's defaults into the settings that it runs on."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from autoscaler.kube.podautoscalers import HEALTH_PATHS_KEY, PAUSED_KEY
+from autoscaler.kube.containers import NO_LAYOUT, PortLayout
+from autoscaler.kube.podautoscalers import HEALTH_PATHS_KEY, PAUSED_KEY, PORT_KEY, PUBLIC_PATHS_KEY
 from autoscaler.kube.quantities import format_memory
 from autoscaler.kube.sizing import MIB, Sizing
 from autoscaler.policy.plugins.catalog import Catalog, built_in_plugins
@@ -54,12 +55,13 @@ class Defaults:
 
 @dataclass(frozen=True, slots=True)
 class Subject:
-    """The parts of a PodAutoscaler that settings depend on."""
+    """The parts of a PodAutoscaler and its pods that settings depend on."""
 
     annotations: Mapping[str, str]
     container_concurrency: int = 0
     reachable: bool = True
     from_knative: bool = True
+    layout: PortLayout = NO_LAYOUT
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +77,10 @@ class Settings:
     good_policy_texts: Mapping[str, str]
     # Unlike `policy.budget`, this claim holds whatever else in the policy has a fault.
     budget: BudgetClaim | None = None
+    # The paths that the activators refuse to clients.
+    private_paths: tuple[str, ...] = ()
+    # No pod gets requests, so the load says nothing of the pods that are needed.
+    port_unknown: bool = False
 
     @property
     def protects_pods(self) -> bool:
@@ -112,12 +118,30 @@ def resolve(subject: Subject, defaults: Defaults, last_good: Settings | None = N
         policy = replace(policy, recommenders=(*policy.recommenders, added))
     policy = _sized(policy, defaults.config["memory-ceiling"], faults)
     spec = policy.applied_to(_spec(for_requests, subject, defaults.config))
+    if private := private_paths(policy.own_calls, subject.layout, values):
+        # Only the activator can refuse those paths, so it has to stay in the request path.
+        spec = replace(spec, target_burst_capacity=-1)
+    if port_unknown := subject.layout.is_unknown(values.get(PORT_KEY)):
+        faults.append(_unknown_port(subject.layout))
     budget = policy.budget
     if is_unreadable:
         budget = (
             _budget_despite_faults(subject.annotations, defaults, last_good.budget if last_good else None) or budget
         )
-    return Settings(spec, policy, metric == "rps", values, tuple(faults), is_unreadable, good_texts, budget)
+    return Settings(
+        spec, policy, metric == "rps", values, tuple(faults), is_unreadable, good_texts, budget, private, port_unknown
+    )
+
+
+def private_paths(calls: Iterable[tuple[int, str]], layout: PortLayout, values: Values) -> tuple[str, ...]:
+    """The paths of those of podtide's own calls that a client could make too."""
+    public, override = values.get(PUBLIC_PATHS_KEY, ()), values.get(PORT_KEY)
+    return tuple(path for port, path in calls if path not in public and layout.reaches(port, override))
+
+
+def _unknown_port(layout: PortLayout) -> Fault:
+    cause = f"the containers {', '.join(layout.candidates[:4])} could each take requests, so none gets any"
+    return Fault(PORT_KEY, f"names no port, and {cause}; set the number or name of the port that clients should reach")
 
 
 def named_budget(annotations: Mapping[str, str], defaults: Defaults) -> BudgetClaim | None:

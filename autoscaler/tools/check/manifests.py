@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from autoscaler.policy.checks import generators, relevance, templates
 from autoscaler.policy.checks.annotations import Reading, annotation_problems, is_ours, meant_key, policy_problems
-from autoscaler.policy.checks.drain import drain_warnings
 from autoscaler.policy.checks.files import MOST_CHARACTERS, Finding, Problem, documents, objects
 from autoscaler.policy.checks.kinds import KindChecker
 from autoscaler.policy.checks.kustomize import Identity, patch_files
+from autoscaler.policy.checks.pod_templates import template_problems
 from autoscaler.policy.checks.podautoscalers import competitor_warnings
 from autoscaler.policy.checks.search import Search
 from autoscaler.policy.plugins.catalog import Catalog
@@ -130,8 +130,8 @@ def _warnings(parsed: list[_Document], defaults: Defaults) -> Iterator[tuple[str
     everything = [each.place for each in parsed]
     autoscalers = [place for place in everything if place("kind").text == "PodAutoscaler"]
     for file, place, _ in parsed:
-        drains = drain_warnings(place, everything, defaults)
-        yield from _titled(file, place, (*drains, *competitor_warnings(place, autoscalers)))
+        of_pods = template_problems(place, everything, defaults)
+        yield from _titled(file, place, (*of_pods, *competitor_warnings(place, autoscalers)))
 
 
 def _titled(file: str, place: Place, problems: Iterable[Problem]) -> Iterator[tuple[str, Problem]]:

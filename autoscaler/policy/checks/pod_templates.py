@@ -1,23 +1,24 @@
-"""Warns of a `drain` that callers could reach, or that podtide would never call."""
+"""Checks a revision's settings against its pods' template: the port for requests, and `drain`."""
 
 from collections.abc import Iterable, Iterator
 
 import yaml
 
 from autoscaler.kube import containers
-from autoscaler.kube.podautoscalers import PORT_KEY
-from autoscaler.kube.pods import QUEUE_PROXY_H2C_PORT, QUEUE_PROXY_HTTP1_PORT
+from autoscaler.kube.podautoscalers import PORT_KEY, PUBLIC_PATHS_KEY
 from autoscaler.kube.resources import Json
 from autoscaler.policy.checks.files import TEMPLATED_KINDS, Problem, revision_of
 from autoscaler.policy.checks.podautoscalers import scales
+from autoscaler.policy.settings.faults import quote
 from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY
 from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
 from autoscaler.policy.yaml_tree import Place
 
 KNATIVE_GROUP = "serving.knative.dev/"
+_KEYS = (POLICY_KEY, PROFILE_KEY, PORT_KEY, PUBLIC_PATHS_KEY)
 
 
-def drain_warnings(place: Place, everything: Iterable[Place], defaults: Defaults) -> Iterator[Problem]:
+def template_problems(place: Place, everything: Iterable[Place], defaults: Defaults) -> Iterator[Problem]:
     """A PodAutoscaler is judged only if its Deployment is among `everything`."""
     kind, is_knative = place("kind").text, place("apiVersion").text.startswith(KNATIVE_GROUP)
     holder = revision_of(place)
@@ -29,33 +30,30 @@ def drain_warnings(place: Place, everything: Iterable[Place], defaults: Defaults
     else:
         return
     annotations = holder("metadata", "annotations").fields()
-    fields = {name: field for name, field in annotations if name in (POLICY_KEY, PROFILE_KEY, PORT_KEY)}
-    settings = resolve(Subject({name: field.text for name, field in fields.items()}), defaults)
-    if (drain := settings.policy.drain) is None:
-        return
-    line = fields.get(POLICY_KEY, fields.get(PROFILE_KEY, holder)).line
-    port, h2c = settings.values.get(PORT_KEY), place("spec", "protocolType").text == "h2c"
+    fields = {name: field for name, field in annotations if name in _KEYS}
+    texts = {name: field.text for name, field in fields.items()}
     for template in templates:
-        if drain.port in _serving_ports(_as_pod(template), port, h2c=h2c, is_knative=is_knative):
+        pod = _as_pod(template, is_knative=is_knative)
+        layout = containers.port_layout(pod, containers.app_container(pod))
+        settings = resolve(Subject(texts, layout=layout), defaults)
+        if settings.port_unknown:
+            yield Problem(fields.get(PORT_KEY, holder("metadata")).line, str(settings.faults[-1]))
+        if (drain := settings.policy.drain) is None:
+            continue
+        line = fields.get(POLICY_KEY, fields.get(PROFILE_KEY, holder)).line
+        if drain.path in settings.private_paths and layout.serves_on(drain.port, settings.values.get(PORT_KEY)):
+            result = f"every request goes through an activator, which refuses {quote(drain.path)} to clients"
             remedy = "have the app listen for drain on a port of its own"
-            text = f"drain.port, {drain.port}, is the serving port, so any caller could stop the worker; {remedy}"
-            yield Problem(line, text, is_warning=True)
+            yield Problem(
+                line, f"drain.port, {drain.port}, is the serving port, so {result}; {remedy}", is_warning=True
+            )
         if yaml.SafeLoader.bool_values.get(template("spec", "hostNetwork").text.lower()):
             remedy = "remove hostNetwork or drain"
             text = f"the pod has hostNetwork, so podtide never calls drain, and holds the pod instead; {remedy}"
             yield Problem(line, text, is_warning=True)
 
 
-def _serving_ports(pod: Json, override: int | str | None, *, h2c: bool, is_knative: bool) -> set[int]:
-    """The app's port for requests, and those of a queue-proxy, which leads to it."""
-    ports = containers.app_ports(pod, containers.app_container(pod))
-    found = ports.h2c if h2c else ports.http1
-    if is_knative or containers.has_queue_proxy(pod["spec"]):
-        return {found, QUEUE_PROXY_HTTP1_PORT, QUEUE_PROXY_H2C_PORT}
-    return {containers.port_number(override, containers.named_ports(pod)) or found}
-
-
-def _as_pod(template: Place) -> Json:
+def _as_pod(template: Place, *, is_knative: bool) -> Json:
     """The parts of a pod template that decide its ports, as the API server would give them."""
 
     def container(place: Place) -> Json:
@@ -67,8 +65,9 @@ def _as_pod(template: Place) -> Json:
         return {"name": place("name").text, "restartPolicy": place("restartPolicy").text, "ports": ports}
 
     annotations = template("metadata", "annotations").texts()
-    spec = {
+    spec: Json = {
         "containers": [container(each) for each in template("spec", "containers").items()] or [{"name": ""}],
         "initContainers": [container(each) for each in template("spec", "initContainers").items()],
     }
+    spec["containers"] += [{"name": containers.QUEUE_PROXY}] * is_knative
     return {"metadata": {"annotations": annotations}, "spec": spec}
