@@ -7,13 +7,14 @@ from typing import Protocol
 from activator.limits import Limits
 from activator.memory.limiter import Consumer, MemoryLimiter
 from activator.request import ProxiedRequest
-from activator.routing.table import Target
+from activator.routing.table import Entrance, Target
 
 
 class OpenConnection(Consumer, Protocol):
     """A client's connection, in either HTTP version."""
 
     transport: asyncio.Transport
+    entrance: Entrance
 
     @property
     def busy(self) -> bool:
@@ -34,5 +35,7 @@ class RequestServer(Protocol):
     def accept(self, connection: OpenConnection) -> bool:
         """Track a new connection, and return whether there is room for it."""
 
-    def receive(self, request: ProxiedRequest, target: Target, probe: Mapping[bytes, bytes] | None) -> None:
+    def receive(
+        self, request: ProxiedRequest, entrance: Entrance, target: Target, probe: Mapping[bytes, bytes] | None
+    ) -> None:
         """Route a request whose headers have arrived. `probe` holds those headers if the request is a probe."""

@@ -9,6 +9,7 @@ import re
 import signal
 import sys
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import uvloop
@@ -24,15 +25,18 @@ from activator.service import Activator
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.credentials import CredentialsError, load_credentials
 from autoscaler.kube.pod_cache import PodCache
-from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
+from autoscaler.kube.podautoscalers import ACTIVATOR_PORT_KEY, PodAutoscaler, parse_pod_autoscaler
 from autoscaler.kube.resources import POD_AUTOSCALERS, REVISIONS, Json, Key
 from autoscaler.kube.transport import connect
 from autoscaler.runtime.process import DRAIN_VARIABLE, memory_limit, raise_file_limit, start_logging
+from autoscaler.wire.host_claims import ACCEPTED_HOSTS_KEY
+from autoscaler.wire.port_table import port_tables
 from autoscaler.wire.ports import ACTIVATOR_H2C_PORT, ACTIVATOR_HTTP1_PORT, ADMIN_PORT, INTERNAL_TLS_PORT
 
 log = logging.getLogger(__name__)
 
 LINK_TOKEN = Path("/var/run/secrets/podtide/link-token")
+_NO_LABELS: dict[str, str] = {}
 DESCRIPTION = (
     "podtide's proxy, which holds requests until a pod has room. It runs in a pod, "
     "with POD_NAME and POD_NAMESPACE set from the downward API. "
@@ -75,8 +79,18 @@ def _with_drain(limits: Limits) -> Limits:
 
 
 def _without_status(manifest: Json) -> PodAutoscaler:
-    """The status is large and changes often, and routing needs none of it."""
-    return replace(parse_pod_autoscaler(manifest), status={}, labels={}, version="")
+    """The status is large and changes often, and routing needs little of it."""
+    pa = parse_pod_autoscaler(manifest)
+    has_port, hosts = ACTIVATOR_PORT_KEY in pa.status_annotations, pa.status_annotations.get(ACCEPTED_HOSTS_KEY)
+    status = _routing_status(bool(pa.status.get("serviceName")), has_port, hosts)
+    return replace(pa, status=status, labels=_NO_LABELS, version="")
+
+
+@lru_cache(maxsize=16)
+def _routing_status(has_service: bool, has_port: bool, hosts: str | None) -> Json:
+    """Most PodAutoscalers share one of these."""
+    annotations = {ACTIVATOR_PORT_KEY: has_port, ACCEPTED_HOSTS_KEY: hosts}
+    return {"serviceName": has_service, "annotations": {key: value for key, value in annotations.items() if value}}
 
 
 async def _serve(own_pod: Key, config_namespace: str, limits: Limits) -> None:
@@ -91,6 +105,8 @@ async def _serve(own_pod: Key, config_namespace: str, limits: Limits) -> None:
         REGISTRY.register(Metrics(activator))
         autoscalers.listen(activator.autoscaler_changed)
         pods.listen(activator.pod_changed)
+        tables = port_tables(api, own_pod.namespace)
+        tables.listen(activator.ports.table_changed)
         has_knative = asyncio.Event()
         autoscalers.listen(lambda _, new: has_knative.set() if new and new.from_knative else None)
 
@@ -104,12 +120,14 @@ async def _serve(own_pod: Key, config_namespace: str, limits: Limits) -> None:
         async def become_ready() -> None:
             await autoscalers.synced.wait()
             await pods.synced.wait()
+            await tables.synced.wait()
             await configuration.wait_until_read()
             # An activator that restarts while the API server is away stays in the Endpoints, and could serve nothing.
             # A refused connection lets an ingress that retries try another activator.
             for port in (ACTIVATOR_HTTP1_PORT, ACTIVATOR_H2C_PORT):
                 await activator.server.listen(None, port)
             await activator.server.listen(None, INTERNAL_TLS_PORT, tls=True)
+            await activator.ports.open(None)
             activator.caches_synced()
             log.info("ready")
 
@@ -118,7 +136,14 @@ async def _serve(own_pod: Key, config_namespace: str, limits: Limits) -> None:
         await web.TCPSite(health, port=ADMIN_PORT).start()
 
         async with activator.running(), asyncio.TaskGroup() as group:
-            jobs = (autoscalers.run(), pods.run(), configuration.run(), follow_revisions(), become_ready())
+            jobs = (
+                autoscalers.run(),
+                pods.run(),
+                tables.run(),
+                configuration.run(),
+                follow_revisions(),
+                become_ready(),
+            )
             watches = [group.create_task(job) for job in jobs]
             await stop.wait()
             log.info("draining")

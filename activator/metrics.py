@@ -46,6 +46,8 @@ class Metrics(Collector):
             "connections": ("Open connections from clients.", len(server.connections)),
             "memory_budget_bytes": ("What connections and requests may use.", memory.allowance),
             "memory_used_bytes": ("What connections and requests use, socket buffers included.", memory.used),
+            "ports": ("Revisions' ports on which this activator listens.", len(self._activator.ports)),
+            "ports_failed": ("Revisions' ports that it cannot open.", len(self._activator.ports.failed)),
             "links": ("Controllers that this activator is linked to.", len(self._activator.reporter.receivers)),
         }
         for name, (meaning, value) in gauges.items():

@@ -2,7 +2,9 @@
 
 import asyncio
 import math
+import socket
 from collections.abc import Mapping
+from functools import partial
 from time import monotonic
 
 from activator.http1 import pods as http1_pods
@@ -17,7 +19,7 @@ from activator.memory.limiter import MemoryLimiter
 from activator.request import NO_MEMORY, ProxiedRequest
 from activator.routing.probes import answer_probe
 from activator.routing.router import Router
-from activator.routing.table import Target
+from activator.routing.table import Entrance, Target
 from activator.supervision import FailureLog
 from activator.tls.certificates import Certificates
 from activator.tls.dialer import Dialer
@@ -44,7 +46,7 @@ class Server:
         self._failures = FailureLog()
 
     async def listen(self, host: str | None, port: int, *, tls: bool = False) -> int:
-        """Accept requests, and return the port. No host means every address, IPv4 and IPv6."""
+        """Open a shared port, and return its number. No host means every address, IPv4 and IPv6."""
 
         def connection() -> asyncio.Protocol:
             return TlsTransport(ClientConnection(self), self.certificates.server) if tls else ClientConnection(self)
@@ -53,6 +55,11 @@ class Server:
         self._listeners.append(listener)
         return int(listener.sockets[0].getsockname()[1])
 
+    async def serve(self, listener: socket.socket, entrance: Entrance) -> asyncio.Server:
+        """Accept requests on a revision's own port. The caller closes it."""
+        connection = partial(ClientConnection, self, entrance)
+        return await asyncio.get_running_loop().create_server(connection, sock=listener, backlog=ACCEPT_BACKLOG)
+
     def accept(self, connection: OpenConnection) -> bool:
         if len(self.connections) >= self.limits.connections:
             self.memory.free_connections(self.connections)
@@ -60,19 +67,24 @@ class Server:
         self.memory.touch(connection, sockets.fixed_bytes(connection.transport))
         return len(self.connections) <= self.limits.connections
 
-    def receive(self, request: ProxiedRequest, target: Target, probe: Mapping[bytes, bytes] | None) -> None:
+    def receive(
+        self, request: ProxiedRequest, entrance: Entrance, target: Target, probe: Mapping[bytes, bytes] | None
+    ) -> None:
+        route = self.router.find(target, entrance)
         if probe:
-            request.answer(answer_probe(probe, healthy=self.router.synced and not self.draining))
-            return
+            for_knative = not entrance.revision and (route is None or route.from_knative)
+            if answer := answer_probe(probe, healthy=self.router.synced and not self.draining, for_knative=for_knative):
+                request.answer(answer)
+                return
         self.requests += 1
-        if self.memory.largest_users and self.router.key_of(target) in self.memory.largest_users:
+        if self.memory.largest_users and self.router.key_of(route) in self.memory.largest_users:
             self.memory.refused += 1
-            self.router.turn_away(request, target, NO_MEMORY)
+            self.router.turn_away(request, route, NO_MEMORY)
         else:
-            self.router.submit(request, target)
+            self.router.submit(request, route, target, entrance)
 
     def switch_to_http2(self, connection: OpenConnection, peer: bytes, received: bytes) -> None:
-        successor = http2_client.ClientConnection(self, self.http2_pool, peer)
+        successor = http2_client.ClientConnection(self, self.http2_pool, peer, connection.entrance)
         self.connections.remove(connection)
         self.memory.release(connection)
         self.connections.add(successor)
@@ -92,7 +104,7 @@ class Server:
                     self._failures.exception("closing idle connections to pods")
             for connection in list(self.connections):
                 try:
-                    connection.sweep(now)
+                    sockets.abort(connection.transport) if connection.entrance.released else connection.sweep(now)
                 except Exception:
                     # With no time limits, the connection could stay open for ever.
                     self._failures.exception("checking a client's connection")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import msgspec
 from aiohttp import web
@@ -12,6 +13,7 @@ from activator.link.controllers import Controllers
 from activator.link.reporter import Reporter
 from activator.peers.roster import Peers
 from activator.queue.route import Timeouts
+from activator.revision_ports import RevisionPorts
 from activator.routing.router import Router
 from activator.routing.slot_server import SlotServer
 from activator.server import Server
@@ -37,6 +39,7 @@ class Activator:
         self.router = Router(pods_of, self.reporter, self.peers, self.recorder, limits)
         self._slots = SlotServer(self.router.routed_revision, peers)
         self.server = Server(self.router, limits)
+        self.ports = RevisionPorts(self.server, self.router, self.reporter.set_listening)
         self._controllers = Controllers(own_pod.namespace, link_token, self.router, self.reporter)
 
     def autoscaler_changed(self, old: PodAutoscaler | None, new: PodAutoscaler | None) -> None:
@@ -59,14 +62,14 @@ class Activator:
     async def running(self) -> AsyncIterator[None]:
         """Run the periodic loops. Each loop survives a failure in one revision; any other failure ends the block."""
         async with asyncio.TaskGroup() as group:
-            timers = [
-                group.create_task(part.run()) for part in (self.router, self.reporter, self.server, self.recorder)
-            ]
+            parts = self.router, self.reporter, self.server, self.ports, self.recorder
+            timers = [group.create_task(part.run()) for part in parts]
             try:
                 yield
             finally:
                 for timer in timers:
                     timer.cancel()
+                self.ports.close()
                 self.server.close()
                 self._slots.close()
                 self.router.close()
@@ -100,7 +103,9 @@ class Activator:
 
         async def election(request: web.Request) -> web.Response:
             peer_of(request)
-            status = self.router.election_status(Key(**request.match_info), nominated=request.method == "POST")
+            key = Key(**request.match_info)
+            status = self.router.election_status(key, nominated=request.method == "POST")
+            status = replace(status, port=self.ports.port_of(key))
             return web.Response(body=msgspec.json.encode(status), content_type="application/json")
 
         app = web.Application()

@@ -13,6 +13,7 @@ from activator.limits import KIB
 from activator.memory import sockets
 from activator.memory.limiter import State, Usage
 from activator.request import Refusal
+from activator.routing.table import Entrance
 
 # Reading continues until this much is buffered. Reading is also how a waiting client's disconnect is noticed.
 READ_AHEAD_BYTES = 64 * KIB
@@ -25,12 +26,12 @@ class ClientConnection(asyncio.Protocol):
 
     __slots__ = (
         "_advancing", "_blocked", "_closing", "_exchange", "_paused", "_peer", "_quiet_since", "_saw_eof", "_used",
-        "reader", "server", "transport",
+        "entrance", "reader", "server", "transport",
     )  # fmt: skip
     transport: asyncio.Transport
 
-    def __init__(self, server: Http1Server) -> None:
-        self.server = server
+    def __init__(self, server: Http1Server, entrance: Entrance | None = None) -> None:
+        self.server, self.entrance = server, entrance or Entrance()
         self.reader = Reader()
         self._exchange: Exchange | None = None
         self._peer = b"unknown"
@@ -188,7 +189,7 @@ class ClientConnection(asyncio.Protocol):
                 request = Request(raw, self._peer, limit)
                 self._used = True
                 self._exchange = Exchange(self, request, len(raw))
-                server.receive(self._exchange, request.target, request.probe)
+                server.receive(self._exchange, self.entrance, request.target, request.probe)
         except MessageError as error:
             self._reject(error.refusal)
         finally:

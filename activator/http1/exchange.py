@@ -22,6 +22,7 @@ from activator.memory import sockets
 from activator.memory.limiter import COPIES, Consumer, State, Usage
 from activator.pods.backends import Backend
 from activator.request import NO_MEMORY, SHED, ProxiedRequest, Refusal
+from activator.routing.table import Entrance
 
 # The objects of one exchange, without its heads.
 EXCHANGE_BYTES = 2 * KIB
@@ -42,6 +43,7 @@ class Client(Consumer, Protocol):
     """The client's connection, as an exchange uses it."""
 
     server: Http1Server
+    entrance: Entrance
     reader: Reader
     transport: asyncio.Transport
 
@@ -297,7 +299,10 @@ class Exchange(ClientRequest[PodConnection]):
 
     def _may_keep_alive(self) -> bool:
         # After an early reply the rest of the body may never come, so the next request's start is unknown.
-        return self._request.keep_alive and self._request.body.done and not self._client.server.draining
+        request, client = self._request, self._client
+        return (
+            request.keep_alive and request.body.done and not (client.server.draining or client.entrance.must_reconnect)
+        )
 
     def _finish(self, pod: PodConnection, *, reusable: bool) -> None:
         if self.backend and reusable and self._request.body.done and not pod.reader.buffer and not pod.blocked:

@@ -8,12 +8,14 @@ from activator.http2.stream import Stream
 from activator.interfaces import RequestServer
 from activator.request import Refusal
 from activator.routing.probes import is_probe
+from activator.routing.table import Entrance
 
 
 class ClientConnection(Connection):
-    def __init__(self, server: RequestServer, pool: Pool, peer: bytes) -> None:
+    def __init__(self, server: RequestServer, pool: Pool, peer: bytes, entrance: Entrance) -> None:
         super().__init__(server.limits, server.memory, client_side=False)
         self._server, self._pool, self._peer = server, pool, peer
+        self.entrance = entrance
         self._resets = 0
         self._quiet_since: float | None = None
         self._sent_goaway = self._used = False
@@ -43,8 +45,9 @@ class ClientConnection(Connection):
 
     def sweep(self, now: float) -> None:
         self._resets = 0
+        must_go = self._server.draining or self.framer.is_worn_out or self.entrance.must_reconnect
         # A gRPC client fails a call if its new connection is told to go before the call has been sent.
-        if self._used and not self._sent_goaway and (self._server.draining or self.framer.is_worn_out):
+        if self._used and not self._sent_goaway and must_go:
             self._sent_goaway = True
             self.framer.announce_shutdown()
             self.flush_soon()
@@ -65,6 +68,6 @@ class ClientConnection(Connection):
         elif head.fields[b":method"] == b"CONNECT":
             stream.answer(Refusal(501, "CONNECT is not supported"))
         else:
-            self._server.receive(stream, head.target, head.fields if is_probe(head.fields) else None)
+            self._server.receive(stream, self.entrance, head.target, head.fields if is_probe(head.fields) else None)
             if head.deadline is not None:
                 stream.watch_deadline()

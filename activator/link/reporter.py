@@ -8,6 +8,7 @@ from activator.queue.meter import EARLY_READING, Reading
 from activator.queue.revision import Revision
 from activator.supervision import FailureLog
 from autoscaler.wire.link_pb2 import Demand, Stat, WireStatMessage, WireStatMessages
+from autoscaler.wire.port_table import as_bits
 from autoscaler.wire.ports import MAX_FRAME_BYTES
 
 REPORT_INTERVAL_S = 1.0
@@ -21,6 +22,7 @@ class Reporter:
     def __init__(self, pod_name: str) -> None:
         self.receivers: set[Callable[[bytes], None]] = set()
         self._pod_name = pod_name
+        self._listening = as_bits(())
         self._metered: dict[Revision, None] = {}
         # Updates about to be sent, with EARLY_READING for a revision whose traffic has just begun.
         self._updates: dict[Revision, Reading | None] = {}
@@ -43,8 +45,14 @@ class Reporter:
             self._schedule_update(revision, None)
 
     def initial_frames(self, revisions: Iterable[Revision]) -> Iterator[bytes]:
-        """The first frames of a connection, with every current demand."""
-        return self._frames((each, None) for each in revisions if each.meter or each.backends.cordons or each.jobs)
+        """The first frames of a connection, with the open ports and every current demand."""
+        in_use = (each for each in revisions if each.meter or each.backends.cordons or each.jobs)
+        return self._frames(((each, None) for each in in_use), self._listening)
+
+    def set_listening(self, ports: bytes) -> None:
+        if ports != self._listening:
+            self._listening = ports
+            self._send((), ports)
 
     def report(self, now: float) -> None:
         self._send_updates()
@@ -90,8 +98,8 @@ class Reporter:
             if self._throttled.pop(revision, False):
                 self.demand_changed(revision)
 
-    def _send(self, readings: Iterable[tuple[Revision, Reading | None]]) -> None:
-        for frame in self._frames(readings):
+    def _send(self, readings: Iterable[tuple[Revision, Reading | None]], listening: bytes | None = None) -> None:
+        for frame in self._frames(readings, listening):
             for receive in self.receivers:
                 try:
                     receive(frame)
@@ -122,9 +130,9 @@ class Reporter:
         namespace, name = revision.key
         return WireStatMessage(namespace=namespace, name=name, stat=stat, demand=demand, early=reading is EARLY_READING)
 
-    def _frames(self, readings: Iterable[tuple[Revision, Reading | None]]) -> Iterator[bytes]:
+    def _frames(self, readings: Iterable[tuple[Revision, Reading | None]], listening: bytes | None) -> Iterator[bytes]:
         """At least one frame, and more if one would come near the controller's limit."""
-        frame, size = WireStatMessages(activator=self._pod_name), 0
+        frame, size = WireStatMessages(activator=self._pod_name, listening=listening), 0
         for revision, reading in readings:
             try:
                 entry = self._entry(revision, reading)

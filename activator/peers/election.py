@@ -26,7 +26,9 @@ class Candidate(Protocol):
 
     key: Key
 
-    def set_role(self, *, leading: bool, leader: PodRecord | None, peer_running: Mapping[str, int]) -> None: ...
+    def set_role(
+        self, *, leading: bool, leader: PodRecord | None, peer_running: Mapping[str, int], port: int | None = None
+    ) -> None: ...
 
     def slots_in_use(self) -> Mapping[str, Mapping[str, int]]:
         """This activator's requests at pods on slots that a leader granted, by channel and pod UID."""
@@ -131,6 +133,7 @@ class Election:
                 leading=self.leading,
                 leader=None if self.leading else leader,
                 peer_running=peer_running,
+                port=statuses[leader.key].port if leader else None,
             )
             self._run_actions(actions_due)
 

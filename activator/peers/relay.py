@@ -28,6 +28,8 @@ class Relay:
         self.election: Election | None = None
         self._tls_name: str | None = None
         self._has_job_sizes = False
+        # The leader's shared ports would not serve this revision.
+        self.needs_own_port = False
 
     @property
     def is_leading(self) -> bool:
@@ -47,7 +49,13 @@ class Relay:
             election.stop()
             self.set_role(leading=True, leader=None, peer_running={})
 
-    def set_role(self, *, leading: bool, leader: PodRecord | None, peer_running: Mapping[str, int]) -> None:
+    def set_role(
+        self, *, leading: bool, leader: PodRecord | None, peer_running: Mapping[str, int], port: int | None = None
+    ) -> None:
+        """`port` is the revision's own port at the leader. With none, requests are relayed to a shared port."""
+        if leader and (port or self.needs_own_port):
+            # Until the leader listens there, requests wait here as they do during a handover.
+            leader = leader.with_port(port) if port else None
         self.destination = self._pods if leading else self.leader
         self._pods.set_peer_running(peer_running)
         # The leader has just answered the election, so the leader is usable whatever its pod's status says.

@@ -45,6 +45,8 @@ class ElectionStatus:
     granted: dict[str, dict[str, int]] = field(default_factory=dict)
     # The open channels on which that activator grants slots; `running` includes those slots.
     channels: list[str] = field(default_factory=list)
+    # The revision's own port, if that activator listens there.
+    port: int | None = None
 
     @property
     def takes_part(self) -> bool:

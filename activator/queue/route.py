@@ -17,13 +17,11 @@ T = TypeVar("T")
 class Route:
     key: Key
     uid: str
-    created_at: float
     is_ours: bool
     deployment: Key
     container_concurrency: int
     h2c: bool
     timeout_s: float
-    hosts: tuple[str, ...]
     ignored_paths: tuple[bytes, ...]
     sizing: Sizing | None
     has_one_queue: bool
@@ -34,6 +32,8 @@ class Route:
     paused: bool = False
     from_knative: bool = False
     private_paths: tuple[str, ...] = ()
+    # A controller has pointed the Service at the shared ports, and an upgrade has yet to move it to a port of its own.
+    awaits_move: bool = False
 
 
 class Timeouts(NamedTuple):
@@ -67,12 +67,14 @@ def read_route(pa: PodAutoscaler, previous: Route | None) -> Route:
     return Route(
         key=pa.key,
         uid=pa.uid,
-        created_at=pa.created_at,
         is_ours=pa.is_ours,
         deployment=pa.deployment,
         container_concurrency=pa.container_concurrency,
         h2c=pa.h2c,
         from_knative=pa.from_knative,
+        awaits_move=pa.is_ours
+        and bool(pa.status.get("serviceName"))
+        and podautoscalers.ACTIVATOR_PORT_KEY not in pa.status_annotations,
         sizing=pa.sizing,
         private_paths=pa.private_paths,
         has_one_queue=pa.has_one_queue,
@@ -82,7 +84,6 @@ def read_route(pa: PodAutoscaler, previous: Route | None) -> Route:
         stream_timeout_s=annotation(
             podautoscalers.STREAM_TIMEOUT_KEY, podautoscalers.parse_timeout, 0.0, "stream_timeout_s"
         ),
-        hosts=annotation(podautoscalers.HOSTS_KEY, podautoscalers.parse_hosts, (), "hosts"),
         ignored_paths=annotation(podautoscalers.IGNORE_PATHS_KEY, _paths, (), "ignored_paths"),
         health_paths=annotation(podautoscalers.HEALTH_PATHS_KEY, _paths, (), "health_paths"),
         port=annotation(podautoscalers.PORT_KEY, podautoscalers.parse_port, None, "port"),

@@ -8,16 +8,17 @@ from time import monotonic
 from activator.limits import Limits
 from activator.peers.roster import ElectionStatus, Peers
 from activator.queue.revision import Observer, Revision
-from activator.queue.route import Timeouts, read_route
+from activator.queue.route import Route, Timeouts, read_route
 from activator.request import ProxiedRequest, QueueLimit, Refusal, RequestRecorder
 from activator.routing.confirmations import Confirmations
-from activator.routing.table import RouteTable, Target, unindex
+from activator.routing.table import Entrance, RouteTable, Target, unindex
 from activator.routing.unrouted import UnroutedQueue
 from activator.supervision import FailureLog
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
 from autoscaler.wire.placement import shard_of
+from autoscaler.wire.port_table import Use
 
 # One timer serves every request's time-out, which may therefore come this much late.
 EXPIRY_INTERVAL_S = 0.1
@@ -43,6 +44,7 @@ class Router:
         self._observer = observer
         self._limits = limits
         self._table = RouteTable()
+        self.find = self._table.find
         self._unrouted = UnroutedQueue(limits, self.held)
         self._reroute_due = False
         self._epochs: dict[int, int] = {}
@@ -53,15 +55,15 @@ class Router:
         self._stale: set[Key] = set()
         self._unapplied_cordons: dict[Key, Mapping[str, int]] = {}
 
-    def submit(self, request: ProxiedRequest, target: Target) -> None:
-        if route := self._table.find(target):
+    def submit(self, request: ProxiedRequest, route: Route | None, target: Target, entrance: Entrance) -> None:
+        """`route` is what `find` has returned for the target and the entrance."""
+        if route:
             (self.revisions.get(route.key) or self._revision(route.key)).submit(request)
         else:
-            self._unrouted.submit(request, target)
+            self._unrouted.submit(request, target, entrance)
 
-    def turn_away(self, request: ProxiedRequest, target: Target, refusal: Refusal) -> None:
-        revision = self._find(target)
-        revision.turn_away(request, refusal) if revision else request.refuse(refusal)
+    def turn_away(self, request: ProxiedRequest, route: Route | None, refusal: Refusal) -> None:
+        self._revision(route.key).turn_away(request, refusal) if route else request.refuse(refusal)
 
     def routed_revision(self, key: Key) -> Revision | None:
         return self._revision(key) if key in self._table.routes else None
@@ -72,9 +74,8 @@ class Router:
             for revision in self.revisions.values():
                 self._refresh(revision)
 
-    def key_of(self, target: Target) -> Hashable:
+    def key_of(self, route: Route | None) -> Hashable:
         """The key of the queue that `submit` would give the request to."""
-        route = self._table.find(target)
         return route.key if route else self._unrouted.key
 
     def autoscaler_changed(self, old: PodAutoscaler | None, new: PodAutoscaler | None) -> None:
@@ -86,6 +87,8 @@ class Router:
         except Exception:
             self._failures.exception(f"reading PodAutoscaler {pa.key}")
             return
+        if self._table.update_claims(pa.key, new):
+            self._reroute_soon()
         if route == before:
             return
         self._table.replace(pa.key, route)
@@ -97,10 +100,14 @@ class Router:
             self._refresh(revision)
         elif route:
             self._track_if_resizable(pa.key)
-        if not self._reroute_due:
-            # Reroute once after a whole list is applied; in a partial list, a shared name could look unique.
-            self._reroute_due = True
-            asyncio.get_running_loop().call_soon(self._reroute)
+        self._reroute_soon()
+
+    def set_port_use(self, key: Key, use: Use | None) -> None:
+        """None means that the tables of ports no longer list the revision."""
+        self._table.set_port_use(key, use)
+        if revision := self.revisions.get(key):
+            revision.relay.needs_own_port = use == "own"
+        self._reroute_soon()
 
     def timeouts_changed(self, old: tuple[Key, Timeouts] | None, new: tuple[Key, Timeouts] | None) -> None:
         """A Knative Revision's time-outs outrank the annotation."""
@@ -208,8 +215,8 @@ class Router:
         if (sizing := self._table.routes[key].sizing) and sizing.memory:
             self._revision(key)
 
-    def _find(self, target: Target) -> Revision | None:
-        route = self._table.find(target)
+    def _find(self, target: Target, entrance: Entrance) -> Revision | None:
+        route = self._table.find(target, entrance)
         return self._revision(route.key) if route else None
 
     def _revision(self, key: Key) -> Revision:
@@ -218,6 +225,7 @@ class Router:
             revision = self.revisions[key] = Revision(
                 key, self._limits, self.held, self._observer, self._peers, self._recorder
             )
+            revision.relay.needs_own_port = self._table.port_uses.get(key) == "own"
             self._refresh(revision)
         return revision
 
@@ -228,6 +236,12 @@ class Router:
             revision.configure(route, pods, self._timeouts.get(revision.key), tls=self._uses_tls)
         except Exception:
             self._mark_stale(revision.key)
+
+    def _reroute_soon(self) -> None:
+        """Once after a whole list is applied; in a partial list, a shared name could look unique."""
+        if not self._reroute_due:
+            self._reroute_due = True
+            asyncio.get_running_loop().call_soon(self._reroute)
 
     def _reroute(self) -> None:
         self._reroute_due = False

@@ -24,6 +24,8 @@ STREAM_TIMEOUT_KEY = "podtide.dev/stream-timeout"
 PAUSED_KEY = "podtide.dev/paused"
 # The controller writes this annotation on the Deployment.
 FENCE_KEY = "podtide.dev/fence"
+# The controller writes this one in the status, once the Service leads to the revision's own port on the activators.
+ACTIVATOR_PORT_KEY = "podtide.dev/activator-port"
 DEFAULT_TIMEOUT_S = 300.0
 LONGEST_TIMEOUT_S = 24 * 3600
 MOST_LIST_ITEMS = 64

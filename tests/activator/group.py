@@ -22,7 +22,7 @@ class Group:
     async def add(self, start, name):
         own = Key("podtide-system", name)
         rig = await start(peers=Peers(own, lambda pod: self.admin_ports[pod.key]))
-        rig.record = replace(pod_record(rig.port, own, labels={COMPONENT_LABEL: "activator"}), key=own)
+        rig.record = replace(pod_record(rig.shared_port, own, labels={COMPONENT_LABEL: "activator"}), key=own)
         rig.answers, rig.unanswered = asyncio.Event(), []
         rig.answers.set()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 import socket
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from autoscaler.kube.pods import COMPONENT_LABEL, PodRecord
 from autoscaler.kube.resources import Key
 from autoscaler.wire.link_pb2 import Directive, Directives, WireStatMessages
 from autoscaler.wire.placement import SHARDS
+from autoscaler.wire.port_table import REVISION_PORTS, Assignment, PortTable
 from autoscaler.wire.ports import LINK_CERTIFICATE_KEY, LINK_PORT_NAME
 
 LOOPBACK = "127.0.0.1"
@@ -191,7 +193,7 @@ class Controller:
 class Rig:
     def __init__(self, stack, peers, limits):
         self.stack, self.client_tls = stack, {}
-        self._autoscalers, self._pods = {}, {}
+        self._autoscalers, self._pods, self.assignments = {}, {}, {}
         self.link_listener = self.reserve_port()
         self.activator = Activator(peers, self._pods_of, lambda: "token", limits)
         self.router, self.server = self.activator.router, self.activator.server
@@ -205,9 +207,39 @@ class Rig:
         listener.bind(address)
         return listener
 
-    def show(self, record, **changes):
-        """Deliver a watch event for an object that appeared or changed."""
+    def reserve_revision_port(self):
+        """A UDP socket on the same port keeps other rigs, in any process, from choosing it."""
+        lock = self.stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        for port in REVISION_PORTS:
+            with suppress(OSError), socket.socket() as trial:
+                trial.bind((LOOPBACK, port))
+                lock.bind((LOOPBACK, port))
+                return port
+        raise AssertionError("no port is free")
+
+    def assign(self, key, use="own", port=None):
+        """Deliver a table of ports with this entry, or with none if `use` is None. Returns the port."""
+        before = self.assignments.pop(key, None)
+        port = port or (before.port if before else self.reserve_revision_port())
+        if use:
+            self.assignments[key] = Assignment(port, *key, use)
+        self.activator.ports.table_changed(None, PortTable(0, "", tuple(self.assignments.values())))
+        return port
+
+    def use_knative(self):
+        """Make ns/app a revision of Knative's, which clients call on the shared port."""
+        self.show(autoscaler(from_knative=True))
+        self.port = self.shared_port
+
+    async def port_of(self, key):
+        return await until(lambda: self.activator.ports.port_of(key))
+
+    def show(self, record, *, with_port=True, **changes):
+        """Deliver a watch event for an object that appeared or changed. A new revision gets its port too."""
         record = replace(record, **changes)
+        is_plain = isinstance(record, PodAutoscaler) and not record.from_knative
+        if with_port and is_plain and record.key not in self.assignments:
+            self.assign(record.key)
         self._tell(record, record)
         return record
 
@@ -231,21 +263,25 @@ class Rig:
         self.show(pod.record)
         return pod
 
-    async def connect(self):
-        return await asyncio.open_connection(LOOPBACK, self.port, limit=2**17, **self.client_tls)
+    async def connect(self, port=None):
+        return await asyncio.open_connection(LOOPBACK, port or self.port, limit=2**17, **self.client_tls)
 
-    async def send(self, data=b""):
-        peer = Peer(*await self.connect())
+    async def send(self, data=b"", port=None):
+        """Unless a port is given, call the Service that the Host names, as a client would, or else `self.port`."""
+        host = re.search(rb"\r\nHost: (\w+)", data)
+        if not port and host and (key := Key("ns", host[1].decode())) != APP and key in self.assignments:
+            port = await self.port_of(key)
+        peer = Peer(*await self.connect(port))
         self.stack.callback(peer.close)
         return peer.send(data)
 
-    async def ask(self, data):
-        return await (await self.send(data)).message()
+    async def ask(self, data, port=None):
+        return await (await self.send(data, port)).message()
 
-    async def hold(self, data):
+    async def hold(self, data, port=None):
         """Send a request, and return once it waits."""
         before = self.router.held.requests
-        client = await self.send(data)
+        client = await self.send(data, port)
         await until(lambda: self.router.held.requests == before + 1)
         return client
 
@@ -277,15 +313,16 @@ class Rig:
 
 @asynccontextmanager
 async def open_rig(peers=None, **limits):
-    """The revision ns/app exists, with no pod."""
+    """The revision ns/app exists, with no pod. `rig.port` is that revision's own."""
     errors = []
     asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
     async with AsyncExitStack() as stack:
         rig = Rig(stack, peers or Peers(Key("podtide-system", "activator-1")), Limits(**{"sweep_s": 0.02, **limits}))
-        rig.port = await rig.server.listen(LOOPBACK, 0)
-        rig.url = f"http://{LOOPBACK}:{rig.port}"
-        rig.activator.caches_synced()
         rig.show(autoscaler())
+        rig.shared_port, rig.port = await rig.server.listen(LOOPBACK, 0), rig.assignments[APP].port
+        rig.url = f"http://{LOOPBACK}:{rig.port}"
+        await rig.activator.ports.open(LOOPBACK)
+        rig.activator.caches_synced()
         # A task of its own, since a fixture is set up and torn down in different ones.
         running = asyncio.create_task(_run(rig.activator))
         try:

@@ -208,6 +208,7 @@ async def test_a_pod_autoscaler_that_cannot_be_read_keeps_its_last_route(rig, in
 
 
 async def test_other_unrouted_requests_are_admitted_when_one_fails(rig, inject):
+    rig.assign(OTHER)
     first, second = [await rig.hold(request(host="other.ns")) for _ in range(2)]
     inject(Revision, "submit")
     await rig.pod(OK, deployment=OTHER)

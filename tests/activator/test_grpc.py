@@ -150,14 +150,16 @@ async def test_a_pod_that_dies_gives_unavailable(rig, serve, call):
     [
         ("full", grpc.StatusCode.UNAVAILABLE, "0 requests already wait for this activator; try again shortly"),
         ("slow", grpc.StatusCode.DEADLINE_EXCEEDED, "activator request timeout"),
-        ("unknown", grpc.StatusCode.UNIMPLEMENTED, "no single PodAutoscaler answers to"),
+        ("unknown", grpc.StatusCode.UNIMPLEMENTED, "no single revision answers to"),
         ("large", grpc.StatusCode.RESOURCE_EXHAUSTED, "the headers are longer than 4000 bytes"),
     ],
 )
 async def test_the_activators_own_answers_are_grpc_statuses(start, cause, code, details):
     rig = await start(held_requests=int(cause != "full"), unrouted_wait_s=0, head_bytes=4000)
     rig.show(autoscaler(annotations={"podtide.dev/timeout": "100ms"}))
-    async with channel_to(rig, "other.ns" if cause == "unknown" else "app.ns") as channel:
+    if cause == "unknown":
+        rig.port = rig.shared_port
+    async with channel_to(rig) as channel:
         metadata = [("large", "x" * 4000)] if cause == "large" else []
         failed = channel.unary_unary("/Echo/unary_unary")(b"", timeout=20, metadata=metadata)
         assert await failed.code() == code
@@ -166,6 +168,7 @@ async def test_the_activators_own_answers_are_grpc_statuses(start, cause, code, 
 
 @pytest.mark.parametrize(("path", "reply"), [("/grpc.health.v1.Health/Check", b"\x08\x01"), ("/Any/Ping", b"")])
 async def test_a_probe_gets_a_message_and_ok(rig, path, reply):
+    rig.use_knative()
     async with channel_to(rig) as channel:
         assert await channel.unary_unary(path)(b"", timeout=20, metadata=[("k-kubelet-probe", "1")]) == reply
 

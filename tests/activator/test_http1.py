@@ -52,6 +52,7 @@ async def test_only_end_to_end_headers_pass(rig):
 @pytest.mark.parametrize(("fields", "original"), [((), "app.ns"), (("K-Original-Host: first",), "first")])
 async def test_a_queue_proxy_gets_knatives_headers(rig, fields, original):
     # The queue-proxy's port is fixed, so the pod takes an address that nothing else uses.
+    rig.use_knative()
     ip = f"127.77.{rig.port >> 8}.{rig.port & 255}"
     pod = Pod(rig.reserve_port((ip, QUEUE_PROXY_HTTP1_PORT)), pod_record(1, ip=ip, has_queue_proxy=True), OK, False)
     await pod.listen()

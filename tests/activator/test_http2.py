@@ -29,7 +29,8 @@ async def test_internal_headers_are_stripped_and_the_rest_pass(rig):
 )
 async def test_the_activators_own_answers_leave_the_connection_open(start, limits, fields, status):
     rig = await start(**limits)
-    rig.show(autoscaler(annotations={"podtide.dev/timeout": "200ms"}))
+    rig.show(autoscaler(annotations={"podtide.dev/timeout": "200ms"}, from_knative=True))
+    rig.port = rig.shared_port
     client = await client_of(rig)
     for _ in range(2):
         reply = await client.whole(client.request("/", *fields, end=False))

@@ -24,12 +24,14 @@ READY = b"HTTP/1.0 200 OK\r\n\r\nqueue"
     ],
 )
 async def test_probes_are_answered_and_wake_nothing(rig, fields, status, body):
+    rig.use_knative()
     reply = await rig.ask(request("//any", *fields))
     assert (reply.status, reply.body, rig.router.revisions) == (status, body, {})
     assert reply["k-network-hash"] == ["abc"] * ("K-Network-Hash: abc" in fields)
 
 
 async def test_the_kubelet_is_told_of_a_shutdown(rig):
+    rig.use_knative()
     rig.server.draining = True
     assert (await rig.ask(request("/", "User-Agent: kube-probe/1.34"))).status == 500
 

@@ -200,7 +200,8 @@ async def test_the_largest_users_new_requests_are_refused_at_once_and_its_older_
 
 async def test_stalled_streams_are_shed_without_the_connection_that_a_bystander_shares(start):
     rig = await start(memory_bytes=2 * MIB)
-    rig.show(autoscaler(OTHER))
+    rig.use_knative()
+    rig.show(autoscaler(OTHER, from_knative=True))
     pods, others, client = await pod_of(rig), await pod_of(rig, {"deployment": OTHER}), await client_of(rig)
     client.gives_credit = False
     streams = [client.request() for _ in range(50)]
@@ -293,6 +294,7 @@ async def test_http2_that_is_too_long_is_refused_before_its_end(rig, sent, code)
 
 
 async def test_a_peers_settings_cannot_enlarge_what_is_kept_for_it(rig):
+    rig.use_knative()
     client = await client_of(rig)
     client.do("update_settings", {SettingCodes.HEADER_TABLE_SIZE: 2**30, **dict.fromkeys(range(100, 250), 1)})
     assert (await client.whole(client.request("/", ("k-kubelet-probe", "1")))).fields[":status"] == "200"

@@ -123,6 +123,7 @@ async def test_a_slot_stays_taken_and_its_request_goes_on_after_the_loss_of(grou
     else:
         leader.activator._slots.close()
     if loss == "the leader":
+        leader.activator.ports.close()
         leader.server.close()
         await leader.admin.close()
     heir = (leader if "end" in loss else second).router.revisions[APP]

@@ -49,7 +49,7 @@ async def test_requests_are_counted_by_status_class_with_their_wait(rig):
     await until(rig.counts_are_zero)
     pod = await cold_request(rig, request())
     pod.reply = b"HTTP/1.1 404 No\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"
-    for data in (request(), request("/health"), request("/", "K-Kubelet-Probe: 1")):
+    for data in (request(), request("/health"), request("/", "K-Network-Probe: probe")):
         await rig.ask(data)
     counted = [("app", "none"), ("app", "2xx"), ("app", "4xx"), ("clock", "5xx")]
     assert await scrape(rig, "requests_total") == {("ns", *labels): 1 for labels in counted}

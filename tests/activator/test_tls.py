@@ -12,7 +12,7 @@ from activator.pods import backends
 from autoscaler.kube import pods
 from tests.activator.frames import End, asked, client_of
 from tests.activator.group import group_of
-from tests.activator.rig import LOOPBACK, OK, Pod, autoscaler, pod_record, request, until
+from tests.activator.rig import APP, LOOPBACK, OK, Pod, autoscaler, pod_record, request, until
 from tests.authority import DATA_PLANE, Authority, server_context
 
 AUTHORITY = Authority()
@@ -146,6 +146,7 @@ async def test_a_pod_without_the_tls_port_gets_nothing_in_the_clear(rig, monkeyp
 
 async def test_a_plain_deployment_is_served_as_before(rig):
     rig.show(autoscaler())
+    rig.port, rig.client_tls = await rig.port_of(APP), {}
     await rig.pod(OK)
     assert (await rig.ask(request())).status == 200
 

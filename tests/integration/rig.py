@@ -231,7 +231,8 @@ class App:
         async with asyncio.timeout(90):
             while True:
                 async with self.rig.web.get(self.rig.sandbox.front_door, headers=probe) as reply:
-                    if reply.ok:
+                    # On a revision's own port, an activator's answer to the probe is a 400.
+                    if reply.ok or reply.status == 400:
                         return
                 await asyncio.sleep(0.02)
 

@@ -1,0 +1,135 @@
+"""Which PodAutoscaler has each name in `podtide.dev/hosts`. Controllers and activators compute the same answer.
+
+A claim is refused while it overlaps an older, accepted claim of another PodAutoscaler. The controller records accepted
+claims in the status, which tenants cannot write. A recorded claim is older than any that is not, so an old
+PodAutoscaler cannot take a name by adding it later. Otherwise the PodAutoscalers' ages decide.
+"""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from autoscaler.kube.podautoscalers import HOSTS_KEY, PodAutoscaler, parse_hosts
+from autoscaler.kube.resources import Key
+
+ACCEPTED_HOSTS_KEY = "podtide.dev/accepted-hosts"
+
+
+class _Claim(NamedTuple):
+    """Sorts oldest first."""
+
+    unrecorded: bool
+    created_at: float
+    owner: Key
+    host: str
+
+
+class HostClaims:
+    """A change costs time only for the claims that it overlaps."""
+
+    def __init__(self) -> None:
+        self._claims: dict[Key, tuple[_Claim, ...]] = {}
+        self._accepted: dict[str, _Claim] = {}
+        # The accepted hosts, spelled backwards and sorted, so that those under one wildcard are adjacent.
+        self._backwards: list[str] = []
+        # The refused claims, by the accepted claim that is in their way, and the reverse.
+        self._blocked: defaultdict[_Claim, set[_Claim]] = defaultdict(set)
+        self._blocker: dict[_Claim, _Claim] = {}
+
+    def update(self, key: Key, autoscaler: PodAutoscaler | None) -> set[Key]:
+        """Take in a PodAutoscaler's change. Returns the PodAutoscalers whose claims were decided again."""
+        before, after = self._claims.pop(key, ()), _claims_of(autoscaler) if autoscaler else ()
+        if after:
+            self._claims[key] = after
+        undecided = sorted(claim for claim in set(after) - set(before) if not _is_anothers_service(claim))
+        for claim in set(before) - set(after):
+            self._withdraw(claim, undecided)
+        owners = {key} if before != after else set()
+        while undecided:
+            owners.add((claim := heappop(undecided)).owner)
+            self._decide(claim, undecided)
+        return owners
+
+    def owner_of(self, host: str) -> Key | None:
+        claim = next(self._covering(host), None)
+        return claim.owner if claim else None
+
+    def accepted(self, key: Key) -> list[str]:
+        return [claim.host for claim in self._claims.get(key, ()) if self._accepted.get(claim.host) == claim]
+
+    def refusals(self, key: Key) -> Iterator[str]:
+        """Each refused host, and why. Nothing is said of a PodAutoscaler in another namespace."""
+        for claim in self._claims.get(key, ()):
+            if blocker := self._blocker.get(claim):
+                is_neighbour = blocker.owner.namespace == key.namespace
+                rival = f"{blocker.host} of PodAutoscaler {blocker.owner.name}" if is_neighbour else "another namespace"
+                yield f"{claim.host} overlaps an older claim ({rival})"
+            elif _is_anothers_service(claim):
+                yield f"{claim.host} is the name of a Service in another namespace"
+
+    def _decide(self, claim: _Claim, undecided: list[_Claim]) -> None:
+        newer = set()
+        for rival in self._overlapping(claim.host):
+            if rival.owner != claim.owner:
+                if rival < claim:
+                    self._blocker[claim] = rival
+                    self._blocked[rival].add(claim)
+                    return
+                newer.add(rival)
+        for rival in newer:
+            self._withdraw(rival, undecided)
+            heappush(undecided, rival)
+        self._accepted[claim.host] = claim
+        insort(self._backwards, claim.host[::-1])
+
+    def _withdraw(self, claim: _Claim, undecided: list[_Claim]) -> None:
+        if blocker := self._blocker.pop(claim, None):
+            self._blocked[blocker].remove(claim)
+        elif self._accepted.get(claim.host) == claim:
+            del self._accepted[claim.host], self._backwards[bisect_left(self._backwards, claim.host[::-1])]
+            for refused in self._blocked.pop(claim, ()):
+                del self._blocker[refused]
+                heappush(undecided, refused)
+
+    def _covering(self, host: str) -> Iterator[_Claim]:
+        """The accepted claims of the host itself, and of wildcards that cover it."""
+        labels, names = host.split("."), [host]
+        # No wildcard covers a Service's name, whatever the cluster's domain.
+        if all(labels) and not _namespace_in(host):
+            names += (".".join(("*", *labels[start:])) for start in range(1, len(labels) - 1))
+        return filter(None, map(self._accepted.get, names))
+
+    def _overlapping(self, host: str) -> Iterator[_Claim]:
+        yield from self._covering(host)
+        if host.startswith("*"):
+            domain = host[:0:-1]
+            for index in range(bisect_left(self._backwards, domain), len(self._backwards)):
+                if not (backwards := self._backwards[index]).startswith(domain):
+                    return
+                if not _namespace_in(name := backwards[::-1]):
+                    yield self._accepted[name]
+
+
+def _claims_of(autoscaler: PodAutoscaler) -> tuple[_Claim, ...]:
+    if not (autoscaler.is_ours and HOSTS_KEY in autoscaler.annotations):
+        return ()
+    # While the annotation cannot be read, the recorded claims stay in force.
+    hosts = recorded = tuple(autoscaler.status_annotations.get(ACCEPTED_HOSTS_KEY, "").split())
+    with suppress(ValueError):
+        hosts = parse_hosts(autoscaler.annotations[HOSTS_KEY])
+    return tuple(_Claim(host not in recorded, autoscaler.created_at, autoscaler.key, host) for host in sorted({*hosts}))
+
+
+def _namespace_in(host: str) -> str | None:
+    """The namespace, if the host has the form NAME.NAMESPACE.svc, with or without a domain after it."""
+    match host.split(".", 3):
+        case [name, namespace, "svc", *_] if name != "*":
+            return namespace
+    return None
+
+
+def _is_anothers_service(claim: _Claim) -> bool:
+    return _namespace_in(claim.host) not in (None, claim.owner.namespace)
