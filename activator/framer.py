@@ -48,6 +48,8 @@ SESSION_BYTES = 48 * KIB
 EARLY_STREAMS_FACTOR = 8
 # A read this large is mostly a body, in frames of 16 KiB, which cost less to pass on together.
 JOIN_ABOVE_BYTES = 64 * KIB
+# One turn's work. A frame costs up to a request's CPU, and each byte of compressed headers can be a field.
+FRAMES_A_TURN, HEADER_BYTES_A_TURN = 64, 8 * KIB
 # ngh2's own limit on resets is set out of reach, because ours closes with the right error code.
 _NO_RATE_LIMIT = (2**32, 2**32)
 _PREFACE_BYTES, _FRAME_HEADER_BYTES = 24, 9
@@ -83,14 +85,19 @@ class Framer:
         return self.output().replace(ngh2.pack_settings_payload(enforced), ngh2.pack_settings_payload(told), 1)
 
     def scan(self, data: bytes) -> int:
-        """Follow the frames' boundaries in what is about to be received. Returns its bytes of compressed headers.
+        """Follow the frames' boundaries, and return how many of these bytes to `receive` in this turn.
 
         ngh2 does not say what it holds of unfinished headers, which a few compressed bytes can make large.
         """
+        size = len(data)
         if self._partial:
             data, self._partial = self._partial + data, b""
-        at, last, header_bytes = self._skip, len(data) - _FRAME_HEADER_BYTES, 0
+        at, last, header_bytes, frames = self._skip, len(data) - _FRAME_HEADER_BYTES, 0, 0
         while at <= last:
+            if frames >= FRAMES_A_TURN or header_bytes >= HEADER_BYTES_A_TURN:
+                self._skip = 0
+                return size - (len(data) - at)
+            frames += 1
             length, kind = data[at] << 16 | data[at + 1] << 8 | data[at + 2], data[at + 3]
             self._in_headers = kind in (_HEADERS, _CONTINUATION)
             if self._in_headers:
@@ -98,7 +105,7 @@ class Framer:
                 self._open_at_end = not data[at + 4] & _END_HEADERS
             at += _FRAME_HEADER_BYTES + length
         self._skip, self._partial = max(at - len(data), 0), data[at:]
-        return header_bytes
+        return size
 
     @property
     def unfinished_header_bytes(self) -> int:

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Mapping
 from typing import Protocol
 
+from activator.cpu.protocol import FairProtocol
+from activator.cpu.scheduler import Scheduler
 from activator.limits import Limits
 from activator.memory.limiter import Consumer, MemoryLimiter
 from activator.request import ProxiedRequest
@@ -23,12 +25,15 @@ class OpenConnection(Consumer, Protocol):
     def sweep(self, now: float) -> None:
         """Apply the connection's time limits. Called every `Limits.sweep_s`."""
 
+    def hand_over(self, successor: FairProtocol, received: bytes) -> None: ...
+
 
 class RequestServer(Protocol):
     """The server, as a connection in either HTTP version uses it."""
 
     limits: Limits
     memory: MemoryLimiter
+    cpu: Scheduler
     connections: set[OpenConnection]
     draining: bool
 

@@ -26,6 +26,8 @@ class Limits:
     memory_bytes: int = memory_allowance(DEFAULT_MEMORY_LIMIT_BYTES)
     # A connection that has moved nothing for this long is closed as soon as memory is short.
     stalled_s: float = 5.0
+    # Once one iteration of the event loop has spent this long on reads, the rest wait for their turns.
+    free_reading_s: float = 0.005
     held_requests: int = 30_000
     held_bytes: int = 192 * MIB
     held_requests_per_revision: int = 10_000

@@ -31,6 +31,11 @@ class Metrics(Collector):
             shed.add_metric([state.name.lower()], count)
         yield shed
         yield CounterMetricFamily(
+            "podtide_activator_cpu_waits",
+            "Times that a connection had to wait for its turn at the CPU.",
+            server.cpu.waits,
+        )
+        yield CounterMetricFamily(
             "podtide_activator_request_log_dropped",
             "Lines left out of the request log, because standard output took them too slowly.",
             self._activator.recorder.request_log.dropped,
@@ -48,6 +53,7 @@ class Metrics(Collector):
             "memory_used_bytes": ("What connections and requests use, socket buffers included.", memory.used),
             "ports": ("Revisions' ports on which this activator listens.", len(self._activator.ports)),
             "ports_failed": ("Revisions' ports that it cannot open.", len(self._activator.ports.failed)),
+            "cpu_waiting_connections": ("Connections that wait for their turn at the CPU.", server.cpu.waiting),
             "links": ("Controllers that this activator is linked to.", len(self._activator.reporter.receivers)),
         }
         for name, (meaning, value) in gauges.items():

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import partial
 from time import monotonic
 
+from activator.cpu.scheduler import Scheduler
 from activator.http1 import pods as http1_pods
 from activator.http1.client import ClientConnection
 from activator.http1.outbox import Outbox
@@ -34,11 +35,12 @@ class Server:
         self.router = router
         self.limits = limits
         self.memory = MemoryLimiter(limits)
+        self.cpu = Scheduler(limits)
         self.certificates = Certificates()
         dialer = Dialer(self.certificates, limits.connect_timeout_s)
-        self.pool = http1_pods.Pool(limits, self.memory, dialer)
+        self.pool = http1_pods.Pool(limits, self.memory, self.cpu, dialer)
         self.outbox = Outbox()
-        self.http2_pool = http2_pods.Pool(limits, self.memory, dialer)
+        self.http2_pool = http2_pods.Pool(limits, self.memory, self.cpu, dialer)
         self.connections: set[OpenConnection] = set()
         self.requests = 0
         self.draining = False
@@ -64,6 +66,7 @@ class Server:
         if len(self.connections) >= self.limits.connections:
             self.memory.free_connections(self.connections)
         self.connections.add(connection)
+        self.cpu.accepted()
         self.memory.touch(connection, sockets.fixed_bytes(connection.transport))
         return len(self.connections) <= self.limits.connections
 
@@ -88,9 +91,7 @@ class Server:
         self.connections.remove(connection)
         self.memory.release(connection)
         self.connections.add(successor)
-        connection.transport.set_protocol(successor)
-        successor.connection_made(connection.transport)
-        successor.data_received(received)
+        connection.hand_over(successor, received)
 
     async def run(self) -> None:
         """Apply the connections' time limits and the memory allowance until cancelled."""

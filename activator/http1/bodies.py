@@ -7,6 +7,8 @@ from activator.http1.reader import MessageError, Reader
 
 CHUNKED_FIELD = b"Transfer-Encoding: chunked\r\n"
 LONGEST_CHUNK_LINE = 4096
+# A chunk has three parts: its size, its data and its end.
+PARTS_A_TURN = 3 * 256
 _CHUNK_LINE = re.compile(rb"([0-9a-fA-F]{1,16})[ \t]*(?:;[\t\x20-\x7e\x80-\xff]*)?\r\n")
 
 
@@ -14,6 +16,8 @@ class Body:
     """A body that lasts as long as its connection, as either direction of a tunnel does."""
 
     __slots__ = ("done", "trailers")
+    # Whether the last `read` stopped early, because it had done a turn's work.
+    yielded = False
 
     def __init__(self) -> None:
         self.done = False
@@ -45,18 +49,22 @@ class SizedBody(Body):
 
 
 class ChunkedBody(Body):
-    __slots__ = ("_left", "_read_part", "_trailer_limit")
+    __slots__ = ("_left", "_read_part", "_trailer_limit", "yielded")
 
     def __init__(self, trailer_limit: int) -> None:
         super().__init__()
         self._trailer_limit = trailer_limit
-        self._left = 0
+        self._left, self.yielded = 0, False
         # A plain function, since a bound method here would make a cycle for the garbage collector to find.
         self._read_part = ChunkedBody._size
 
     def read(self, reader: Reader) -> bytes:
-        pieces = []
-        while reader.buffer and not self.done and (piece := self._read_part(self, reader)) is not None:
+        pieces: list[bytes] = []
+        self.yielded = False
+        while reader.buffer and not self.done:
+            self.yielded = len(pieces) >= PARTS_A_TURN
+            if self.yielded or (piece := self._read_part(self, reader)) is None:
+                break
             pieces.append(piece)
         return b"".join(pieces)
 

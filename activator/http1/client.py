@@ -5,6 +5,7 @@ import socket
 import sys
 from typing import cast
 
+from activator.cpu.protocol import FairProtocol
 from activator.http1.exchange import Exchange, Http1Server
 from activator.http1.reader import MessageError, Reader
 from activator.http1.reply import render_refusal
@@ -21,27 +22,27 @@ _HTTP2_OPENING = b"PRI * HTTP/2.0\r\n\r\n"
 _TCP_ESTABLISHED = b"\x01"
 
 
-class ClientConnection(asyncio.Protocol):
-    """Serves one request at a time; pipelined requests wait, unparsed, in the reader."""
+class ClientConnection(FairProtocol):
+    """Serves one request at a time; pipelined requests wait, unparsed, in the reader, and each takes a turn."""
 
     __slots__ = (
-        "_advancing", "_blocked", "_closing", "_exchange", "_paused", "_peer", "_quiet_since", "_saw_eof", "_used",
-        "entrance", "reader", "server", "transport",
+        "_blocked", "_closing", "_exchange", "_peer", "_quiet_since", "_saw_eof", "_used", "entrance", "reader",
+        "server",
     )  # fmt: skip
-    transport: asyncio.Transport
 
     def __init__(self, server: Http1Server, entrance: Entrance | None = None) -> None:
         self.server, self.entrance = server, entrance or Entrance()
+        super().__init__(server.cpu, self.entrance.revision)
         self.reader = Reader()
         self._exchange: Exchange | None = None
         self._peer = b"unknown"
         # When a sweep first saw the connection in its present state. Set there, so that requests read no clock.
         self._quiet_since: float | None = None
-        self._advancing = self._blocked = self._closing = self._paused = self._saw_eof = self._used = False
+        self._blocked = self._closing = self._saw_eof = self._used = False
 
     @property
     def busy(self) -> bool:
-        return bool(self._exchange or self.reader.buffer or self.transport.get_write_buffer_size())
+        return bool(self._exchange or self.reader.buffer or self.unread or self.transport.get_write_buffer_size())
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -53,8 +54,9 @@ class ClientConnection(asyncio.Protocol):
             self._reject(Refusal(503, f"this activator already has {most} connections; try again shortly"))
         self.server.memory.enforce()
 
-    def data_received(self, data: bytes) -> None:
+    def receive(self, data: bytes) -> None:
         if self._closing:
+            self.unread = b""
             return
         if self.server.outbox.pending:
             self.server.outbox.flush_one(self.transport)
@@ -70,17 +72,20 @@ class ClientConnection(asyncio.Protocol):
             self._advance()
         memory.enforce()
 
-    def eof_received(self) -> bool:
+    def kept(self, size: int) -> None:
+        self.server.memory.touch(self, size)
+        self.server.memory.enforce()
+
+    def ended(self) -> None:
         self._saw_eof = True
         self.server.outbox.flush_one(self.transport)
         if self._exchange and self._exchange.pass_eof():
-            return True
+            return
         # Outside a tunnel a half-close looks the same as a disconnect, and Knative also treats it as one.
         self._end()
         self.close()
-        return True
 
-    def connection_lost(self, error: Exception | None) -> None:
+    def lost(self) -> None:
         self.server.connections.discard(self)
         self._end()
         self.server.memory.release(self)
@@ -101,10 +106,9 @@ class ClientConnection(asyncio.Protocol):
 
     def apply_backpressure(self) -> None:
         """Read from the client only while there is room for what it sends."""
-        full = len(self.reader.buffer) >= READ_AHEAD_BYTES and (self._exchange is not None or self._blocked)
-        if full != self._paused:
-            self._paused = full
-            (self.transport.pause_reading if full else self.transport.resume_reading)()
+        full = len(self.reader.buffer) >= READ_AHEAD_BYTES and bool(self._exchange or self._blocked or self.queue)
+        if full != self.full:
+            self.set_full(full)
             self.server.memory.measure(self)
 
     def finish(self, *, keep_alive: bool) -> None:
@@ -113,7 +117,7 @@ class ClientConnection(asyncio.Protocol):
         if not keep_alive:
             self.close()
         elif self.reader.buffer:
-            self._advance()
+            self.yield_turn()
 
     def close(self, *, reset: bool = False) -> None:
         self._exchange = None
@@ -135,7 +139,7 @@ class ClientConnection(asyncio.Protocol):
         if self not in self.server.connections:
             return None
         heap = sockets.fixed_bytes(self.transport) + sys.getsizeof(self.reader.buffer)
-        queued = sockets.buffered_bytes(self.transport, paused=self._paused)
+        queued = sockets.buffered_bytes(self)
         if self._exchange and (usage := self._exchange.usage()):
             user, state, exchange_heap, exchange_queued, arrived_at = usage
             return Usage(user, state, heap + exchange_heap, queued + exchange_queued, arrived_at)
@@ -154,7 +158,7 @@ class ClientConnection(asyncio.Protocol):
     def sweep(self, now: float) -> None:
         """Apply the time limits of a connection that is not in an exchange."""
         if self._exchange:
-            if self._paused and self._has_hung_up():
+            if self.full and self._has_hung_up():
                 self.transport.abort()
             return
         if self._quiet_since is None:
@@ -175,26 +179,23 @@ class ClientConnection(asyncio.Protocol):
             self._abort()
 
     def _advance(self) -> None:
-        """Begin the next request. An immediate refusal calls this method again, so loop instead of recursing."""
-        if self._advancing:
-            return
-        self._advancing = True
+        """Begin the next request."""
         server, reader = self.server, self.reader
         limit = server.limits.head_bytes
         try:
-            while reader.buffer and not self._exchange and not self._blocked and (raw := reader.take_head(limit)):
+            if reader.buffer and not self._blocked and (raw := reader.take_head(limit)):
                 if not self._used and raw == _HTTP2_OPENING:
                     server.switch_to_http2(self, self._peer, raw + reader.take(len(reader.buffer)))
                     return
                 request = Request(raw, self._peer, limit)
                 self._used = True
-                self._exchange = Exchange(self, request, len(raw))
-                server.receive(self._exchange, self.entrance, request.target, request.probe)
+                exchange = self._exchange = Exchange(self, request, len(raw))
+                server.receive(exchange, self.entrance, request.target, request.probe)
+                if exchange.owner:
+                    self.user = exchange.owner.key
         except MessageError as error:
             self._reject(error.refusal)
-        finally:
-            self._advancing = False
-        if reader.buffer or self._paused:
+        if reader.buffer or self.full:
             self.apply_backpressure()
 
     def _reject(self, refusal: Refusal) -> None:

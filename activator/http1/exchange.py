@@ -26,6 +26,7 @@ from activator.routing.table import Entrance
 
 # The objects of one exchange, without its heads.
 EXCHANGE_BYTES = 2 * KIB
+INTERIM_REPLIES_A_TURN = 16
 NO_REPLY = Refusal(502, "the pod closed the connection without a reply; it may have acted on the request")
 
 
@@ -48,6 +49,8 @@ class Client(Consumer, Protocol):
     transport: asyncio.Transport
 
     def apply_backpressure(self) -> None: ...
+
+    def yield_turn(self) -> None: ...
 
     def finish(self, *, keep_alive: bool) -> None: ...
 
@@ -135,15 +138,17 @@ class Exchange(ClientRequest[PodConnection]):
                 pod.transport.write(body.read_as_chunk(reader) if self._request.chunked else body.read(reader))
             except MessageError as error:
                 self.refuse(error.refusal)
+            if body.yielded:
+                self._client.yield_turn()
 
     def client_blocked(self, blocked: bool) -> None:
         if self._pod:
-            (self._pod.transport.pause_reading if blocked else self._pod.transport.resume_reading)()
+            self._pod.set_full(blocked)
             self._client.server.memory.touch(self._client, sockets.READ_BYTES if blocked else 0)
 
     def pass_eof(self) -> bool:
         """In a tunnel, pass on the client's half-close and return True."""
-        if not (self._pod and self.is_tunnel):
+        if not (self._pod and self.is_tunnel) or self._pod.transport.is_closing():
             return False
         self._pod.transport.write(self._request.body.read(self._client.reader))
         self._request.body.done = True
@@ -160,7 +165,7 @@ class Exchange(ClientRequest[PodConnection]):
             and not self._reply
         ):
             # Many servers keep working after a close, so the slot stays taken until the pod answers.
-            self._pod.transport.resume_reading()
+            self._pod.set_full(False)
             self._client.server.memory.touch(self)
         else:
             self._drop_pod()
@@ -177,9 +182,8 @@ class Exchange(ClientRequest[PodConnection]):
             return Usage(self.owner.key, State.WAITING, heap, 0, self.arrived_at)
         heap += sockets.fixed_bytes(pod.transport) + getsizeof(pod.reader.buffer)
         heap += len(self._reply.head) if self._reply else 0
-        paused = not pod.transport.is_reading()
-        state = State.STALLED if pod.blocked or paused else State.RUNNING
-        return Usage(self.owner.key, state, heap, sockets.buffered_bytes(pod.transport, paused=paused), self.arrived_at)
+        state = State.STALLED if pod.blocked or pod.full else State.RUNNING
+        return Usage(self.owner.key, state, heap, sockets.buffered_bytes(pod), self.arrived_at)
 
     def shed(self) -> None:
         self._request.keep_alive = False
@@ -193,6 +197,11 @@ class Exchange(ClientRequest[PodConnection]):
             self._relay_reply(pod)
         memory = self._client.server.memory
         memory.touch(self if self._abandoned else self._client, len(data))
+        memory.enforce()
+
+    def reply_kept(self, size: int) -> None:
+        memory = self._client.server.memory
+        memory.touch(self if self._abandoned else self._client, size)
         memory.enforce()
 
     def pod_unblocked(self) -> None:
@@ -224,6 +233,8 @@ class Exchange(ClientRequest[PodConnection]):
 
     def _send(self, pod: PodConnection, backend: Backend) -> None:
         self._pod, pod.exchange = pod, self
+        if pod.user is None and self.owner:
+            pod.user = self.owner.key
         if self._request.body is NO_BODY:
             self._client.server.outbox.add(pod.transport, self._request.head_for(backend))
             return
@@ -275,16 +286,21 @@ class Exchange(ClientRequest[PodConnection]):
             # A stream may never end by itself, and its next write will fail.
             self._drop_pod()
             self.leave()
+        elif reply.body.yielded:
+            pod.yield_turn()
 
     def _read_head(self, pod: PodConnection) -> Reply | None:
         """Pass on any 1xx replies, and return the final reply once all its headers have arrived."""
         limit = self._client.server.limits.head_bytes
-        while raw := pod.reader.take_head(limit):
+        for _ in range(INTERIM_REPLIES_A_TURN):
+            if not (raw := pod.reader.take_head(limit)):
+                return None
             reply = Reply(raw, self._request, limit)
             if reply.status >= 200 or reply.status == 101:
                 return reply
             if self._request.http11 and not self._abandoned:
                 self._client.transport.write(reply.head + b"\r\n")
+        pod.yield_turn()
         return None
 
     def _begin(self, reply: Reply) -> bytes:
@@ -305,9 +321,10 @@ class Exchange(ClientRequest[PodConnection]):
         )
 
     def _finish(self, pod: PodConnection, *, reusable: bool) -> None:
-        if self.backend and reusable and self._request.body.done and not pod.reader.buffer and not pod.blocked:
+        if self.backend and reusable and self._request.body.done and not (pod.reader.buffer or pod.blocked):
             self._pod = pod.exchange = None
-            pod.transport.resume_reading()
+            if pod.full:
+                pod.set_full(False)
             self._client.server.pool.put(self.backend, pod, monotonic())
         else:
             self._drop_pod()

@@ -2,29 +2,31 @@
 
 import asyncio
 import math
-import os
-from contextlib import suppress
 from typing import Protocol, cast
 
 from activator.client_request import outcome_of
+from activator.cpu.protocol import FairProtocol
+from activator.cpu.scheduler import Scheduler
 from activator.http1.reader import ReplyReader
-from activator.limits import KIB, Limits
+from activator.limits import Limits
 from activator.memory import sockets
 from activator.memory.limiter import MemoryLimiter, State, Usage
 from activator.pods.backends import Backend
 from activator.request import Refusal
 from activator.supervision import FailureLog
 from activator.tls.dialer import Dialer
-from activator.tls.transport import TLS_BYTES, TlsTransport
+from activator.tls.transport import TLS_BYTES
 
 MOST_IDLE_PER_POD = 1024
-SALVAGE_BYTES = 256 * KIB
 
 
 class ReplyHandler(Protocol):
     """The exchange that is using a pod connection."""
 
     def reply_received(self, pod: "PodConnection", data: bytes) -> None: ...
+
+    def reply_kept(self, size: int) -> None:
+        """More of the reply waits for the connection's turn."""
 
     def pod_unblocked(self) -> None:
         """The connection can take more of the request."""
@@ -33,13 +35,13 @@ class ReplyHandler(Protocol):
         """The pod closed the connection or, if not `cleanly`, the connection broke."""
 
 
-class PodConnection(asyncio.Protocol):
+class PodConnection(FairProtocol):
     """Carries one exchange at a time."""
 
-    __slots__ = ("address", "blocked", "exchange", "idle_since", "reader", "reused", "transport")
-    transport: asyncio.Transport
+    __slots__ = ("address", "blocked", "exchange", "idle_since", "reader", "reused")
 
-    def __init__(self, address: tuple[str, int]) -> None:
+    def __init__(self, cpu: Scheduler, address: tuple[str, int]) -> None:
+        super().__init__(cpu)
         self.address = address
         self.reader = ReplyReader()
         self.exchange: ReplyHandler | None = None
@@ -51,23 +53,32 @@ class PodConnection(asyncio.Protocol):
         self.transport = cast(asyncio.Transport, transport)
         sockets.bound_buffers(self.transport, to_pod=True)
 
-    def data_received(self, data: bytes) -> None:
+    def receive(self, data: bytes) -> None:
         if self.exchange:
             self.exchange.reply_received(self, data)
         else:
             # No request is in flight, so this is a 408 before a close, or extra bytes after an earlier reply.
             self.transport.abort()
 
-    def eof_received(self) -> None:
+    def kept(self, size: int) -> None:
+        if self.exchange:
+            self.exchange.reply_kept(size)
+
+    @property
+    def awaits_reply(self) -> bool:
+        return self.exchange is not None
+
+    def ended(self) -> None:
         if self.exchange:
             self.exchange.pod_left(cleanly=True)
+        self.transport.close()
 
     def connection_lost(self, error: Exception | None) -> None:
-        if self.exchange and isinstance(error, OSError):
-            # A pod that refuses an upload and closes makes our write fail, with its reply still unread.
-            with suppress(OSError):
-                if unread := os.read(self.transport.get_extra_info("socket").fileno(), SALVAGE_BYTES):
-                    (self.transport if isinstance(self.transport, TlsTransport) else self).data_received(unread)
+        # The exchange goes on until the reply has had its turns, and must write no more.
+        self.blocked = True
+        super().connection_lost(error)
+
+    def lost(self) -> None:
         if self.exchange:
             self.exchange.pod_left(cleanly=False)
 
@@ -81,8 +92,8 @@ class PodConnection(asyncio.Protocol):
 
 
 class Pool:
-    def __init__(self, limits: Limits, memory: MemoryLimiter, dialer: Dialer) -> None:
-        self._limits, self._memory, self._dialer = limits, memory, dialer
+    def __init__(self, limits: Limits, memory: MemoryLimiter, cpu: Scheduler, dialer: Dialer) -> None:
+        self._limits, self._memory, self._cpu, self._dialer = limits, memory, cpu, dialer
         self._failures = FailureLog()
         # The most recently used come last.
         self._idle: dict[Backend, list[PodConnection]] = {}
@@ -93,7 +104,9 @@ class Pool:
         oldest_s = self._limits.pod_idle_s if repeatable else self._limits.pod_fresh_s
         while idle:
             connection = idle.pop()
-            is_open = connection.address == backend.address and not connection.transport.is_closing()
+            is_open = connection.address == backend.address and not (
+                connection.queue or connection.transport.is_closing()
+            )
             if is_open and now - connection.idle_since < oldest_s:
                 return connection
             connection.transport.close()
@@ -102,7 +115,7 @@ class Pool:
     def put(self, backend: Backend, connection: PodConnection, now: float) -> None:
         if (idle := self._idle.get(backend)) is None:
             idle = self._idle[backend] = []
-        if len(idle) < MOST_IDLE_PER_POD:
+        if len(idle) < MOST_IDLE_PER_POD and not connection.has_more:
             connection.reused, connection.idle_since = True, now
             idle.append(connection)
         else:
@@ -112,7 +125,7 @@ class Pool:
         return await outcome_of(self._connect(backend), backend, self._failures)
 
     async def _connect(self, backend: Backend) -> PodConnection | None:
-        connection = PodConnection(backend.address)
+        connection = PodConnection(self._cpu, backend.address)
         await self._dialer.connect(connection, backend.address, backend.tls_name)
         if not backend.usable:
             connection.transport.close()

@@ -5,6 +5,8 @@ import re
 from activator.request import Refusal
 
 _CR = ord("\r")
+_LINE_ENDS = re.compile(rb"(?:\r\n)*+")
+_LOOSE_LINE_ENDS = re.compile(rb"(?:\r?\n)*+")
 _EMPTY_LINE = re.compile(rb"\n\r?\n")
 
 
@@ -54,8 +56,7 @@ class Reader:
             del buffer[:end]
             return head
         # Some peers send an empty line after a body.
-        while self.skip_line_end():
-            pass
+        self._skip(_LINE_ENDS)
         return self.take_fields(limit)
 
     def take_line(self, limit: int) -> bytes | None:
@@ -67,6 +68,10 @@ class Reader:
 
     def skip_line_end(self) -> bool:
         return self.buffer.startswith(b"\r\n") and bool(self.take(2))
+
+    def _skip(self, pattern: re.Pattern[bytes]) -> None:
+        if (found := pattern.match(self.buffer)) and found.end():
+            self.take(found.end())
 
     def _await_more(self, limit: int, mark_bytes: int) -> None:
         if len(self.buffer) >= limit:
@@ -83,8 +88,8 @@ class ReplyReader(Reader):
     __slots__ = ()
 
     def take_head(self, limit: int) -> bytes | None:
-        while self.buffer and self.buffer[0] <= _CR and self.skip_line_end():
-            pass
+        if self.buffer and self.buffer[0] <= _CR:
+            self._skip(_LOOSE_LINE_ENDS)
         return self.take_fields(limit)
 
     def take_line(self, limit: int) -> bytes | None:

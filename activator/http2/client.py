@@ -13,7 +13,7 @@ from activator.routing.table import Entrance
 
 class ClientConnection(Connection):
     def __init__(self, server: RequestServer, pool: Pool, peer: bytes, entrance: Entrance) -> None:
-        super().__init__(server.limits, server.memory, client_side=False)
+        super().__init__(server.limits, server.memory, server.cpu, client_side=False)
         self._server, self._pool, self._peer = server, pool, peer
         self.entrance = entrance
         self._resets = 0
@@ -22,7 +22,7 @@ class ClientConnection(Connection):
 
     @property
     def busy(self) -> bool:
-        return bool(self.streams or self._flush_due or self.transport.get_write_buffer_size())
+        return bool(self.streams or self.unread or self._flush_due or self.transport.get_write_buffer_size())
 
     def handle(self, event: Event) -> None:
         if type(event) is RequestReceived:
@@ -34,9 +34,9 @@ class ClientConnection(Connection):
         else:
             super().handle(event)
 
-    def connection_lost(self, error: Exception | None) -> None:
+    def lost(self) -> None:
         self._server.connections.discard(self)
-        super().connection_lost(error)
+        super().lost()
 
     def close(self, code: ErrorCode | None = None) -> None:
         super().close(code)
@@ -69,5 +69,7 @@ class ClientConnection(Connection):
             stream.answer(Refusal(501, "CONNECT is not supported"))
         else:
             self._server.receive(stream, self.entrance, head.target, head.fields if is_probe(head.fields) else None)
+            if stream.owner:
+                self.user = stream.owner.key
             if head.deadline is not None:
                 stream.watch_deadline()

@@ -3,6 +3,8 @@
 import asyncio
 from typing import Protocol, cast
 
+from activator.cpu.protocol import FairProtocol
+from activator.cpu.scheduler import Scheduler
 from activator.framer import (
     ConnectionClosed,
     DataReceived,
@@ -23,8 +25,6 @@ from activator.memory.limiter import Consumer, MemoryLimiter, State, Usage
 MOST_UNSENT_BYTES = 8 * MIB
 # More than a GOAWAY and a few short replies is not left in the kernel for a peer that may never read it.
 MOST_UNSENT_AT_CLOSE = 16 * KIB
-# Compressed headers expand a thousandfold, so the allowance is enforced between parts of a read that has many.
-PARSE_BYTES = 32 * KIB
 # This much is written at once, so that a full socket is noticed before more is taken from the streams.
 BATCH_BYTES = 256 * KIB
 
@@ -47,16 +47,15 @@ class StreamHandler(Consumer, Protocol):
         """The stream has closed on `connection`, or that connection has."""
 
 
-class Connection(asyncio.Protocol):
-    transport: asyncio.Transport
-
-    def __init__(self, limits: Limits, memory: MemoryLimiter, *, client_side: bool) -> None:
+class Connection(FairProtocol):
+    def __init__(self, limits: Limits, memory: MemoryLimiter, cpu: Scheduler, *, client_side: bool) -> None:
+        super().__init__(cpu)
         self.limits, self.memory = limits, memory
         self.framer = Framer(limits, client_side=client_side)
         self.streams: dict[int, StreamHandler] = {}
         self.blocked = False
         self._call_soon = asyncio.get_running_loop().call_soon
-        self._flush_due = False
+        self._flush_due = self._pump_due = False
         self._unwritten = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -64,17 +63,24 @@ class Connection(asyncio.Protocol):
         self.transport.write(self.framer.opening())
         self.memory.touch(self, self.framer.memory_bytes())
 
-    def data_received(self, data: bytes) -> None:
+    def receive(self, data: bytes) -> None:
         framer, memory = self.framer, self.memory
-        part_bytes = PARSE_BYTES if framer.scan(data) > PARSE_BYTES else len(data)
-        for start in range(0, len(data), part_bytes):
-            self._dispatch(framer.receive(part := data[start : start + part_bytes]))
-            memory.touch(self, len(part) + framer.unfinished_header_bytes)
-            memory.enforce()
+        size = framer.scan(data)
+        self._dispatch(framer.receive(data[:size]))
+        if size < len(data):
+            self.yield_turn(data[size:])
+        if self._pump_due:
+            self._pump_all()
+        memory.touch(self, len(data) + framer.unfinished_header_bytes)
+        memory.enforce()
         # libnghttp2 answers pings, settings and errors by itself.
         self.flush_soon()
 
-    def eof_received(self) -> None:
+    def kept(self, size: int) -> None:
+        self.memory.touch(self, size)
+        self.memory.enforce()
+
+    def ended(self) -> None:
         self.close()
 
     def handle(self, event: Event) -> None:
@@ -86,12 +92,13 @@ class Connection(asyncio.Protocol):
             if stream := self.streams.get(event.stream_id):
                 stream.pump()
         elif isinstance(event, WindowUpdated | SettingsReceived):
-            self._pump_all()
+            # Once for all such frames of a turn, because it visits every stream.
+            self._pump_due = True
         # After a GOAWAY with no error the peer closes, once it has read the last reply.
         elif type(event) is ConnectionClosed and event.error_code:
             self.close()
 
-    def connection_lost(self, error: Exception | None) -> None:
+    def lost(self) -> None:
         self._lose_streams()
         self.memory.release(self)
 
@@ -99,7 +106,7 @@ class Connection(asyncio.Protocol):
         if self.transport.is_closing():
             return None
         heap = sockets.fixed_bytes(self.transport) + self.framer.memory_bytes()
-        queued = sockets.buffered_bytes(self.transport)
+        queued = sockets.buffered_bytes(self)
         # Streams are charged apart. The connection counts towards the user of one of them.
         if self.streams and (first := next(iter(self.streams.values())).usage()):
             state = State.SHARED if len(self.streams) > 1 else first.state
@@ -180,6 +187,7 @@ class Connection(asyncio.Protocol):
             self.streams.popitem()[1].lose(self, ErrorCode.INTERNAL_ERROR)
 
     def _pump_all(self) -> None:
+        self._pump_due = False
         for stream_id in list(self.streams):
             if self.blocked:
                 return

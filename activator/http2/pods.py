@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from activator.client_request import outcome_of
+from activator.cpu.scheduler import Scheduler
 from activator.framer import ErrorCode, Event, InformationalResponseReceived, ResponseReceived, SettingsReceived
 from activator.http2.connection import Connection
 from activator.limits import Limits
@@ -19,8 +20,8 @@ NOT_HTTP2 = Refusal(502, "the request is HTTP/2, and the pod does not speak it; 
 
 
 class PodConnection(Connection):
-    def __init__(self, limits: Limits, memory: MemoryLimiter, address: tuple[str, int]) -> None:
-        super().__init__(limits, memory, client_side=True)
+    def __init__(self, limits: Limits, memory: MemoryLimiter, cpu: Scheduler, address: tuple[str, int]) -> None:
+        super().__init__(limits, memory, cpu, client_side=True)
         self.address = address
         # Set once the pod's settings have come, or the connection has ended.
         self.settings_received = asyncio.Event()
@@ -37,9 +38,13 @@ class PodConnection(Connection):
         super().connection_made(transport)
         sockets.bound_buffers(self.transport, to_pod=True)
 
-    def data_received(self, data: bytes) -> None:
+    def receive(self, data: bytes) -> None:
         self.received_data = True
-        super().data_received(data)
+        super().receive(data)
+
+    @property
+    def awaits_reply(self) -> bool:
+        return bool(self.streams)
 
     def handle(self, event: Event) -> None:
         if type(event) is ResponseReceived:
@@ -54,14 +59,14 @@ class PodConnection(Connection):
             self.settings_received.set()
         super().handle(event)
 
-    def connection_lost(self, error: Exception | None) -> None:
+    def lost(self) -> None:
         self.settings_received.set()
-        super().connection_lost(error)
+        super().lost()
 
 
 class Pool:
-    def __init__(self, limits: Limits, memory: MemoryLimiter, dialer: Dialer) -> None:
-        self._limits, self._memory, self._dialer = limits, memory, dialer
+    def __init__(self, limits: Limits, memory: MemoryLimiter, cpu: Scheduler, dialer: Dialer) -> None:
+        self._limits, self._memory, self._cpu, self._dialer = limits, memory, cpu, dialer
         self._failures = FailureLog()
         self._connections: dict[Backend, list[PodConnection]] = {}
         self._dials: dict[Backend, asyncio.Task[PodConnection | Refusal | None]] = {}
@@ -111,7 +116,7 @@ class Pool:
             del self._dials[backend]
 
     async def _connect(self, backend: Backend) -> PodConnection | Refusal | None:
-        connection = PodConnection(self._limits, self._memory, backend.address)
+        connection = PodConnection(self._limits, self._memory, self._cpu, backend.address)
         await self._dialer.connect(connection, backend.address, backend.tls_name, http2=True)
         with suppress(TimeoutError):
             async with asyncio.timeout(SETTINGS_TIMEOUT_S):

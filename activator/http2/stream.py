@@ -218,6 +218,8 @@ class Stream(ClientRequest[PodConnection]):
         up.receiver = down.sender = connection
         up.receiver_id = down.sender_id = stream_id
         connection.streams[stream_id] = self
+        if connection.user is None and self.owner:
+            connection.user = self.owner.key
         connection.flush_soon()
         connection.memory.touch(self)
         if self._deadline_timer:

@@ -5,6 +5,7 @@ import socket
 import struct
 import sys
 
+from activator.cpu.protocol import FairProtocol
 from activator.limits import KIB
 from activator.tls.transport import TLS_BYTES, TlsTransport
 
@@ -39,8 +40,13 @@ def fixed_bytes(transport: asyncio.Transport) -> int:
     return SOCKET_BYTES + TLS_BYTES * isinstance(transport, TlsTransport)
 
 
-def buffered_bytes(transport: asyncio.Transport, *, paused: bool = False) -> int:
+def buffered_bytes(connection: FairProtocol) -> int:
+    transport = connection.transport
     received, receive_limit, total = _kernel_queues(transport)
+    total += len(connection.unread)
+    paused = connection.full or connection.throttled
+    if isinstance(transport, TlsTransport):
+        total, paused = total + len(transport.unread), paused or transport.throttled
     if unsent := transport.get_write_buffer_size():
         # A write that is partly sent stays in memory whole.
         total += unsent + READ_BYTES

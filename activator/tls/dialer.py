@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 
+from activator.cpu.protocol import FairProtocol
 from activator.tls.certificates import DATA_PLANE_NAME, Certificates
 from activator.tls.transport import HandshakeError, TlsTransport
 
@@ -15,7 +16,7 @@ class Dialer:
         self._certificates, self._timeout_s = certificates, timeout_s
 
     async def connect(
-        self, protocol: asyncio.Protocol, address: tuple[str, int], tls_name: str | None, *, http2: bool = False
+        self, protocol: FairProtocol, address: tuple[str, int], tls_name: str | None, *, http2: bool = False
     ) -> None:
         """Raises OSError if the peer cannot be reached, and HandshakeError if it does not prove to be `tls_name`."""
         loop = asyncio.get_running_loop()

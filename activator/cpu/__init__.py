@@ -1,0 +1,1 @@
+"""Shares the activator's one core among revisions and clients."""
