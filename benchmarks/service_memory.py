@@ -46,6 +46,12 @@ def add_others(store: ApiServer, pods: int) -> None:
         store.put("pods", manifest)
 
 
+def isolate(module: str) -> None:
+    """Run this program again with `--isolated`, in a network of its own, since the services' ports are fixed."""
+    inside = [sys.executable, "-m", module, *sys.argv[1:], "--isolated"]
+    os.execvp("unshare", ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-", *inside])
+
+
 async def start(stack: AsyncExitStack, command: list[str], store: ApiServer) -> tuple[int, float]:
     """Return the process's id once it is ready, and how long that took."""
     began, pid = monotonic(), await stack.enter_async_context(running(command, store, POD_NAME="a"))
@@ -93,9 +99,7 @@ if __name__ == "__main__":
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not options.isolated:
-        # The services' ports are fixed, so they get a network of their own.
-        inside = [sys.executable, "-m", "benchmarks.service_memory", *sys.argv[1:], "--isolated"]
-        os.execvp("unshare", ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-", *inside])
+        isolate("benchmarks.service_memory")
     # This process's pauses would count towards the time until ready.
     gc.disable()
     with tempfile.TemporaryDirectory() as temporary:

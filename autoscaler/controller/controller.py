@@ -62,6 +62,7 @@ from autoscaler.kube.resources import Key
 from autoscaler.policy.plugins.loader import PluginLoader
 from autoscaler.runtime.process import memory_limit
 from autoscaler.runtime.time_slices import TimeSlices
+from autoscaler.wire.host_claims import HostClaims
 
 # How long running activators get to link up at start, before their absence is acted on.
 LINK_UP_S = 2.0
@@ -136,6 +137,7 @@ class Controller:
         )
         self._competitors = Competitors(api, cluster, registry, work)
         self._releases = Releases(api, cluster, self._all_changed)
+        self._host_claims = HostClaims()
         status = StatusWriter(
             api,
             cluster,
@@ -146,6 +148,7 @@ class Controller:
             self._competitors,
             self._releases,
             announcer,
+            self._host_claims,
         )
         self._answerer = Answerer(api, cluster, registry, observer)
         ports = self._ports = Ports(api, cluster, activators, work)
@@ -156,6 +159,7 @@ class Controller:
         self._no_gc = NoGcMarks(api, cluster, registry, events, work)
         self.gauges = Gauges(cluster, registry, load.table, activators, budgets, work.shards)
 
+        cluster.autoscalers.listen(self._claims_changed)
         cluster.autoscalers.listen(self._autoscaler_changed)
         cluster.deployments.listen(self._deployment_changed)
         cluster.pods.listen(self._pod_changed)
@@ -209,6 +213,11 @@ class Controller:
         namespaces = (each.key.namespace for each in self.registry.with_pods if each.settings.protects_pods)
         config = self._configuration.defaults.config
         return next((name for name in namespaces if webhook_covers(name, config)), None)
+
+    def _claims_changed(self, old: PodAutoscaler | None, new: PodAutoscaler | None) -> None:
+        if autoscaler := new or old:
+            for key in sorted(self._host_claims.update(autoscaler.key, new)):
+                self._work.publish(key)
 
     def _autoscaler_changed(self, old: PodAutoscaler | None, new: PodAutoscaler | None) -> None:
         if old and new and _inputs_of(old) == _inputs_of(new):

@@ -71,6 +71,7 @@ class Publisher:
         config = self._configuration.defaults.config
         entrance = self._ports.entrance(autoscaler)
         revision.has_port, revision.port_problem = entrance.has_port, entrance.problem
+        revision.activator_port = entrance.port
         routed = backends(autoscaler, spec, pods, entrance, config["activator-capacity"], serve=why.serve)
         try:
             refusal = await self._services.route(

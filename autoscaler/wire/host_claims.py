@@ -2,9 +2,11 @@
 
 A claim is refused while it overlaps an older, accepted claim of another PodAutoscaler. The controller records accepted
 claims in the status, which tenants cannot write. A recorded claim is older than any that is not, so an old
-PodAutoscaler cannot take a name by adding it later. Otherwise the PodAutoscalers' ages decide.
+PodAutoscaler cannot take a name by adding it later. Among unrecorded claims, the PodAutoscalers' ages decide.
 """
 
+import math
+import re
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,13 +17,17 @@ from typing import NamedTuple
 from autoscaler.kube.podautoscalers import HOSTS_KEY, PodAutoscaler, parse_hosts
 from autoscaler.kube.resources import Key
 
+# In the status: HOST=UNIX_TIME for each accepted claim, separated by spaces.
 ACCEPTED_HOSTS_KEY = "podtide.dev/accepted-hosts"
+_RECORD = re.compile(r"([^ =]+)=([0-9]{1,12})")
 
 
 class _Claim(NamedTuple):
-    """Sorts oldest first."""
+    """Of two that overlap, the one that sorts first is accepted."""
 
-    unrecorded: bool
+    # Minus the time of its record, or infinity. Of two records the later counts: the other was left in the status of a
+    # PodAutoscaler that gave the host up while it had another class.
+    rank: float
     created_at: float
     owner: Key
     host: str
@@ -57,8 +63,10 @@ class HostClaims:
         claim = next(self._covering(host), None)
         return claim.owner if claim else None
 
-    def accepted(self, key: Key) -> list[str]:
-        return [claim.host for claim in self._claims.get(key, ()) if self._accepted.get(claim.host) == claim]
+    def record(self, key: Key, now: float) -> str | None:
+        """What the PodAutoscaler's status should have under ACCEPTED_HOSTS_KEY."""
+        accepted = (claim for claim in self._claims.get(key, ()) if self._accepted.get(claim.host) == claim)
+        return " ".join(f"{each.host}={now if each.rank == math.inf else -each.rank:.0f}" for each in accepted) or None
 
     def refusals(self, key: Key) -> Iterator[str]:
         """Each refused host, and why. Nothing is said of a PodAutoscaler in another namespace."""
@@ -116,11 +124,14 @@ class HostClaims:
 def _claims_of(autoscaler: PodAutoscaler) -> tuple[_Claim, ...]:
     if not (autoscaler.is_ours and HOSTS_KEY in autoscaler.annotations):
         return ()
+    ranks = {host: -int(at) for host, at in _RECORD.findall(autoscaler.status_annotations.get(ACCEPTED_HOSTS_KEY, ""))}
     # While the annotation cannot be read, the recorded claims stay in force.
-    hosts = recorded = tuple(autoscaler.status_annotations.get(ACCEPTED_HOSTS_KEY, "").split())
+    hosts = tuple(ranks)
     with suppress(ValueError):
         hosts = parse_hosts(autoscaler.annotations[HOSTS_KEY])
-    return tuple(_Claim(host not in recorded, autoscaler.created_at, autoscaler.key, host) for host in sorted({*hosts}))
+    return tuple(
+        _Claim(ranks.get(host, math.inf), autoscaler.created_at, autoscaler.key, host) for host in sorted({*hosts})
+    )
 
 
 def _namespace_in(host: str) -> str | None:

@@ -63,12 +63,21 @@ def program(name: str) -> str:
     return str(download_once("benchmark-tools", ("nginx", "wrk")) / "bin" / name)
 
 
+async def http1_app(stack: AsyncExitStack) -> int:
+    port = free_port()
+    await start(stack, _nginx(stack, APP.format(f"{LOOPBACK}:{port}")), port)
+    return port
+
+
+async def http2_app(stack: AsyncExitStack, *, is_grpc: bool) -> int:
+    port = free_port()
+    await start(stack, _nghttpd(stack, LOOPBACK, port, is_grpc=is_grpc), port)
+    return port
+
+
 async def on_loopback(stack: AsyncExitStack) -> list[Proxy]:
-    app_port = free_port()
-    await start(stack, _nginx(stack, APP.format(f"{LOOPBACK}:{app_port}")), app_port)
-    ports = [free_port(), free_port()]
-    for port, is_grpc in zip(ports, (False, True), strict=True):
-        await start(stack, _nghttpd(stack, LOOPBACK, port, is_grpc=is_grpc), port)
+    app_port = await http1_app(stack)
+    ports = [await http2_app(stack, is_grpc=is_grpc) for is_grpc in (False, True)]
     ours = await lone_activator(stack, app_port, 0, *ports)
     return [
         ours._replace(http2=_naming("ns", "http2"), grpc=_naming("ns", "grpc")),
@@ -78,8 +87,7 @@ async def on_loopback(stack: AsyncExitStack) -> list[Proxy]:
 
 async def with_telemetry(stack: AsyncExitStack) -> list[Proxy]:
     """nginx stands in for the collector too."""
-    port = free_port()
-    await start(stack, _nginx(stack, APP.format(f"{LOOPBACK}:{port}")), port)
+    port = await http1_app(stack)
     tracing = {"TRACING_ENDPOINT": f"http://{LOOPBACK}:{port}"}
     settings = {
         "Metrics alone": {},

@@ -209,11 +209,11 @@ class Rig:
 
     def reserve_revision_port(self):
         """A UDP socket on the same port keeps other rigs, in any process, from choosing it."""
-        lock = self.stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         for port in REVISION_PORTS:
-            with suppress(OSError), socket.socket() as trial:
-                trial.bind((LOOPBACK, port))
+            with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as lock, socket.socket() as trial:
                 lock.bind((LOOPBACK, port))
+                trial.bind((LOOPBACK, port))
+                self.stack.enter_context(lock.dup())
                 return port
         raise AssertionError("no port is free")
 

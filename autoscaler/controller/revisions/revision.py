@@ -55,6 +55,7 @@ class Revision:
     budget_status: BudgetStatus | None = None
     # Replaced by the `Publisher`.
     has_port: bool = True
+    activator_port: int = 0
     port_problem: Problem | None = None
     # The `Driver` reports podtide's own counts here, and `Competitors` every change.
     other_writers: OtherWriters = field(default_factory=OtherWriters)

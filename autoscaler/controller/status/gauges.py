@@ -30,6 +30,7 @@ PROBLEMS = (
     "ScalingActive",
     "SignalsReadable",
     "SoleAutoscaler",
+    "HostsAccepted",
     "WithinBudget",
 )
 

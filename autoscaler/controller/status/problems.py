@@ -5,10 +5,12 @@ from autoscaler.controller.inputs.webhook_check import EXCLUDED_NAMESPACES, REPL
 from autoscaler.controller.revisions.revision import Revision
 from autoscaler.controller.status.reasons import unattainable, unsure_recommenders
 from autoscaler.kube.containers import port_number
-from autoscaler.kube.podautoscalers import PAUSED_KEY, PORT_KEY
+from autoscaler.kube.podautoscalers import HOSTS_KEY, PAUSED_KEY, PORT_KEY
+from autoscaler.kube.resources import Key
 from autoscaler.policy.settings.entry_faults import entry_faults, plugin_file_faults, ungranted_claim
 from autoscaler.policy.settings.keys import OWN_CONFIG_MAP, Values
 from autoscaler.policy.settings.policy import ADD_A_GUARD
+from autoscaler.wire.host_claims import HostClaims
 from autoscaler.wire.ports import WEBHOOK_PORT
 from decider.engine.freshness import NOT_READ_YET
 from decider.engine.result import Explanation
@@ -52,6 +54,13 @@ def problems_of(
         "ScaleDownAllowed": _no_scale_down(revision, why),
     }
     return {condition: problem for condition, problem in found.items() if problem}
+
+
+def refused_hosts(claims: HostClaims, key: Key) -> dict[str, Problem]:
+    if not (refusals := list(claims.refusals(key))):
+        return {}
+    remedy = "Remove those names, or the older claims. A call to this revision's Service needs no claim."
+    return {"HostsAccepted": Problem("ClaimRefused", f"In {HOSTS_KEY}, {listed(refusals)}. {remedy}")}
 
 
 def _unreadable_metrics(revision: Revision, why: Explanation, usage_failure: str | None) -> Problem | None:

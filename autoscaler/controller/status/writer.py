@@ -16,16 +16,18 @@ from autoscaler.controller.revisions import saved
 from autoscaler.controller.revisions.revision import Revision
 from autoscaler.controller.status.announcer import Announcer
 from autoscaler.controller.status.competitors import Competitors
-from autoscaler.controller.status.problems import problems_of
+from autoscaler.controller.status.problems import problems_of, refused_hosts
 from autoscaler.controller.status.reasons import short_reason, unattainable, unsure_recommenders
 from autoscaler.controller.status.versions import too_old
 from autoscaler.kube.client import Api
-from autoscaler.kube.podautoscalers import PodAutoscaler
+from autoscaler.kube.podautoscalers import ACTIVATOR_PORT_KEY, PodAutoscaler
 from autoscaler.kube.private_paths import PRIVATE_PATHS_KEY, private_paths_text
 from autoscaler.kube.questions import REASON_KEY
 from autoscaler.kube.resources import POD_AUTOSCALERS, Json
 from autoscaler.kube.sizing import SIZING_KEY, Sizing
 from autoscaler.runtime import clock
+from autoscaler.wire.host_claims import ACCEPTED_HOSTS_KEY, HostClaims
+from autoscaler.wire.port_table import REVISION_PORTS
 from decider.engine.result import Explanation
 
 
@@ -58,10 +60,12 @@ class StatusWriter:
         competitors: Competitors,
         releases: Releases,
         announcer: Announcer,
+        host_claims: HostClaims,
     ) -> None:
         self._api, self._cluster, self._configuration = api, cluster, configuration
         self._activators, self._nodes, self._announcer = activators, nodes, announcer
         self._webhook_check, self._competitors, self._releases = webhook_check, competitors, releases
+        self._host_claims = host_claims
 
     async def write(self, revision: Revision, *, leaving: bool = False) -> None:
         """`leaving` writes only if the next holder of the revision's shard would otherwise have to learn again."""
@@ -81,6 +85,9 @@ class StatusWriter:
             annotations[SIZING_KEY] = msgspec.json.encode(sizing).decode() if sizing else None
         annotations |= _changes(stored, {PRIVATE_PATHS_KEY: private_paths_text(revision.private_paths)})
         annotations |= _changes(stored, {REASON_KEY: short_reason(why, revision.budget_status)})
+        if revision.activator_port in REVISION_PORTS:
+            # An activator may see this status before it sees the port's table, and must not think that it is upgrading.
+            annotations |= _changes(stored, {ACTIVATOR_PORT_KEY: str(revision.activator_port)})
 
         ready, life = sum(pod.record.ready for pod in revision.pods.by_uid.values()), why.lifecycle
         problems = problems_of(
@@ -92,7 +99,7 @@ class StatusWriter:
             webhook=self._webhook_check.health,
             too_old=too_old(revision, self._releases, self._configuration.defaults.config),
             competitor=self._competitors.problem(revision),
-        )
+        ) | refused_hosts(self._host_claims, revision.key)
         status = {
             # To the activators, a Service with no port of its own is one that still uses the shared port.
             "serviceName": revision.key.name if revision.has_port else "",
@@ -114,11 +121,14 @@ class StatusWriter:
     async def write_stalled(self, autoscaler: PodAutoscaler, active: State) -> None:
         """For a PodAutoscaler that cannot be served at all."""
         initialized, stamp = was_initialized(autoscaler), clock.timestamp()
-        written = conditions(autoscaler, active, initialized=initialized, serves=False, problems={}, stamp=stamp)
+        problems = refused_hosts(self._host_claims, autoscaler.key)
+        written = conditions(autoscaler, active, initialized=initialized, serves=False, problems=problems, stamp=stamp)
         await self._write(autoscaler, {"serviceName": "", "conditions": written}, {})
 
     async def _write(self, autoscaler: PodAutoscaler, status: Json, annotations: Mapping[str, str | None]) -> None:
         status = {**status, "metricsServiceName": "", "observedGeneration": autoscaler.generation}
+        hosts = {ACCEPTED_HOSTS_KEY: self._host_claims.record(autoscaler.key, clock.now())}
+        annotations = {**annotations, **_changes(autoscaler.status_annotations, hosts)}
         if annotations or any(autoscaler.status.get(name) != value for name, value in status.items()):
             change = {
                 "metadata": {"resourceVersion": autoscaler.version},
