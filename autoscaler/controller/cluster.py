@@ -16,10 +16,11 @@ from autoscaler.kube.field_managers import count_manager
 from autoscaler.kube.owned import OWNED_LABEL, Owned
 from autoscaler.kube.pod_cache import PodCache
 from autoscaler.kube.pod_requests import Requests, pod_requests
-from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
+from autoscaler.kube.podautoscalers import SERVICE_KEY, PodAutoscaler, parse_pod_autoscaler
 from autoscaler.kube.pods import PodRecord, memory_of
 from autoscaler.kube.resources import Json, Key, Resource, key_of
 from autoscaler.kube.revisions import parse_revision
+from autoscaler.kube.taken_services import TAKEN_BY_LABEL, parse_taken_service
 from autoscaler.kube.templates import template_digest
 
 
@@ -81,6 +82,14 @@ class Cluster:
         self.slices = Cache(
             api, resources.ENDPOINT_SLICES, parse_endpoint_slice, labels=OWNED_LABEL, group_by=lambda each: each.service
         )
+        # Users' Services that podtide has taken over, and their addresses, whoever wrote them. By PodAutoscaler.
+        self.taken_services = Cache(
+            api, resources.SERVICES, parse_taken_service, labels=TAKEN_BY_LABEL, group_by=lambda each: each.taken_by
+        )
+        self.taken_endpoints = Cache(api, resources.ENDPOINTS, parse_endpoints, labels=TAKEN_BY_LABEL)
+        self.taken_slices = Cache(
+            api, resources.ENDPOINT_SLICES, parse_endpoint_slice, labels=TAKEN_BY_LABEL, group_by=lambda s: s.owner_key
+        )
         # Not among `caches`, since no decision waits for it.
         self.revisions = Cache(api, resources.REVISIONS, parse_revision, optional=True)
         self.config_maps = {
@@ -90,6 +99,7 @@ class Cluster:
 
     def caches(self) -> list[Cache[Any] | PodCache]:
         kinds: list[Cache[Any]] = [self.autoscalers, self.deployments, self.services, self.endpoints]
+        kinds += self.taken_services, self.taken_endpoints, self.taken_slices
         return [*kinds, self.pods, self.slices, self.disruption_budgets, *self.config_maps.values()]
 
     def home_of(self, config_map: str) -> str:
@@ -99,11 +109,27 @@ class Cluster:
     def own_slices(self, service: Key) -> list[EndpointSlice]:
         return [each for each in self.slices.group(service) if each.is_ours]
 
-    def routed_ips(self, service: Key) -> set[str]:
-        """Every address that some ingress may send this Service's requests to, whichever kind it reads."""
-        endpoints = self.endpoints.get(service)
-        slices = (each.ips for each in self.slices.group(service) if each.is_ours or each.is_mirror)
+    def routed_ips(self, autoscaler: Key) -> set[str]:
+        """Every address that some ingress may send this revision's requests to, whichever kind it reads."""
+        endpoints = self.endpoints.get(autoscaler)
+        slices = [each.ips for each in self.slices.group(autoscaler) if each.is_ours or each.is_mirror]
+        for each in self.taken_slices.group(autoscaler):
+            service, names = (
+                self.taken_services.get(each.service),
+                (port.get("name", "") for port in each.content["ports"]),
+            )
+            # The Service's other ports, such as one for metrics, always lead to the pods.
+            if not (service and service.record and set(service.record.ports).isdisjoint(names)):
+                slices.append(each.ips)
         return (endpoints.ips if endpoints else set()).union(*slices)
+
+    def service_to_take(self, autoscaler: PodAutoscaler) -> Key | None:
+        """What `podtide.dev/service` names, unless that is the Service which podtide made for the PodAutoscaler."""
+        name = autoscaler.annotations.get(SERVICE_KEY)
+        if name is None or autoscaler.from_knative or not autoscaler.asks_for_podtide:
+            return None
+        service = Key(autoscaler.key.namespace, name.strip())
+        return None if service == autoscaler.key and self.services.get(service) else service
 
     def autoscaler_of(self, deployment: Key) -> PodAutoscaler | None:
         """Of several that name one Deployment, the oldest scales it."""

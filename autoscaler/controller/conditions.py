@@ -9,6 +9,9 @@ from autoscaler.kube.resources import Json
 from decider.counting.lifecycle import Lifecycle, Phase
 
 INITIALIZED = "ScaleTargetInitialized"
+NOT_OWNED = "NotOwned"
+# Reasons that are no fault.
+TAKING_OVER, GIVING_BACK = "TakingOver", "GivingBack"
 LONGEST_MESSAGE = 1024
 
 
@@ -69,6 +72,11 @@ def conditions(
 
 def was_initialized(autoscaler: PodAutoscaler) -> bool:
     return bool(_by_type(autoscaler).get(INITIALIZED, {}).get("status") == "True")
+
+
+def is_not_owned(autoscaler: PodAutoscaler) -> bool:
+    """Whether someone else's Service has its name, and so may well lead to its pods."""
+    return any(each.get("reason") == NOT_OWNED for each in autoscaler.status.get("conditions") or ())
 
 
 def resumed_lifecycle(autoscaler: PodAutoscaler, now: float) -> Lifecycle | None:

@@ -12,6 +12,7 @@ from autoscaler.controller.budgets.budgets import Budgets
 from autoscaler.controller.budgets.records import Records
 from autoscaler.controller.budgets.writer import BudgetWriter
 from autoscaler.controller.cluster import Cluster, Deployment
+from autoscaler.controller.conditions import NOT_OWNED, is_not_owned
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.driver import Driver
 from autoscaler.controller.events import Events
@@ -40,6 +41,7 @@ from autoscaler.controller.revisions.registry import Registry
 from autoscaler.controller.routing.ports import Ports
 from autoscaler.controller.scraping.allowance import ScrapeAllowance
 from autoscaler.controller.scraping.fetch import Session
+from autoscaler.controller.shard_changes import ShardChanges
 from autoscaler.controller.sharding.held import HeldShards
 from autoscaler.controller.sharding.membership import Membership
 from autoscaler.controller.sharding.shards import Shards
@@ -48,7 +50,6 @@ from autoscaler.controller.status.answers import Answerer
 from autoscaler.controller.status.competitors import Competitors
 from autoscaler.controller.status.gauges import Gauges
 from autoscaler.controller.status.writer import StatusWriter
-from autoscaler.controller.takeover import Takeover
 from autoscaler.controller.tick import TickLoop
 from autoscaler.controller.webhook.admission import Admission
 from autoscaler.controller.webhook.warnings import SettingsWarnings
@@ -59,6 +60,7 @@ from autoscaler.kube.owned import Owned
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
+from autoscaler.kube.taken_services import UserService, taken_by
 from autoscaler.policy.plugins.loader import PluginLoader
 from autoscaler.runtime.process import memory_limit
 from autoscaler.runtime.time_slices import TimeSlices
@@ -108,7 +110,7 @@ class Controller:
         self._budget_records, due_budgets = Records(api, cluster.namespace), WorkQueue()
         budgets = self._budgets = Budgets(cluster, self._budget_records.cache, configuration, work, due_budgets)
         self._budget_writer = BudgetWriter(budgets, self._budget_records, due_budgets)
-        observer = Observer(load.table, activators, nodes, workloads, work.shards.membership, budgets)
+        observer = Observer(cluster, load.table, activators, nodes, workloads, work.shards.membership, budgets)
         self.registry = registry
         self.admission = Admission(clients.webhook, cluster, configuration, registry, events)
         self.settings_warnings = SettingsWarnings(cluster, configuration, work.slices)
@@ -152,9 +154,11 @@ class Controller:
         )
         self._answerer = Answerer(api, cluster, registry, observer)
         ports = self._ports = Ports(api, cluster, activators, work)
-        takeover = Takeover(cluster, registry, activators, link, cordons, status, budgets, ports, work, clients.leases)
+        changes = ShardChanges(
+            cluster, registry, activators, link, cordons, status, budgets, ports, work, clients.leases
+        )
         self._nudges = Nudges(api, cluster, work)
-        self._shards = Shards(clients.leases, cluster.namespace, work.shards, takeover)
+        self._shards = Shards(clients.leases, cluster.namespace, work.shards, changes)
         self._publisher = Publisher(api, cluster, configuration, registry, ports, status, events, work)
         self._no_gc = NoGcMarks(api, cluster, registry, events, work)
         self.gauges = Gauges(cluster, registry, load.table, activators, budgets, work.shards)
@@ -166,6 +170,8 @@ class Controller:
         cluster.services.listen(self._owned_changed)
         cluster.endpoints.listen(self._owned_changed)
         cluster.slices.listen(self._slice_changed)
+        for taken in (cluster.taken_services, cluster.taken_endpoints, cluster.taken_slices):
+            taken.listen(self._taken_changed)
 
     @property
     def ready(self) -> bool:
@@ -249,6 +255,11 @@ class Controller:
         for service in {each.service for each in (old, new) if each and each.service.name}:
             self._work.changed(service)
 
+    def _taken_changed(self, old: Owned | UserService | None, new: Owned | UserService | None) -> None:
+        for each in filter(None, (old, new)):
+            if autoscaler := taken_by(each.key, each.labels):
+                self._work.changed(autoscaler)
+
     def _target_changed(self, deployment: Key) -> None:
         for autoscaler in self.cluster.autoscalers.group(deployment):
             self._work.changed(autoscaler.key)
@@ -264,6 +275,5 @@ class Controller:
 
 def _inputs_of(autoscaler: PodAutoscaler) -> PodAutoscaler:
     """Without the parts that no decision depends on."""
-    return replace(
-        autoscaler, version="", annotations=subject_of(autoscaler).annotations, status={}, sizing=None, private_paths=()
-    )
+    annotations, status = subject_of(autoscaler).annotations, {NOT_OWNED: is_not_owned(autoscaler)}
+    return replace(autoscaler, version="", annotations=annotations, status=status, sizing=None, private_paths=())

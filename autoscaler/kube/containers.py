@@ -161,6 +161,14 @@ def port_number(port: int | str | None, named: NamedPorts) -> int | None:
     return next((number for name, number in named if name == port), None) if isinstance(port, str) else port
 
 
+def is_for_requests(port_name: str) -> bool:
+    return _fit_of_name(port_name, False) is not _Fit.NOT_FOR_REQUESTS
+
+
+def is_h2c_name(port_name: str) -> bool:
+    return bool(_H2C_PORT.fullmatch(port_name)) and not port_name.startswith("grpc-web")
+
+
 def running_containers(pod_spec: Json) -> Iterator[Json]:
     """The pod's containers and native sidecars, which are init containers that keep running."""
     yield from pod_spec["containers"][:MOST_CONTAINERS]

@@ -1,10 +1,11 @@
-"""EndpointSlices: podtide's own, and the mirrors that Kubernetes makes of Endpoints."""
+"""EndpointSlices: podtide's own, and those that Kubernetes makes from Endpoints or from a selector."""
 
 import re
 from dataclasses import dataclass
 
 from autoscaler.kube.owned import Owned
 from autoscaler.kube.resources import Json, Key
+from autoscaler.kube.taken_services import taken_by
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 MANAGED_BY_LABEL = "endpointslice.kubernetes.io/managed-by"
@@ -12,6 +13,7 @@ MANAGED_BY_LABEL = "endpointslice.kubernetes.io/managed-by"
 SKIP_MIRROR_LABEL = "endpointslice.kubernetes.io/skip-mirror"
 PODTIDE = "podtide.dev"
 MIRRORING_CONTROLLER = "endpointslicemirroring-controller.k8s.io"
+SELECTOR_CONTROLLER = "endpointslice-controller.k8s.io"
 MOST_ENDPOINTS = 1000
 _OWN_NAME = re.compile(r"(.+)-podtide-ipv[46]-[0-9]+")
 
@@ -29,6 +31,10 @@ class EndpointSlice(Owned):
         return Key(self.key.namespace, named[1] if named else self.labels.get(SERVICE_NAME_LABEL, ""))
 
     @property
+    def owner_key(self) -> Key:
+        return taken_by(self.key, self.labels) or super(EndpointSlice, self).owner_key
+
+    @property
     def is_ours(self) -> bool:
         """Either the label or the owner is enough, so that an edit of the other can be undone."""
         has_owner = self.is_owned_by_autoscaler(self.service.name) and _OWN_NAME.fullmatch(self.key.name)
@@ -37,6 +43,14 @@ class EndpointSlice(Owned):
     @property
     def is_mirror(self) -> bool:
         return self.labels.get(MANAGED_BY_LABEL) == MIRRORING_CONTROLLER
+
+    @property
+    def is_from_selector(self) -> bool:
+        return self.labels.get(MANAGED_BY_LABEL) == SELECTOR_CONTROLLER
+
+    @property
+    def has_ready(self) -> bool:
+        return any(each.get("conditions", {}).get("ready", True) for each in self.content["endpoints"])
 
     @property
     def ips(self) -> set[str]:

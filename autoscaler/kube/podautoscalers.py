@@ -22,6 +22,10 @@ PUBLIC_PATHS_KEY = "podtide.dev/public-paths"
 PORT_KEY = "podtide.dev/port"
 STREAM_TIMEOUT_KEY = "podtide.dev/stream-timeout"
 PAUSED_KEY = "podtide.dev/paused"
+SERVICE_KEY = "podtide.dev/service"
+# The controller sets this finalizer while it has that Service, and writes the Service's targetPort in the status.
+SERVICE_FINALIZER = "podtide.dev/give-back-service"
+TARGET_PORT_KEY = "podtide.dev/target-port"
 # The controller writes this annotation on the Deployment.
 FENCE_KEY = "podtide.dev/fence"
 # The controller writes this one in the status, once the Service leads to the revision's own port on the activators.
@@ -34,6 +38,7 @@ _HOST = re.compile(r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0
 
 # A host has at least two labels, and is not in the domain of the cluster's Services.
 _WILDCARD = re.compile(r"\*\.(?!(.*\.)?(svc|cluster\.local)$)(?=.*\.)" + _HOST.pattern)
+_SERVICE_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*")
 
 
@@ -56,6 +61,9 @@ class PodAutoscaler:
     status: Json
     sizing: Sizing | None = None
     private_paths: tuple[str, ...] = ()
+    finalizers: tuple[str, ...] = ()
+    # `annotations` has the targetPort of the Service that was taken over as its `podtide.dev/port`.
+    port_is_the_services: bool = False
 
     @property
     def has_one_queue(self) -> bool:
@@ -67,13 +75,22 @@ class PodAutoscaler:
         return self.status.get("annotations") or {}
 
     @property
-    def is_ours(self) -> bool:
+    def asks_for_podtide(self) -> bool:
         return self.annotations.get(CLASS_KEY) == CLASS and not self.terminating
+
+    @property
+    def is_ours(self) -> bool:
+        """Despite a deletion or another class, it stays podtide's until its Service has been given back."""
+        return self.asks_for_podtide or SERVICE_FINALIZER in self.finalizers
 
 
 def parse_pod_autoscaler(manifest: Json) -> PodAutoscaler:
     meta, spec, key = manifest["metadata"], manifest["spec"], key_of(manifest)
-    owner = controller_of(manifest)
+    owner, annotations, finalizers = controller_of(manifest), meta.get("annotations", {}), meta.get("finalizers", ())
+    status = _bounded(manifest.get("status", {}))
+    takes_port = SERVICE_FINALIZER in finalizers and PORT_KEY not in annotations
+    if port := takes_port and (status.get("annotations") or {}).get(TARGET_PORT_KEY):
+        annotations = {**annotations, PORT_KEY: port}
     return PodAutoscaler(
         key=key,
         uid=meta["uid"],
@@ -81,7 +98,7 @@ def parse_pod_autoscaler(manifest: Json) -> PodAutoscaler:
         generation=meta["generation"],
         created_at=parse_time(meta["creationTimestamp"]),
         labels=with_shared_strings(meta.get("labels", {})),
-        annotations=with_shared_strings(meta.get("annotations", {})),
+        annotations=with_shared_strings(annotations),
         target_kind=spec["scaleTargetRef"].get("kind", "Deployment"),
         deployment=Key(key.namespace, spec["scaleTargetRef"]["name"]),
         container_concurrency=max(0, spec.get("containerConcurrency", 0)),
@@ -89,9 +106,11 @@ def parse_pod_autoscaler(manifest: Json) -> PodAutoscaler:
         reachable=spec.get("reachability") != "Unreachable",
         from_knative=owner is not None and owner["kind"] == "Revision",
         terminating="deletionTimestamp" in meta,
-        status=with_shared_strings(_bounded(manifest.get("status", {}))),
+        status=with_shared_strings(status),
         sizing=read_sizing(manifest.get("status", {})),
         private_paths=read_private_paths(manifest.get("status", {})),
+        finalizers=tuple(finalizers),
+        port_is_the_services=bool(port),
     )
 
 
@@ -139,6 +158,12 @@ def parse_port(text: str) -> int | str:
     if re.fullmatch(r"[0-9]{1,5}", port) and 0 < int(port) < 2**16:
         return int(port)
     raise ValueError("set a number from 1 to 65535, or the name of a container port, such as 'http'")
+
+
+def parse_service_name(text: str) -> str:
+    if _SERVICE_NAME.fullmatch(name := text.strip()):
+        return name
+    raise ValueError("set the name of one Service in this namespace, with no domain or port, such as 'web'")
 
 
 def parse_paths(text: str) -> tuple[str, ...]:

@@ -42,7 +42,7 @@ class Config:
     # Why any pod that has started may have a job that no guard sees.
     job_doubt: str | None = None
     paused: bool = False
-    # The fault in the settings for which the count may not fall, such as one in the annotation that pauses.
+    # Why the count may not fall, as with a fault in the annotation that pauses, or requests that podtide cannot see.
     count_kept: Cause | None = None
     # The policy may see work, so the removal of its pods is put off.
     protects_pods: bool = False

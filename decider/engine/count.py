@@ -26,6 +26,7 @@ from decider.value import Value, replace
 UNSURE = Cause("hold", "no fewer while a recommender has no sure answer")
 NO_SIGNAL = Cause("hold", "no fewer while a signal cannot be read")
 UNREPORTED = Cause("hold", "no fewer while its load has not been reported")
+FOR_SERVICE = Cause("service", "its Service needs a pod, since Kubernetes lists the pods itself")
 
 
 class Count(Value, frozen=True):
@@ -75,6 +76,11 @@ def decide_count(
     desired, cause, delay, change_at = desired_count(
         advice, delay, spec, load, ready=ready, replaced=replaced, busy=busy, now=now
     )
+
+    if observation.needs_pod and not desired:
+        desired, cause = 1, FOR_SERVICE
+    if config.count_kept:
+        change_at = earliest(change_at, config.count_kept.until)
 
     reported = load.has_data and now - load.reported_at <= REPORT_STALE_AFTER_S
     # With no pod ready there is nobody to report load, and the activators speak for themselves.

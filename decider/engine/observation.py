@@ -60,6 +60,8 @@ class Observation(Value, frozen=True):
     # The operator's settings: whether the webhook covers the revision, and `eviction-ceiling`.
     has_webhook: bool = True
     ceiling_s: float = 3600.0
+    # Kubernetes lists the pods behind a user's Service, which would have no address without one.
+    needs_pod: bool = False
 
     @property
     def is_asleep(self) -> bool:

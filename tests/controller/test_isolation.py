@@ -67,7 +67,7 @@ async def test_the_others_still_follow_their_load_and_metrics(rig, break_for, ca
     assert "default/bad" in caplog.text
 
 
-async def test_a_revision_that_cannot_be_taken_up_does_not_stop_a_takeover(rig, break_for):
+async def test_a_revision_that_cannot_be_taken_up_does_not_stop_its_shard_being_gained(rig, break_for):
     first, bad, last = apps = three_apps(rig)
     for app in apps:
         app.edit("pods", {"metadata": {"annotations": {COST_KEY: LOWEST_COST}}}, app.pods[0])

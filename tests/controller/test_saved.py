@@ -75,7 +75,7 @@ async def test_a_plugins_state_is_written_on_leaving_and_read_back(rig):
 
 
 @pytest.mark.parametrize(("after_s", "taken_up"), [(1, True), (LATE_S + 1, False)])
-async def test_a_predecessors_last_write_counts_only_just_after_the_takeover(rig, after_s, taken_up):
+async def test_a_predecessors_last_write_counts_only_just_after_the_shard_is_gained(rig, after_s, taken_up):
     app = await held(rig)
     await restart(rig)
     ours = app.note("state")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from autoscaler.kube.client import ApiError
-from tests.in_memory.store import Selector, Store, merged
+from tests.in_memory.store import Selector, Store, merged, stamp
 
 PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/([^/]+))?")
 PODTIDE = "system:serviceaccount:podtide-system:controller"
@@ -84,6 +84,14 @@ class ApiServer(Store):
             return await self._delete(call)
         return self._create(call) if call.method == "POST" else self._patch(call)
 
+    def delete(self, plural, namespace, name):
+        """An object stays for as long as it has finalizers."""
+        meta = self.find(plural, namespace, name)["metadata"]
+        if not meta.get("finalizers"):
+            self.remove(plural, namespace, name)
+        elif "deletionTimestamp" not in meta:
+            self.edit(plural, namespace, name, {"metadata": {"deletionTimestamp": stamp(self.now())}})
+
     def delete_pod(self, pod, call):
         """With no kubelet to wait for, the pod goes at once."""
         self.remove("pods", call.namespace, call.name)
@@ -133,7 +141,10 @@ class ApiServer(Store):
             change = {"spec": {"containers": [merged(*pair) for pair in pairs]}}
         elif call.subresource == "status":
             change = {"status": change["status"]}
-        return self.edit(call.plural, call.namespace, call.name, change)
+        written = self.edit(call.plural, call.namespace, call.name, change)
+        if before["metadata"].get("finalizers") and "deletionTimestamp" in before["metadata"]:
+            self.delete(call.plural, call.namespace, call.name)
+        return written
 
     async def _delete(self, call):
         judged = None
@@ -145,7 +156,7 @@ class ApiServer(Store):
         if call.plural == "pods":
             self.delete_pod(judged, call)
         else:
-            self.remove(call.plural, call.namespace, call.name)
+            self.delete(call.plural, call.namespace, call.name)
         return {}
 
     async def _evict(self, call):

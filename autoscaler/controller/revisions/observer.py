@@ -1,7 +1,11 @@
 """Turns the readings of a revision into the engine's observation and the plugins' snapshot."""
 
+from dataclasses import replace
+
 from autoscaler.controller.budgets.budgets import Budgets
 from autoscaler.controller.budgets.status import BudgetStatus
+from autoscaler.controller.cluster import Cluster
+from autoscaler.controller.inputs.bypass import bypass_of
 from autoscaler.controller.inputs.nodes import NodeAndUsageCache
 from autoscaler.controller.inputs.webhook_check import webhook_covers
 from autoscaler.controller.inputs.workload import WorkloadReader
@@ -23,6 +27,7 @@ class Observer:
 
     def __init__(
         self,
+        cluster: Cluster,
         table: LoadTable,
         activators: Activators,
         nodes: NodeAndUsageCache,
@@ -30,7 +35,7 @@ class Observer:
         membership: Membership,
         budgets: Budgets,
     ) -> None:
-        self._table, self._activators, self._nodes = table, activators, nodes
+        self._cluster, self._table, self._activators, self._nodes = cluster, table, activators, nodes
         self._workloads, self._membership, self._budgets = workloads, membership, budgets
 
     def observe(self, revision: Revision, now: float) -> Observation:
@@ -38,9 +43,12 @@ class Observer:
         demands, signals, policy = self._activators.demands(key), revision.signals, settings.policy
         config = revision.resolved.defaults.config
         has_signals = not (signals.bound and signals.lacks_reading(policy.signals_for_removal))
+        workload = self._workloads.read(revision.autoscaler, revision.deployment, settings, pods, cordons, now)
+        bypass = bypass_of(revision.autoscaler, settings, self._cluster, workload.request_timeout_s, now)
+        engine = revision.resolved.config
         return Observation(
-            config=revision.resolved.config,
-            workload=self._workloads.read(revision.autoscaler, revision.deployment, settings, pods, cordons, now),
+            config=replace(engine, count_kept=bypass) if bypass and not engine.count_kept else engine,
+            workload=workload,
             load=self._table.averages(revision.row),
             answers=revision.plugins.answers,
             waiting=sum(demand.waiting for demand in demands),
@@ -57,6 +65,7 @@ class Observer:
             allowance=self._budgets.allowance(key, revision.budget, revision.deployment),
             has_webhook=webhook_covers(key.namespace, config),
             ceiling_s=config["eviction-ceiling"],
+            needs_pod=any(each.needs_pod for each in self._cluster.taken_services.group(key)),
         )
 
     def budget_status(self, revision: Revision) -> BudgetStatus | None:

@@ -57,6 +57,7 @@ class Revision:
     has_port: bool = True
     activator_port: int = 0
     port_problem: Problem | None = None
+    service_problem: Problem | None = None
     # The `Driver` reports podtide's own counts here, and `Competitors` every change.
     other_writers: OtherWriters = field(default_factory=OtherWriters)
 

@@ -2,12 +2,13 @@
 
 from autoscaler.controller.cluster import Cluster, owner_reference
 from autoscaler.controller.conditions import QUEUED, conditions, was_initialized
-from autoscaler.controller.routing.slices import Slices
 from autoscaler.kube.client import Api
+from autoscaler.kube.endpoint_slices import MANAGED_BY_LABEL, MIRRORING_CONTROLLER, SKIP_MIRROR_LABEL
 from autoscaler.kube.owned import OWNED_LABEL, Owned
 from autoscaler.kube.podautoscalers import PodAutoscaler, parse_pod_autoscaler
 from autoscaler.kube.resources import (
     DEPLOYMENTS,
+    ENDPOINT_SLICES,
     ENDPOINTS,
     METRICS,
     POD_AUTOSCALERS,
@@ -37,7 +38,7 @@ def is_stock(found: Owned, autoscaler: PodAutoscaler) -> bool:
 
 class ClassChange:
     def __init__(self, api: Api, cluster: Cluster) -> None:
-        self._api, self._cluster, self._slices = api, cluster, Slices(api, cluster)
+        self._api, self._cluster = api, cluster
 
     async def move_in(self, autoscaler: PodAutoscaler) -> None:
         """Free the public Service for adoption. The private one stays for now: the stock activator finds pods by it."""
@@ -66,18 +67,18 @@ class ClassChange:
         """Hand over what we own of a revision that is no longer ours. Returns whether to try again later."""
         public, endpoints = self._cluster.services.get(key), self._cluster.endpoints.get(key)
         knative_owner = public.owner if public and REVISION_UID_LABEL in public.labels else None
-        if not (knative_owner or self._slices.has_any_to_give_back(key)):
+        if not (knative_owner or self._has_slices_to_leave(key)):
             return False
         manifest = await self._api.find(POD_AUTOSCALERS.path(*key))
         autoscaler = parse_pod_autoscaler(manifest) if manifest else None
         if autoscaler is None or autoscaler.terminating:
             # The garbage collector deletes it all, unless the deletion was `--cascade=orphan`.
             if endpoints and endpoints.owner is None:
-                await self._slices.give_back(key)
+                await self._leave_slices_to_mirroring(key)
             return False
         if autoscaler.is_ours:
             return False
-        await self._slices.give_back(key)
+        await self._leave_slices_to_mirroring(key)
         if knative_owner is None or autoscaler.uid != knative_owner["uid"]:
             return False
         successor = await self._api.find(SERVERLESS_SERVICES.path(*key))
@@ -97,6 +98,25 @@ class ClassChange:
         # The public Service goes last: while podtide owns it this is retried, and its change makes Knative look again.
         await self._api.patch(SERVICES.path(*key), change("Public"))
         return False
+
+    def _has_slices_to_leave(self, key: Key) -> bool:
+        endpoints = self._cluster.endpoints.get(key)
+        return bool(endpoints and SKIP_MIRROR_LABEL in endpoints.labels) or bool(self._cluster.own_slices(key))
+
+    async def _leave_slices_to_mirroring(self, key: Key) -> None:
+        """A slice is relabelled and not deleted, since a new mirror can take many seconds to come."""
+        endpoints = self._cluster.endpoints.get(key)
+        # First, since Kubernetes deletes any mirror of Endpoints that have this label.
+        if endpoints and SKIP_MIRROR_LABEL in endpoints.labels:
+            metadata: Json = {"resourceVersion": endpoints.version, "labels": {SKIP_MIRROR_LABEL: None}}
+            self._cluster.endpoints.accept(await self._api.patch(ENDPOINTS.path(*key), {"metadata": metadata}))
+        for each in self._cluster.own_slices(key):
+            metadata = {"resourceVersion": each.version, "labels": {MANAGED_BY_LABEL: MIRRORING_CONTROLLER}}
+            if endpoints:
+                # Blocking the Endpoints' deletion would take another right, on their finalizers.
+                owner = owner_reference(ENDPOINTS, "Endpoints", key.name, endpoints.uid) | {"blockOwnerDeletion": False}
+                metadata["ownerReferences"] = [owner]
+            self._cluster.slices.accept(await self._api.patch(ENDPOINT_SLICES.path(*each.key), {"metadata": metadata}))
 
     async def _leave_awake(self, autoscaler: PodAutoscaler) -> None:
         """Our activator may yet get a request, and the next class would never hear of it."""

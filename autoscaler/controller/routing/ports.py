@@ -49,6 +49,7 @@ class Ports:
         self.tables.listen(self._table_changed)
         cluster.autoscalers.listen(self._autoscaler_changed)
         cluster.slices.listen(self._slice_changed)
+        cluster.taken_slices.listen(self._slice_changed)
         activators.on_ports_changed = self._listening_changed
 
     async def run(self) -> None:

@@ -5,25 +5,32 @@ from contextlib import suppress
 
 from autoscaler.controller.cluster import Cluster, parse_endpoints, parse_service
 from autoscaler.controller.routing.class_change import SERVICE_TYPE_LABEL, SKS_LABEL, ClassChange, is_stock
-from autoscaler.controller.routing.ownership import NotOwnedError, Wanted
-from autoscaler.controller.routing.slices import Slices
+from autoscaler.controller.routing.ownership import PASSING_FAILURES, NotOwnedError, Owner, Wanted
+from autoscaler.controller.routing.slices import Slices, address_of
 from autoscaler.kube.cache import Cache
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.endpoint_slices import SKIP_MIRROR_LABEL
 from autoscaler.kube.owned import Owned
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
-from autoscaler.kube.resources import ENDPOINTS, SERVICES, Json, Resource
+from autoscaler.kube.resources import ENDPOINTS, SERVICES, Json, Key, Resource
 from autoscaler.wire.ports import INTERNAL_TLS_PORT
-
-# No answer, a cache that is a moment behind, or a busy API server: a quick retry mends these.
-PASSING_FAILURES = (None, 404, 409, 429)
 
 
 class Services:
     def __init__(self, api: Api, cluster: Cluster, class_change: ClassChange) -> None:
         self._api, self._cluster, self._class_change = api, cluster, class_change
-        self._slices = Slices(api, cluster)
+        self._slices = Slices(api, cluster.slices)
+
+    def is_needed(self, autoscaler: PodAutoscaler) -> bool:
+        """A PodAutoscaler that names a user's Service gets none of its own, but keeps one that it has."""
+        key, cluster = autoscaler.key, self._cluster
+        is_free = not (cluster.service_to_take(autoscaler) or cluster.taken_services.get(key))
+        return bool(cluster.services.get(key)) or (autoscaler.asks_for_podtide and is_free)
+
+    async def delete_slices(self, key: Key) -> None:
+        """They belong to the PodAutoscaler, so they do not go with their Service."""
+        await self._slices.delete(self._cluster.own_slices(key))
 
     async def route(
         self, autoscaler: PodAutoscaler, backends: Iterable[PodRecord], activator_port: int, *, tls: bool
@@ -44,12 +51,8 @@ class Services:
         by_port: dict[int, list[Json]] = {}
         for pod in sorted(backends, key=lambda pod: pod.ip or ""):
             own = pod.deployment == autoscaler.deployment
-            address = {
-                "ip": pod.ip,
-                "nodeName": pod.node,
-                "targetRef": {"kind": "Pod", **pod.key._asdict(), "uid": pod.uid},
-            }
-            by_port.setdefault(pod.serving_port(h2c=autoscaler.h2c) if own else activator_port, []).append(address)
+            number = pod.serving_port(h2c=autoscaler.h2c) if own else activator_port
+            by_port.setdefault(number, []).append(address_of(pod))
         subsets = [
             {"addresses": addresses, "ports": [{**port, "port": number}, *https]}
             for number, addresses in by_port.items()
@@ -57,9 +60,9 @@ class Services:
         return await self._write_addresses(autoscaler, subsets)
 
     async def _write_addresses(self, autoscaler: PodAutoscaler, subsets: list[Json]) -> str | None:
-        refusal = None
+        refusal, owner = None, Owner.of(autoscaler)
         try:
-            await self._slices.write(autoscaler, subsets)
+            await self._slices.write(owner, subsets)
         except (ApiError, NotOwnedError) as error:
             if isinstance(error, ApiError) and error.status in PASSING_FAILURES:
                 raise
@@ -72,7 +75,7 @@ class Services:
         if refusal:
             # Whatever refused the write may refuse this too, and that has been said.
             with suppress(ApiError):
-                await self._slices.yield_to_mirror(autoscaler.key)
+                await self._slices.yield_to_mirror(owner)
         else:
             await self._slices.delete_mirrors(autoscaler.key)
         return refusal
@@ -86,7 +89,7 @@ class Services:
         labels: Mapping[str, str | None],
         content: Json,
     ) -> None:
-        wanted = Wanted(autoscaler, resource, autoscaler.key.name, labels, content)
+        wanted = Wanted(Owner.of(autoscaler), resource, autoscaler.key.name, labels, content)
         found = await wanted.create_or_find(self._api, cache, parse)
         if found is None:
             return
@@ -95,5 +98,6 @@ class Services:
                 await self._class_change.move_in(autoscaler)
             wanted.labels |= {SKS_LABEL: None, SERVICE_TYPE_LABEL: None}
         elif not found.is_owned_by_autoscaler(autoscaler.key.name):
-            raise NotOwnedError("Service" if resource is SERVICES else "Endpoints", found.key)
+            kind = "Service" if resource is SERVICES else "Endpoints"
+            raise NotOwnedError(kind, found.key, may_take_over=not autoscaler.from_knative)
         await wanted.correct(self._api, cache, found)

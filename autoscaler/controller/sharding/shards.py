@@ -1,7 +1,7 @@
 """Takes this controller's share of the shards, and gives up the rest.
 
 A shard is free when its holder has no member Lease. Whoever finds a member silent deletes that Lease on condition that
-it has not changed, so the API server settles a race between a late renewal and a takeover.
+it has not changed, so the API server settles a race between a late renewal and a new holder.
 """
 
 import asyncio

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from autoscaler.controller.conditions import NO_TRAFFIC
+from autoscaler.controller.conditions import GIVING_BACK, NO_TRAFFIC, TAKING_OVER
 from autoscaler.controller.events import Events, Reference, about
 from autoscaler.controller.revisions.revision import Revision
 from autoscaler.controller.status.reasons import detailed_cause
@@ -96,7 +96,7 @@ class Announcer:
             reason = each.get("reason", "")
             if each["type"] in ("Ready", "SettingsValid") or (each["type"], reason) in earlier:
                 continue
-            if each["type"] in ("ScaleDownAllowed", "ScalingActive"):
+            if each["type"] in ("ScaleDownAllowed", "ScalingActive") or reason in (TAKING_OVER, GIVING_BACK):
                 self._events.note(about(before), reason, each["message"])
             elif each["status"] == "False" and reason != NO_TRAFFIC.reason:
                 self._events.warn(about(before), reason, each["message"])

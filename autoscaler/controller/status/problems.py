@@ -43,6 +43,7 @@ def problems_of(
         "Supported": unsupported or too_old,
         "ScalingActive": PAUSED if revision.settings.paused else None,
         "SoleAutoscaler": competitor,
+        "ServiceTakenOver": revision.service_problem,
         "ActivatorAvailable": revision.port_problem or (None if has_activator else NO_ACTIVATOR),
         "PluginsHealthy": Problem("PluginFailed", listed(failures)) if failures else None,
         "MetricsReadable": _unreadable_metrics(revision, why, usage_failure),

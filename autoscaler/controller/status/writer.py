@@ -100,9 +100,10 @@ class StatusWriter:
             too_old=too_old(revision, self._releases, self._configuration.defaults.config),
             competitor=self._competitors.problem(revision),
         ) | refused_hosts(self._host_claims, revision.key)
+        service = next(iter(self._cluster.taken_services.members(revision.key)), revision.key)
         status = {
             # To the activators, a Service with no port of its own is one that still uses the shared port.
-            "serviceName": revision.key.name if revision.has_port else "",
+            "serviceName": service.name if revision.has_port else "",
             "desiredScale": why.want,
             "actualScale": ready,
             "conditions": conditions(

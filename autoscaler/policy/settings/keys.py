@@ -71,6 +71,7 @@ ANNOTATIONS: dict[str, Parser] = {
     podautoscalers.PUBLIC_PATHS_KEY: podautoscalers.parse_paths,
     podautoscalers.PORT_KEY: podautoscalers.parse_port,
     podautoscalers.STREAM_TIMEOUT_KEY: podautoscalers.parse_timeout,
+    podautoscalers.SERVICE_KEY: podautoscalers.parse_service_name,
     podautoscalers.PAUSED_KEY: podautoscalers.parse_boolean,
     PROFILE_KEY: str,
     POLICY_KEY: str,

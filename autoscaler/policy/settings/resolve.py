@@ -1,5 +1,6 @@
 """Joins a revision's annotations with the cluster's defaults into the settings that it runs on."""
 
+import difflib
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from autoscaler.kube.containers import NO_LAYOUT, PortLayout
-from autoscaler.kube.podautoscalers import HEALTH_PATHS_KEY, PAUSED_KEY, PORT_KEY, PUBLIC_PATHS_KEY
+from autoscaler.kube.podautoscalers import HEALTH_PATHS_KEY, PAUSED_KEY, PORT_KEY, PUBLIC_PATHS_KEY, SERVICE_KEY
 from autoscaler.kube.quantities import format_memory
 from autoscaler.kube.sizing import MIB, Sizing
 from autoscaler.policy.plugins.catalog import Catalog, built_in_plugins
@@ -96,11 +97,19 @@ class Settings:
         """Whether an annotation that looks meant to pause has a fault, in its value or its key."""
         return any(fault.key.lower().rpartition("/")[2].startswith("paus") for fault in self.faults)
 
+    @property
+    def service_unreadable(self) -> bool:
+        """Whether an annotation that looks meant to name a Service has a fault, in its value or its key."""
+        names = (fault.key.lower().rpartition("/")[2] for fault in self.faults)
+        return any(difflib.get_close_matches(name, ["service"], cutoff=0.7) for name in names)
+
 
 def resolve(subject: Subject, defaults: Defaults, last_good: Settings | None = None) -> Settings:
     """Never fails. A bad setting is listed in `faults`, and keeps its last good value or its default."""
     values, faults = read_annotations(subject.annotations, last_good.values if last_good else {})
     faults += _drop_conflicts(values, subject, defaults.config, last_good.values if last_good else {})
+    if subject.from_knative and (name := values.pop(SERVICE_KEY, None)):
+        faults.append(Fault(SERVICE_KEY, bad_value(name, "Knative routes to its revisions itself, so remove it")))
     misspelt = misspelt_policy_texts(subject.annotations)
     written = {key: values[key] for key in POLICY_ANNOTATIONS if values.get(key)}
     for text in misspelt:

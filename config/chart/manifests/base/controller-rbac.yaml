@@ -8,9 +8,10 @@ kind: ClusterRole
 metadata:
   name: podtide-controller
 rules:
+  # A patch sets the finalizer that keeps a PodAutoscaler until the Service that it took over is given back.
   - apiGroups: [autoscaling.internal.knative.dev]
     resources: [podautoscalers]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [autoscaling.internal.knative.dev]
     resources: [podautoscalers/status]
     verbs: [patch]

@@ -29,7 +29,7 @@ CATCH_UP_S = 10
 CAUGHT_UP_KEY = "podtide.dev/caught-up"
 
 
-class Takeover:
+class ShardChanges:
     def __init__(
         self,
         cluster: Cluster,
@@ -86,9 +86,10 @@ class Takeover:
             if shard_of(autoscaler.key) in epochs:
                 self._work.changed(autoscaler.key, urgent=bool(cluster.pods.group(autoscaler.deployment)))
         # A revision that has left the class may still have a Service to hand back.
-        for service in cluster.services.all():
-            if shard_of(service.owner_key) in epochs:
-                self._work.changed(service.owner_key)
+        owners = [each.owner_key for each in (*cluster.services.all(), *cluster.taken_slices.all())]
+        for key in (*owners, *(each.taken_by for each in cluster.taken_services.all() if each.taken_by)):
+            if shard_of(key) in epochs:
+                self._work.changed(key)
         for marked in cluster.revisions.all():
             if marked.has_own_mark and shard_of(marked.key) in epochs:
                 self._work.mark(marked.key)
