@@ -25,6 +25,7 @@ from tests.in_memory.api_server import ApiServer
 # With the most that this build may take, as a multiple of the other's. The CPU's target allows for the noise of a run.
 FIGURES = {
     "Resident memory, MiB": 1.15,
+    "Growth of the whole machine's kernel memory, MiB": None,
     "Time until ready, s": None,
     "CPU for an HTTP/1.1 request, µs": 1.03,
     "CPU for an HTTP/2 request, µs": 1.03,
@@ -52,10 +53,18 @@ def plain_revisions(count: int, app_ports: list[int]) -> tuple[ApiServer, list[i
     return store, ports
 
 
+def _slab_mib() -> float:
+    """Where the kernel keeps sockets. They count against a container's limit, but are not in the resident set."""
+    return int(Path("/proc/meminfo").read_text().partition("Slab:")[2].split()[0]) / 1024
+
+
 async def measure(programs: Path, store: ApiServer, ports: list[int], seconds: int) -> list[float]:
+    # For the kernel to free the last activator's sockets.
+    await asyncio.sleep(2)
     async with AsyncExitStack() as stack:
+        slab_before = _slab_mib()
         pid, ready_s = await start(stack, [str(programs / "podtide-activator")], store)
-        resident = resident_bytes(pid) / 2**20
+        memory = resident_bytes(pid) / 2**20, _slab_mib() - slab_before
         # A build from before revisions had ports routes by the Host.
         called = ports if open_files(pid) > len(ports) else [ACTIVATOR_HTTP1_PORT] * 2
         http1, http2 = (
@@ -64,7 +73,7 @@ async def measure(programs: Path, store: ApiServer, ports: list[int], seconds: i
         )
         await loads.cpu_us(http1, seconds=1)
         cpu = await loads.cpu_us(http1, seconds), await loads.http2_cpu_us(http2, seconds, is_grpc=False)
-        return [resident, ready_s, *cpu]
+        return [*memory, ready_s, *cpu]
 
 
 async def main(options: argparse.Namespace) -> bool:
@@ -80,7 +89,9 @@ async def main(options: argparse.Namespace) -> bool:
     is_met = True
     for row, (title, target) in enumerate(FIGURES.items()):
         ours, *other = (median(sample[row] for sample in each) for each in samples)
-        print(f"| {title} | {ours:.1f} | " + (f"{other[0]:.1f} | {ours / other[0]:.2f} |" if other else " | |"))
+        print(
+            f"| {title} | {ours:.1f} | " + (f"{other[0]:.1f} | {ours / max(other[0], 0.1):.2f} |" if other else " | |")
+        )
         is_met = is_met and not (other and target and ours > target * other[0])
     return is_met
 

@@ -82,7 +82,7 @@ class RouteTable:
         if entrance.moving and (route := self._moved(target, entrance)):
             return route
         route = self._lookups.get(target)
-        if route is None and (route := self._look_up(target)):
+        if route is None and (route := self._look_up(target, self._shared, self._named)):
             if len(self._lookups) >= MOST_CACHED_LOOKUPS:
                 self._lookups.clear()
             self._lookups[target] = route
@@ -104,19 +104,26 @@ class RouteTable:
         key = entrance.moving
         if key in self._shared or key not in self.routes:
             return None
-        route = _by_own_name(target, {key: self.routes[key]}, {key.name: {key}})
-        if route and not entrance.must_reconnect:
+        route = self._look_up(target, {key: self.routes[key]}, {key.name: {key}})
+        if route is None or route.key != key:
+            return None
+        if not entrance.must_reconnect:
             entrance.must_reconnect, entrance.reconnect_by = True, monotonic() + RECONNECT_S
         return route if monotonic() < entrance.reconnect_by else None
 
-    def _look_up(self, target: Target) -> Route | None:
+    def _look_up(
+        self, target: Target, shared: Mapping[Key, Route], named: Mapping[str, Collection[Key]]
+    ) -> Route | None:
         if max(map(len, target)) > LONGEST_NAME:
             return None
         # A Service's own name comes first, so that podtide.dev/hosts cannot take another revision's traffic.
-        if route := _by_own_name(target, self._shared, self._named):
+        if route := _by_own_name(target, shared, named):
             return route
         host, key = _host_in(target), _key_in(target)
-        owner = None if host in self._named else self._claims.owner_of(host)
+        if host in self._named:
+            return None
+        # Until a revision has moved, its own Service's requests arrive here, so even its refused claims must work.
+        owner = self._claims.owner_of(host, lambda each: each in shared and not shared[each].from_knative)
         return self.routes.get(owner) if owner and key in (None, owner) else None
 
 

@@ -6,20 +6,26 @@ PodAutoscaler cannot take a name by adding it later. Among unrecorded claims, th
 """
 
 import math
-import re
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from heapq import heappop, heappush
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+import msgspec
 
 from autoscaler.kube.podautoscalers import HOSTS_KEY, PodAutoscaler, parse_hosts
 from autoscaler.kube.resources import Key
 
-# In the status: HOST=UNIX_TIME for each accepted claim, separated by spaces.
+# An annotation in the status.
 ACCEPTED_HOSTS_KEY = "podtide.dev/accepted-hosts"
-_RECORD = re.compile(r"([^ =]+)=([0-9]{1,12})")
+
+
+class _Record(msgspec.Struct):
+    version: Literal[1]
+    # When each claim was accepted, in Unix time.
+    hosts: dict[str, int]
 
 
 class _Claim(NamedTuple):
@@ -44,6 +50,7 @@ class HostClaims:
         # The refused claims, by the accepted claim that is in their way, and the reverse.
         self._blocked: defaultdict[_Claim, set[_Claim]] = defaultdict(set)
         self._blocker: dict[_Claim, _Claim] = {}
+        self._refused: defaultdict[str, set[_Claim]] = defaultdict(set)
 
     def update(self, key: Key, autoscaler: PodAutoscaler | None) -> set[Key]:
         """Take in a PodAutoscaler's change. Returns the PodAutoscalers whose claims were decided again."""
@@ -59,14 +66,19 @@ class HostClaims:
             self._decide(claim, undecided)
         return owners
 
-    def owner_of(self, host: str) -> Key | None:
-        claim = next(self._covering(host), None)
-        return claim.owner if claim else None
+    def owner_of(self, host: str, is_exempt: Callable[[Key], bool] = lambda _: False) -> Key | None:
+        """An exempt PodAutoscaler's refused claims count too, where they are more specific than any accepted one."""
+        for name in _names_covering(host):
+            exempt = (claim for claim in self._refused.get(name, ()) if is_exempt(claim.owner))
+            if claim := self._accepted.get(name) or min(exempt, default=None):
+                return claim.owner
+        return None
 
     def record(self, key: Key, now: float) -> str | None:
         """What the PodAutoscaler's status should have under ACCEPTED_HOSTS_KEY."""
         accepted = (claim for claim in self._claims.get(key, ()) if self._accepted.get(claim.host) == claim)
-        return " ".join(f"{each.host}={now if each.rank == math.inf else -each.rank:.0f}" for each in accepted) or None
+        hosts = {claim.host: int(now if claim.rank == math.inf else -claim.rank) for claim in accepted}
+        return msgspec.json.encode(_Record(1, hosts)).decode() if hosts else None
 
     def refusals(self, key: Key) -> Iterator[str]:
         """Each refused host, and why. Nothing is said of a PodAutoscaler in another namespace."""
@@ -85,6 +97,7 @@ class HostClaims:
                 if rival < claim:
                     self._blocker[claim] = rival
                     self._blocked[rival].add(claim)
+                    self._refused[claim.host].add(claim)
                     return
                 newer.add(rival)
         for rival in newer:
@@ -96,22 +109,18 @@ class HostClaims:
     def _withdraw(self, claim: _Claim, undecided: list[_Claim]) -> None:
         if blocker := self._blocker.pop(claim, None):
             self._blocked[blocker].remove(claim)
+            self._refused[claim.host].remove(claim)
+            if not self._refused[claim.host]:
+                del self._refused[claim.host]
         elif self._accepted.get(claim.host) == claim:
             del self._accepted[claim.host], self._backwards[bisect_left(self._backwards, claim.host[::-1])]
-            for refused in self._blocked.pop(claim, ()):
-                del self._blocker[refused]
+            for refused in list(self._blocked[claim]):
+                self._withdraw(refused, undecided)
                 heappush(undecided, refused)
-
-    def _covering(self, host: str) -> Iterator[_Claim]:
-        """The accepted claims of the host itself, and of wildcards that cover it."""
-        labels, names = host.split("."), [host]
-        # No wildcard covers a Service's name, whatever the cluster's domain.
-        if all(labels) and not _namespace_in(host):
-            names += (".".join(("*", *labels[start:])) for start in range(1, len(labels) - 1))
-        return filter(None, map(self._accepted.get, names))
+            del self._blocked[claim]
 
     def _overlapping(self, host: str) -> Iterator[_Claim]:
-        yield from self._covering(host)
+        yield from filter(None, map(self._accepted.get, _names_covering(host)))
         if host.startswith("*"):
             domain = host[:0:-1]
             for index in range(bisect_left(self._backwards, domain), len(self._backwards)):
@@ -124,7 +133,10 @@ class HostClaims:
 def _claims_of(autoscaler: PodAutoscaler) -> tuple[_Claim, ...]:
     if not (autoscaler.is_ours and HOSTS_KEY in autoscaler.annotations):
         return ()
-    ranks = {host: -int(at) for host, at in _RECORD.findall(autoscaler.status_annotations.get(ACCEPTED_HOSTS_KEY, ""))}
+    ranks: dict[str, int] = {}
+    with suppress(msgspec.DecodeError):
+        record = msgspec.json.decode(autoscaler.status_annotations.get(ACCEPTED_HOSTS_KEY, ""), type=_Record)
+        ranks = {host: -accepted_at for host, accepted_at in record.hosts.items()}
     # While the annotation cannot be read, the recorded claims stay in force.
     hosts = tuple(ranks)
     with suppress(ValueError):
@@ -132,6 +144,15 @@ def _claims_of(autoscaler: PodAutoscaler) -> tuple[_Claim, ...]:
     return tuple(
         _Claim(ranks.get(host, math.inf), autoscaler.created_at, autoscaler.key, host) for host in sorted({*hosts})
     )
+
+
+def _names_covering(host: str) -> Iterator[str]:
+    """The host itself, and then the wildcards that cover it, longest first."""
+    yield host
+    labels = host.split(".")
+    # No wildcard covers a Service's name, whatever the cluster's domain.
+    if all(labels) and not _namespace_in(host):
+        yield from (".".join(("*", *labels[start:])) for start in range(1, len(labels) - 1))
 
 
 def _namespace_in(host: str) -> str | None:

@@ -114,6 +114,22 @@ async def test_a_kept_connection_is_served_once_more_after_the_move_and_then_clo
     assert (await bystander.send(request()).message()).status == 404
 
 
+@pytest.mark.parametrize(
+    ("older", "newer", "after"), [("*.x.example", "a.x.example", 403), ("b.x.example", "*.x.example", 404)]
+)
+async def test_a_claim_that_the_upgrade_refuses_works_until_its_revision_has_moved(strict, older, newer, after):
+    await strict.pod(b"HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n", deployment=INTERNAL)
+    strict.show(autoscaler(INTERNAL, {HOSTS_KEY: older}))
+    strict.show(autoscaler(annotations={HOSTS_KEY: newer}, created_at=1))
+    strict.assign(APP, "shared")
+    client = await strict.send(request(host="a.x.example"), strict.shared_port)
+    assert (await client.message()).status == 200
+    strict.assign(APP, "own")
+    reply = await client.send(request(host="a.x.example")).message()
+    assert (reply.status, reply["connection"]) == (200, ["close"])
+    assert await shared_status(strict, host="a.x.example") == after
+
+
 async def test_an_http2_connection_is_told_to_go_after_the_move_and_cannot_stay(start, monkeypatch):
     monkeypatch.setattr(table, "RECONNECT_S", 1000)
     rig = await start(unrouted_wait_s=0, sweep_s=1000)

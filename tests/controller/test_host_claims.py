@@ -1,6 +1,7 @@
 """Which PodAutoscaler gets a name in podtide.dev/hosts, and what the others are told."""
 
 import asyncio
+import json
 import random
 from dataclasses import replace
 
@@ -17,8 +18,12 @@ OLD, NEW, NEWEST = Key("a", "old"), Key("b", "new"), Key("c", "newest")
 REFUSED = ("False", "ClaimRefused")
 
 
-def claiming(key, hosts, record=""):
-    status = {"annotations": {ACCEPTED_HOSTS_KEY: record}}
+def hosts_in(record):
+    return json.loads(record)["hosts"] if record else {}
+
+
+def claiming(key, hosts, recorded=None):
+    status = {"annotations": {ACCEPTED_HOSTS_KEY: json.dumps({"version": 1, "hosts": recorded})}} if recorded else {}
     return autoscaler(key, {HOSTS_KEY: hosts}, created_at=[OLD, NEW, NEWEST].index(key), status=status)
 
 
@@ -49,7 +54,7 @@ def claims_of(*autoscalers):
 )
 def test_a_claim_that_overlaps_an_older_one_is_refused(order, older, newer, refused):
     claims = claims_of(*[claiming(OLD, older), claiming(NEW, newer)][::order])
-    assert (claims.record(OLD, 7), claims.record(NEW, 7)) == (f"{older}=7", None if refused else f"{newer}=7")
+    assert [hosts_in(claims.record(key, 7)) for key in (OLD, NEW)] == [{older: 7}, {} if refused else {newer: 7}]
     assert (len(list(claims.refusals(OLD))), len(list(claims.refusals(NEW)))) == (0, refused)
 
 
@@ -68,12 +73,12 @@ def test_a_services_name_is_only_for_its_namespace():
 
 
 def test_a_record_that_was_left_behind_wins_nothing_back():
-    claims = claims_of(claiming(NEW, "x.example", "x.example=200"), claiming(OLD, "x.example", "x.example=100"))
-    assert (claims.record(OLD, 300), claims.record(NEW, 300)) == (None, "x.example=200")
+    claims = claims_of(claiming(NEW, "x.example", {"x.example": 200}), claiming(OLD, "x.example", {"x.example": 100}))
+    assert (claims.record(OLD, 300), claims.record(NEW, 300)) == (None, '{"version":1,"hosts":{"x.example":200}}')
 
 
 def test_a_bad_annotation_keeps_the_recorded_claims():
-    assert claims_of(claiming(OLD, "http://x.example", "x.example=1")).owner_of("x.example") == OLD
+    assert claims_of(claiming(OLD, "http://x.example", {"x.example": 1})).owner_of("x.example") == OLD
 
 
 def test_the_outcome_does_not_depend_on_the_changes_that_led_there():
@@ -81,7 +86,7 @@ def test_the_outcome_does_not_depend_on_the_changes_that_led_there():
     names = [f"{first}{rest}x.example" for first in ("", "a.", "b.", "*.") for rest in ("", "a.", "b.a.")]
     for _ in range(1000):
         key, hosts = rng.choice([OLD, NEW, NEWEST]), rng.sample(names, rng.randrange(4))
-        current[key] = claiming(key, ",".join(hosts), " ".join(f"{each}={rng.randrange(3)}" for each in hosts[:1]))
+        current[key] = claiming(key, ",".join(hosts), {each: rng.randrange(3) for each in hosts[:1]})
         if rng.random() < 0.1:
             current[key] = replace(current[key], annotations={**current[key].annotations, CLASS_KEY: "another"})
         before = {each: claims.record(each, 9) for each in current}
@@ -109,9 +114,9 @@ async def test_the_newer_podautoscaler_is_told_until_the_older_claim_goes(rig):
     await until(lambda: newer.state("HostsAccepted") == REFUSED and older.note("accepted-hosts"))
     said = "www.shop.example overlaps an older claim (*.shop.example of PodAutoscaler older)"
     assert said in newer.condition("HostsAccepted")["message"]
-    assert (newer.note("accepted-hosts").partition("=")[0], older.condition("HostsAccepted")) == ("free.example", {})
+    assert (list(hosts_in(newer.note("accepted-hosts"))), older.condition("HostsAccepted")) == (["free.example"], {})
     older.annotate({HOSTS_KEY: None})
-    await until(lambda: "www.shop.example=" in newer.note("accepted-hosts") and not older.note("accepted-hosts"))
+    await until(lambda: "www.shop.example" in newer.note("accepted-hosts") and not older.note("accepted-hosts"))
     assert not newer.condition("HostsAccepted")
 
 
