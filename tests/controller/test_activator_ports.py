@@ -198,3 +198,9 @@ def test_a_port_that_two_revisions_slices_name_goes_to_neither():
     planner = PortPlanner(0)
     table = plan(planner, planner.rebuilt({victim: [port], thief: [port]}), {victim, thief})
     assert {each.key: each.port != port for each in table if each.use != "released"} == {victim: True, thief: True}
+
+
+def test_a_revision_that_a_rollback_has_put_on_the_shared_port_is_served_there_again():
+    (entry,) = plan(PortPlanner(0), [], {key := Key("a", "b")})
+    planned = PortPlanner(0).plan([entry], {key}, lambda _: [8012], lambda _: True, lambda _: True, 0)
+    assert planned == [Assignment(entry.port, *key, "shared")]

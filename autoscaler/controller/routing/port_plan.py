@@ -49,7 +49,10 @@ class PortPlanner:
                     self._waiting_since[entry] = earlier.get(entry, now)
             elif key not in wanted and entry.port not in named(key):
                 then = replace(entry, use="released")
-            elif entry.use == "shared" and not shares(key):
+            elif shares(key):
+                # After a rollback, the addresses of a revision with a port name the shared one again.
+                entry = replace(entry, use="shared")
+            elif entry.use == "shared":
                 then = replace(entry, use="own")
             if then:
                 since = self._waiting_since[entry] = earlier.get(entry, now)
