@@ -1,4 +1,4 @@
-"""Real Helm, from conda-forge."""
+"""Real Helm, from conda-forge, and real kustomize."""
 
 import os
 import subprocess
@@ -6,7 +6,7 @@ import subprocess
 import yaml
 
 from autoscaler.sandbox.handle import NAMESPACE, client_environment
-from autoscaler.sandbox.programs import download_once
+from autoscaler.sandbox.programs import download_once, ensure_programs, programs_folder
 from tests.cli.run import ROOT
 
 CHART = ROOT / "config/chart"
@@ -34,3 +34,9 @@ def render(*flags, **options):
     done = helm("template", "podtide", CHART, IMAGE, *flags, **options)
     assert done.returncode == 0, done.stderr
     return by_name(done.stdout)
+
+
+def kustomized(overlay, root=ROOT):
+    ensure_programs()
+    command = [programs_folder() / "kubectl", "kustomize", root / "config" / overlay]
+    return by_name(subprocess.run(command, capture_output=True, text=True, check=True).stdout)

@@ -42,6 +42,7 @@ async def test_the_life_cycle(sandbox):
     await run(*deploy, values=VALUES | {"config": {"eviction-ceiling": "2h"}})
     await asyncio.to_thread(sandbox.wait_until_installed)
     secret = stored(sandbox)
+    sandbox.kubectl("create", "secret", "generic", "of-a-source", "-n", NAMESPACE)
 
     async with open_rig(sandbox) as rig:
         app = await rig.deploy(settings={"podtide.dev/profile": "guarded"}, container_concurrency=2)
@@ -76,3 +77,4 @@ async def test_the_life_cycle(sandbox):
     assert "podtide" not in sandbox.kubectl("get", "configmaps", "-n", NAMESPACE, "-o", "name")
     assert "podtide" not in sandbox.kubectl("get", "priorityclasses", "-o", "name")
     assert sandbox.get("crd", "podautoscalers.autoscaling.internal.knative.dev")
+    assert sandbox.get("secret", "of-a-source", "-n", NAMESPACE)

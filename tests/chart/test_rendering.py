@@ -10,17 +10,11 @@ import yaml
 
 from autoscaler.policy.plugins.catalog import built_in_plugins
 from autoscaler.sandbox.handle import NAMESPACE
-from autoscaler.sandbox.programs import download_once, ensure_programs, programs_folder
-from tests.chart.helm import CHART, IMAGE, by_name, helm, render
+from autoscaler.sandbox.programs import download_once
+from tests.chart.helm import CHART, IMAGE, by_name, helm, kustomized, render
 from tests.cli.run import ROOT, check
 
 MONITORING = [f"--set=monitoring.{each}.enabled=true" for each in ("podMonitor", "alerts", "dashboard")]
-
-
-def kustomized(overlay):
-    ensure_programs()
-    command = [programs_folder() / "kubectl", "kustomize", ROOT / "config" / overlay]
-    return by_name(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
 
 
 def without_helms_own(manifest):
@@ -29,7 +23,9 @@ def without_helms_own(manifest):
         metadata.get("labels", {}).pop(f"app.kubernetes.io/{label}", None)
     for part in ("labels", "annotations"):
         metadata[part] = {key: text for key, text in metadata.get(part, {}).items() if not key.startswith("helm.sh/")}
-    manifest.get("spec", {}).pop("ttlSecondsAfterFinished", None)
+    if manifest["kind"] == "Job":
+        # They say how each installer runs it.
+        del metadata["annotations"]
     return json.loads(json.dumps(manifest).replace('"podtide:latest"', '"podtide"'))
 
 

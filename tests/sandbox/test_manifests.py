@@ -60,6 +60,8 @@ def may(installed, account, *action):
         ("register-webhook", "patch validatingwebhookconfigurations/podtide -A", True),
         ("register-webhook", "patch validatingwebhookconfigurations/other -A", False),
         ("register-webhook", "get secrets/other -n podtide-system", False),
+        ("register-webhook", "patch jobs/other -n podtide-system", False),
+        ("register-webhook", "create jobs -n podtide-system", False),
         ("register-webhook", "create secrets -n podtide-system", False),
         ("activator", "get secrets/podtide-webhook -n podtide-system", False),
         ("activator", "watch pods -A", True),
@@ -184,6 +186,27 @@ def test_a_drain_may_evict_one_replica(installed, eventually, component):
     eventually(lambda: budget() == (2, 1))
 
 
+def refusal(cluster, *words, **options):
+    """What the API server would say against a kubectl command."""
+    try:
+        cluster.kubectl(*words, "--dry-run=server", **options)
+    except SandboxError as error:
+        return str(error)
+    return ""
+
+
+def test_kubectl_cannot_delete_the_namespace_or_the_crd_along_with_the_rest(installed, eventually):
+    delete = ("delete", "-k", str(ROOT / "config/standalone"), "--ignore-not-found")
+    eventually(lambda: refusal(installed, *delete).count("your own objects would be deleted") == 2)
+    assert not refusal(installed, *delete, "-l", "!podtide.dev/keep")
+
+    label = {"app.kubernetes.io/name": "podtide"}
+    only = json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "only", "labels": label}})
+    for kind in ("core/v1/Namespace", "apiextensions.k8s.io/v1/CustomResourceDefinition"):
+        prune = ("apply", "--prune", f"--prune-allowlist={kind}", "-l", "app.kubernetes.io/name=podtide", "-f", "-")
+        assert "your own objects would be deleted" in refusal(installed, *prune, stdin=only)
+
+
 def make(cluster, *words):
     path = f"{programs_folder()}{os.pathsep}{os.environ['PATH']}"
     environment = {"PATH": path, "KUBECONFIG": str(cluster.kubeconfig), "HOME": str(cluster.kubeconfig.parent)}
@@ -252,10 +275,20 @@ def test_uninstall_leaves_no_pod_detached_and_no_slice_stale(installed, eventual
         slices = installed.get("endpointslices", "-l", f"{SERVICE_NAME_LABEL}=left")["items"]
         return [endpoint["addresses"] for each in slices for endpoint in each["endpoints"]]
 
+    installed.apply(workload("kept")[1])
+    for kind in (["secret", "generic"], ["configmap"]):
+        installed.kubectl("create", *kind, "kept", "-n", "podtide-system")
     done = make(installed, "uninstall", "FORCE=1")
     assert done.returncode == 0, done.stderr
     eventually(lambda: addresses() == [["192.0.2.2"]])
     assert not installed.get("pods", "-A", "-l", "podtide.dev/detached")["items"]
-    everything = "namespaces,priorityclasses,clusterroles,clusterrolebindings,validatingwebhookconfigurations"
-    assert "podtide" not in installed.kubectl("get", everything, "-o", "name")
+    everything = "priorityclasses,clusterroles,clusterrolebindings,validatingwebhookconfigurations"
+    assert "podtide" not in installed.kubectl("get", f"{everything},validatingadmissionpolicies", "-o", "name")
+    assert not installed.get("all", "-n", "podtide-system")["items"]
+    assert installed.get("podautoscaler", "kept")
+    assert len(installed.get("secret/kept", "configmap/kept", "-n", "podtide-system")["items"]) == 2
+
+    rest = ("delete", "namespace/podtide-system", "crd/podautoscalers.autoscaling.internal.knative.dev")
+    eventually(lambda: not refusal(installed, *rest))
+    installed.kubectl(*rest)
     installed.kubectl("delete", "pod", "bystander")

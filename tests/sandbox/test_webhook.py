@@ -26,7 +26,7 @@ from autoscaler.kube.removals import DETACHED_KEY
 from autoscaler.runtime.certificates import KeyPair, self_signed, time_left
 from autoscaler.sandbox.demo.manifests import workload
 from autoscaler.sandbox.errors import SandboxError
-from autoscaler.sandbox.handle import NAMESPACE, client_environment
+from autoscaler.sandbox.handle import MANIFESTS, NAMESPACE, client_environment
 from autoscaler.wire.ports import WEBHOOK_PORT, WEBHOOK_SECRET
 from tests.controller.test_settings_warnings import config_map
 
@@ -140,7 +140,7 @@ def test_only_the_secret_path_is_answered(installed, service):
 
 def test_applying_again_runs_the_job_and_changes_nothing(installed):
     def state():
-        writes = [write for write in installed.writes() if write.account == "register-webhook"]
+        writes = [each for each in installed.writes() if each.account == "register-webhook" and each.resource != "jobs"]
         return stored(installed), installed.get(*REGISTRATION)["webhooks"], writes
 
     def runs():
@@ -151,6 +151,17 @@ def test_applying_again_runs_the_job_and_changes_nothing(installed):
     (pod,) = runs() - earlier
     assert "already registered" in installed.logs(NAMESPACE, pod)
     assert state() == before
+
+
+def test_a_job_that_flux_made_stays_so_that_flux_does_not_make_it_again(installed):
+    name = ("job/register-webhook", "-n", NAMESPACE)
+    apply = ("apply", "--server-side", "--field-manager=kustomize-controller", "-n", NAMESPACE, "-f")
+    installed.kubectl(*apply, str(MANIFESTS / "chart/manifests/base/register-webhook.yaml"))
+    try:
+        installed.kubectl("wait", "--for=condition=Complete", *name, "--timeout=2m")
+        assert "ttlSecondsAfterFinished" not in installed.get(*name)["spec"]
+    finally:
+        installed.kubectl("delete", *name)
 
 
 def test_a_deleted_registration_comes_back_with_the_same_secret(installed, eventually):

@@ -15,6 +15,7 @@ from autoscaler.runtime.certificates import KeyPair, self_signed, time_left
 from autoscaler.wire.ports import WEBHOOK_SECRET
 
 REGISTRATION = Resource("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations").path(name="podtide")
+JOBS = Resource("batch/v1", "jobs")
 LIFETIME = timedelta(days=3650)
 RENEW_WITHIN = timedelta(days=365)
 # The API server wants each segment of a webhook's path to be a DNS name.
@@ -25,16 +26,26 @@ PATIENCE_S = 30
 RETRY_S = 0.25
 
 
-async def register(api: Api, namespace: str) -> str:
-    """Return a sentence that says what was done."""
+async def register(api: Api, namespace: str, job: str | None = None) -> str:
+    """Return a sentence that says what was done. `job` names the Job that this runs in."""
     deadline = time.monotonic() + PATIENCE_S
     while True:
         try:
-            return await _register_once(api, namespace)
+            outcome = await _register_once(api, namespace)
+            if job:
+                await _expire_if_from_kubectl(api, JOBS.path(namespace, job))
+            return outcome
         except ApiError as error:
             if error.status not in PASSING_STATUSES or time.monotonic() > deadline:
                 raise
         await asyncio.sleep(RETRY_S)
+
+
+async def _expire_if_from_kubectl(api: Api, job_path: str) -> None:
+    """A Job that stays would fail kubectl's next apply of a new image. One that goes, Flux would make again."""
+    job = await api.get(job_path)
+    if any(entry["manager"].startswith("kubectl") for entry in job["metadata"].get("managedFields", ())):
+        await api.patch(job_path, {"spec": {"ttlSecondsAfterFinished": 0}})
 
 
 async def _register_once(api: Api, namespace: str) -> str:

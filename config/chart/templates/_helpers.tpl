@@ -16,7 +16,7 @@ The templates read the files in manifests/, which Kustomize uses too, and change
 {{- define "podtide.parse" -}}
 {{- $root := index . 0 -}}
 {{- $items := list -}}
-{{- range index . 1 | replace "knative-serving" $root.Values.knativeNamespace | splitList "\n---\n" -}}
+{{- range index . 1 | replace "\r\n" "\n" | replace "knative-serving" $root.Values.knativeNamespace | splitList "\n---\n" -}}
 {{- $items = append $items (fromYaml .) -}}
 {{- end -}}
 {{- toJson (dict "items" $items) -}}
@@ -26,7 +26,7 @@ The templates read the files in manifests/, which Kustomize uses too, and change
 {{- define "podtide.print" -}}
 {{- $root := index . 0 -}}
 {{- $object := index . 1 -}}
-{{- if not (has $object.kind (list "ClusterRole" "ClusterRoleBinding" "CustomResourceDefinition" "PriorityClass" "ValidatingWebhookConfiguration")) -}}
+{{- if not (has $object.kind (list "ClusterRole" "ClusterRoleBinding" "CustomResourceDefinition" "PriorityClass" "ValidatingAdmissionPolicy" "ValidatingAdmissionPolicyBinding" "ValidatingWebhookConfiguration")) -}}
 {{- $_ := set $object.metadata "namespace" ($object.metadata.namespace | default $root.Release.Namespace) -}}
 {{- end -}}
 {{- $labels := dict "app.kubernetes.io/name" "podtide" "app.kubernetes.io/instance" $root.Release.Name "app.kubernetes.io/managed-by" $root.Release.Service "app.kubernetes.io/version" $root.Chart.AppVersion -}}
@@ -74,6 +74,5 @@ The templates read the files in manifests/, which Kustomize uses too, and change
 {{- $root := index . 0 -}}
 {{- $job := index . 1 -}}
 {{- include "podtide.setPod" (list $root $job (pick $root.Values.controller "nodeSelector" "tolerations")) -}}
-{{- $_ := unset $job.spec "ttlSecondsAfterFinished" -}}
 {{- $_ := set $job.metadata "annotations" (dict "helm.sh/hook" (index . 2) "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" "helm.sh/hook-weight" "1") -}}
 {{- end -}}

@@ -9,9 +9,6 @@
     {{- include "podtide.setHookJob" (list $ . "post-install,post-upgrade,post-rollback") -}}
   {{- else if eq .kind "HorizontalPodAutoscaler" -}}
     {{- $_ := mergeOverwrite .spec (pick $.Values.activator "minReplicas" "maxReplicas") -}}
-  {{- else if eq .kind "CustomResourceDefinition" -}}
-    {{- /* Deleting it would delete every PodAutoscaler. */ -}}
-    {{- $_ := set .metadata "annotations" (dict "helm.sh/resource-policy" "keep") -}}
   {{- else if eq .kind "ClusterRole" -}}
     {{- with $.Files.Get (printf "manifests/%s/%s-rights.yaml" $.Values.mode (trimPrefix "podtide-" .metadata.name)) -}}
       {{- range fromYamlArray . }}{{ $_ := set $object "rules" (append $object.rules .value) }}{{ end -}}

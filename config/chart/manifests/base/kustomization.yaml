@@ -6,6 +6,7 @@ labels:
       app.kubernetes.io/name: podtide
 resources:
   - namespace.yaml
+  - keep-policy.yaml
   - priority-class.yaml
   - controller-rbac.yaml
   - controller.yaml
@@ -18,3 +19,11 @@ resources:
   - activator-autoscaler.yaml
   - disruption-budgets.yaml
   - network-policies.yaml
+# Kustomize does not know that these kinds have no namespace. Unlike `patches`, this runs after it has given them one.
+transformers:
+  - |
+    apiVersion: builtin
+    kind: PatchTransformer
+    metadata: {name: cluster-wide}
+    target: {kind: ValidatingAdmissionPolicy|ValidatingAdmissionPolicyBinding}
+    patch: '[{"op": "remove", "path": "/metadata/namespace"}]'

@@ -36,6 +36,10 @@ rules:
     resources: [secrets]
     resourceNames: [podtide-webhook]
     verbs: [get, patch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    resourceNames: [register-webhook]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

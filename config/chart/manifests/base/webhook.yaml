@@ -40,6 +40,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: podtide
+  annotations:
+    # Otherwise AKS edits each namespaceSelector, and the next server-side apply conflicts with that edit.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: a.webhook.podtide.dev
     clientConfig:

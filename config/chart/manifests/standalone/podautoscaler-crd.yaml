@@ -5,6 +5,12 @@ metadata:
   name: podautoscalers.autoscaling.internal.knative.dev
   labels:
     app.kubernetes.io/name: podtide
+    # No installer may delete the CRD: every PodAutoscaler would go with it, and their Services too.
+    podtide.dev/keep: "true"
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    helm.sh/resource-policy: keep
 spec:
   group: autoscaling.internal.knative.dev
   scope: Namespaced
