@@ -1,7 +1,9 @@
 """A request's spans, sent over OTLP. This module is imported only when tracing is on."""
 
+import logging
 import os
 from collections.abc import Mapping
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from opentelemetry import trace
@@ -15,7 +17,10 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from activator.pods.backends import Backend
 from activator.request import ProxiedRequest
 from autoscaler.kube.resources import Key
-from autoscaler.wire.activator_settings import Tracing
+from autoscaler.wire.activator_settings import Tracing, parse_rate
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 MOST_UNSENT_SPANS = 8192
 EXPORT_EVERY_MS = 1000
@@ -28,9 +33,12 @@ _METHODS = {name.encode(): name for name in ("GET", "HEAD", "POST", "PUT", "PATC
 class Tracer:
     def __init__(self, settings: Tracing, own_pod: Key) -> None:
         names = {"k8s.namespace.name": own_pod.namespace, "k8s.pod.name": own_pod.name}
-        resource = Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "podtide-activator"), **names})
-        self._provider = TracerProvider(_sampler(settings), resource, shutdown_on_exit=False)
-        self._provider.add_span_processor(BatchSpanProcessor(_exporter(settings), MOST_UNSENT_SPANS, EXPORT_EVERY_MS))
+        resource = Resource.create({"service.name": os.getenv("OTEL_SERVICE_NAME") or "podtide-activator", **names})
+        sampler = _unless_set(_sampler(settings), "OTEL_TRACES_SAMPLER")
+        self._provider = TracerProvider(sampler, resource, shutdown_on_exit=False)
+        queue_size = _unless_set(MOST_UNSENT_SPANS, "OTEL_BSP_MAX_QUEUE_SIZE")
+        every_ms = _unless_set(EXPORT_EVERY_MS, "OTEL_BSP_SCHEDULE_DELAY")
+        self._provider.add_span_processor(BatchSpanProcessor(_exporter(settings), queue_size, every_ms))
         self._tracer = self._provider.get_tracer("podtide")
 
     def begin(self, key: Key, request: ProxiedRequest) -> "RequestTrace | None":
@@ -103,18 +111,30 @@ def _pass_on(span: trace.Span, request: ProxiedRequest) -> None:
     request.set_field(b"traceparent", fields["traceparent"].encode())
 
 
+def _unless_set(value: T, *variables: str) -> T | None:
+    """As in Knative, OpenTelemetry's variables win. Its SDK reads one only in place of an argument that is None."""
+    return None if any(map(os.getenv, variables)) else value
+
+
 def _sampler(settings: Tracing) -> Sampler:
     """As Knative's components sample, so that a trace has all of their spans and ours, or none."""
-    if settings.rate == 1 or settings.protocol == "stdout":
+    rate = settings.rate
+    if text := os.getenv("OTEL_TRACES_SAMPLER_ARG"):
+        try:
+            rate = parse_rate(text)
+        except ValueError as remedy:
+            log.warning("OTEL_TRACES_SAMPLER_ARG is %r, so tracing-sampling-rate applies; %s", text, remedy)
+    if rate == 1 or settings.protocol == "stdout":
         return ALWAYS_ON
-    return ParentBasedTraceIdRatio(settings.rate) if settings.rate else ALWAYS_OFF
+    return ParentBasedTraceIdRatio(rate) if rate else ALWAYS_OFF
 
 
 def _exporter(settings: Tracing) -> SpanExporter:
     if settings.protocol == "stdout":
         return ConsoleSpanExporter(formatter=_one_line)
-    # With no endpoint, the exporters read OTEL_EXPORTER_OTLP_ENDPOINT. As in Knative, one with no scheme means TLS.
-    url = settings.endpoint and (settings.endpoint if "://" in settings.endpoint else f"https://{settings.endpoint}")
+    endpoint = _unless_set(settings.endpoint, "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    # As in Knative, an endpoint with no scheme means TLS.
+    url = endpoint and (endpoint if "://" in endpoint else f"https://{endpoint}")
     if settings.protocol == "grpc":
         from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
 

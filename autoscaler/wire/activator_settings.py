@@ -39,7 +39,7 @@ def _endpoint(text: str) -> str:
     raise ValueError("set a collector's URL, such as 'http://collector.observability:4318/v1/traces'")
 
 
-def _rate(text: str) -> float:
+def parse_rate(text: str) -> float:
     with suppress(ValueError):
         if 0 <= (rate := float(text)) <= 1:
             return rate
@@ -50,7 +50,7 @@ TLS_KEYS: Keys = {"system-internal-tls": (False, is_enabled), "internal-encrypti
 OBSERVABILITY_KEYS: Keys = {
     "tracing-protocol": ("none", _protocol),
     "tracing-endpoint": ("", _endpoint),
-    "tracing-sampling-rate": (0.0, _rate),
+    "tracing-sampling-rate": (0.0, parse_rate),
     "logging.enable-request-log": (False, parse_boolean),
 }
 

@@ -125,7 +125,7 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
         self.spans += (span for each in batch.resource_spans for scope in each.scope_spans for span in scope.spans)
         return trace_service_pb2.ExportTraceServiceResponse()
 
-    async def listen(self, rig, protocol="http/protobuf", rate=1):
+    async def serve(self, rig, protocol):
         async def post(request):
             await self.Export(trace_service_pb2.ExportTraceServiceRequest.FromString(await request.read()))
             return web.Response()
@@ -138,8 +138,12 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
         else:
             (app := web.Application()).router.add_post("/v1/traces", post)
             port = (await rig.stack.enter_async_context(TestServer(app, host=LOOPBACK))).port
+        return f"http://{LOOPBACK}:{port}"
+
+    async def listen(self, rig, protocol="http/protobuf", rate=1):
+        url = await self.serve(rig, protocol)
         rig.stack.push_async_callback(rig.activator.recorder.close)
-        rig.activator.recorder.set_tracing(Tracing(protocol, f"http://{LOOPBACK}:{port}", rate))
+        rig.activator.recorder.set_tracing(Tracing(protocol, url, rate))
         await until(lambda: rig.activator.recorder.tracer)
         return self
 
@@ -182,6 +186,41 @@ async def test_the_callers_choice_to_sample_is_followed_and_ours_is_passed_on(ri
     await until(lambda: not rig.activator.recorder.tracer)
     await rig.ask(request("/", f"traceparent: {TRACEPARENT}"))
     assert pod.requests[3]["traceparent"] == [TRACEPARENT]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "variable", "path"),
+    [
+        ("grpc", "OTEL_EXPORTER_OTLP_ENDPOINT", ""),
+        ("http/protobuf", "OTEL_EXPORTER_OTLP_ENDPOINT", ""),
+        ("http/protobuf", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "/v1/traces"),
+    ],
+)
+async def test_an_endpoint_in_the_environment_wins_over_the_config_map(rig, monkeypatch, protocol, variable, path):
+    monkeypatch.setenv(variable, await (chosen := Collector()).serve(rig, protocol) + path)
+    configured, _ = await Collector().listen(rig, protocol), await rig.pod(OK)
+    await rig.ask(request("/", f"traceparent: {TRACEPARENT}"))
+    await chosen.trace()
+    assert configured.spans == []
+
+
+@pytest.mark.parametrize(
+    ("variables", "rate", "is_sampled"),
+    [
+        ({"OTEL_TRACES_SAMPLER": "always_on"}, 0, True),
+        ({"OTEL_TRACES_SAMPLER": "traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0"}, 1, False),
+        ({"OTEL_TRACES_SAMPLER": ""}, 0, False),
+        ({"OTEL_TRACES_SAMPLER_ARG": "1"}, 0, True),
+        ({"OTEL_TRACES_SAMPLER_ARG": "0"}, 1, False),
+        ({"OTEL_TRACES_SAMPLER_ARG": "10%"}, 1, True),
+    ],
+)
+async def test_a_sampler_in_the_environment_wins_over_the_config_map(rig, monkeypatch, variables, rate, is_sampled):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    _, pod = await Collector().listen(rig, rate=rate), await rig.pod(OK)
+    await rig.ask(request("/"))
+    assert int(pod.requests[0]["traceparent"][0][-2:], 16) & 1 == is_sampled
 
 
 async def test_opentelemetry_is_not_imported_until_tracing_is_on():
