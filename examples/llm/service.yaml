@@ -20,7 +20,9 @@ spec:
     spec:
       # The same as --max-num-seqs, so that requests wait where a new pod can take them.
       containerConcurrency: 32
+      # The most that Knative allows by default. Without the second field, a request waits only 300 s for the weights.
       timeoutSeconds: 600
+      responseStartTimeoutSeconds: 600
       containers:
         - image: vllm/vllm-openai
           args: [Qwen/Qwen3-0.6B, --max-num-seqs=32]

@@ -28,7 +28,7 @@ spec:
   predictor:
     minReplicas: 5  # !
     maxReplicas: 2
-    scaleMetric: memory
+    scaleMetric: memory  # !
     scaleTarget: 100
     annotations:
       {K}scale-down-delay: "5"  # !
@@ -326,6 +326,26 @@ def test_each_fault_is_found_on_its_line(name):
 def test_a_warning(text, words):
     faults, (warning,) = review({"f": text}, built_in_plugins())
     assert (faults, words in warning.problem) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("annotations", "component", "is_refused"),
+    [
+        (f"{K}class: podtide", "scaleMetric: cpu", True),
+        (f"{K}class: podtide", "scaleMetric: queue_depth", True),
+        ("", f"scaleMetric: cpu, annotations: {{{K}class: podtide}}", True),
+        (f"{K}class: podtide", "scaleMetric: rps", False),
+        (f"{K}class: podtide", "scaleMetric: '${METRIC}'", False),
+        (f"{K}class: podtide, {K}metric: cpu", "minReplicas: 0", False),
+        (f"{K}class: hpa.autoscaling.knative.dev", "scaleMetric: cpu", False),
+        # The cluster's default mode may be one without Knative.
+        ("", "scaleMetric: cpu", False),
+    ],
+)
+def test_a_scale_metric_that_kserve_refuses_is_a_fault(annotations, component, is_refused):
+    spec = f"spec: {{predictor: {{scaleTarget: 70, {component}}}}}"
+    faults, _ = review({"f": f"{INFERENCE}metadata: {{annotations: {{{annotations}}}}}\n{spec}"}, built_in_plugins())
+    assert [f"in the annotation {K}metric" in each.problem for each in faults] == [True] * is_refused
 
 
 def test_rendered_output_has_no_placeholders():

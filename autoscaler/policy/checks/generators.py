@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.policy.checks.annotations import Derived, Reading, annotation_problems, concurrency_problems, known_key
 from autoscaler.policy.checks.files import Problem
+from autoscaler.policy.settings.faults import quote
 from autoscaler.policy.settings.keys import KNATIVE, PODTIDE
 from autoscaler.policy.settings.resolve import Defaults
 from autoscaler.policy.yaml_tree import Place
@@ -13,6 +14,7 @@ KSERVE_GROUPS = ("serving.kserve.io", "serving.kubeflow.org")
 KSERVE_COMPONENTS = ("predictor", "transformer", "explainer")
 _KSERVE = {"minReplicas": "min-scale", "maxReplicas": "max-scale", "scaleTarget": "target", "scaleMetric": "metric"}
 _KSERVE_MODE = "serving.kserve.io/deploymentMode"
+_METRIC_KEY = KNATIVE + "metric"
 _FUNC = {"min": "min-scale", "max": "max-scale", "metric": "metric", "target": "target"}
 _FUNC["utilization"] = "target-utilization-percentage"
 _CAMEL = {
@@ -35,11 +37,24 @@ def kserve_problems(manifest: Place, defaults: Defaults, reading: Reading) -> It
         derived = _derived(manifest, path, _KSERVE) if has_knative else {}
         if component("maxReplicas").text == "0":
             derived.pop(KNATIVE + "max-scale", None)
+        # KServe validates by the object's own class, where it has one. It does not validate an InferenceGraph's metric.
+        is_validated = (shared(CLASS_KEY).text or component("annotations", CLASS_KEY).text) == CLASS and path != "spec"
+        if is_validated and _METRIC_KEY in derived and (refusal := _refused_metric(derived[_METRIC_KEY], reading)):
+            del derived[_METRIC_KEY]
+            yield refusal
         yield from annotation_problems(given, defaults, reading, derived)
         yield from concurrency_problems(component("containerConcurrency"), reading)
         for name, field in given:
             if warning := _kserve_warning(name, dict(given), derived, reading, has_knative=has_knative):
                 yield Problem(field.line, f"{name} {warning}", is_warning=True)
+
+
+def _refused_metric(metric: Derived, reading: Reading) -> Problem | None:
+    if metric.field.text in ("concurrency", "rps") or not reading.knows(metric.field):
+        return None
+    remedy = f"set 'concurrency' or 'rps', or put any other metric in the annotation {_METRIC_KEY} instead"
+    text = f"{metric.path} is {quote(metric.field.text)}, which KServe refuses for the class {CLASS!r}; {remedy}"
+    return Problem(metric.field.line, text)
 
 
 def _kserve_warning(

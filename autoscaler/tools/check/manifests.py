@@ -13,6 +13,7 @@ from autoscaler.policy.checks.kustomize import Identity, patch_files
 from autoscaler.policy.checks.pod_templates import template_problems
 from autoscaler.policy.checks.podautoscalers import competitor_warnings
 from autoscaler.policy.checks.search import Search
+from autoscaler.policy.checks.timeouts import timeout_warnings
 from autoscaler.policy.plugins.catalog import Catalog
 from autoscaler.policy.settings.document import LONGEST_DOCUMENT
 from autoscaler.policy.settings.keys import CONFIG_DEFAULTS
@@ -130,8 +131,8 @@ def _warnings(parsed: list[_Document], defaults: Defaults) -> Iterator[tuple[str
     everything = [each.place for each in parsed]
     autoscalers = [place for place in everything if place("kind").text == "PodAutoscaler"]
     for file, place, _ in parsed:
-        of_pods = template_problems(place, everything, defaults)
-        yield from _titled(file, place, (*of_pods, *competitor_warnings(place, autoscalers)))
+        of_pods, timeouts = template_problems(place, everything, defaults), timeout_warnings(place, everything)
+        yield from _titled(file, place, (*of_pods, *timeouts, *competitor_warnings(place, autoscalers)))
 
 
 def _titled(file: str, place: Place, problems: Iterable[Problem]) -> Iterator[tuple[str, Problem]]:
