@@ -150,7 +150,7 @@ class Sandbox:
             (each["metadata"]["labels"]["kubernetes.io/service-name"], endpoint["targetRef"]["name"])
             for each in slices
             for endpoint in each.get("endpoints") or ()
-            if endpoint["conditions"].get("ready")
+            if endpoint["conditions"].get("ready") and "targetRef" in endpoint
         }
         first, second = ({pod for name, pod in served if name == service} for service in WEBHOOK_SERVICES)
         return (

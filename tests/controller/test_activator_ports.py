@@ -35,7 +35,8 @@ def entry_of(app):
 def routed(app):
     """Each address in the revision's slices, as a pod's name and a port."""
     slices = (each for each in app.store.all("endpointslices") if each["metadata"]["name"].startswith(app.key.name))
-    return sorted((at["targetRef"]["name"], each["ports"][0]["port"]) for each in slices for at in each["endpoints"])
+    endpoints = ((at, each["ports"][0]["port"]) for each in slices for at in each["endpoints"])
+    return sorted((at["targetRef"]["name"], port) for at, port in endpoints if "targetRef" in at)
 
 
 def delete(app):

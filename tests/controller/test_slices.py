@@ -37,7 +37,8 @@ def is_mirrored(app):
 
 
 def listed(app, name=SLICE):
-    return [each["targetRef"]["name"] for each in app.manifest("endpointslices", name).get("endpoints", ())]
+    endpoints = app.manifest("endpointslices", name).get("endpoints", ())
+    return [each["targetRef"]["name"] for each in endpoints if "targetRef" in each]
 
 
 def put_slice(app, name, managed_by, *ips):
@@ -70,6 +71,20 @@ async def test_each_address_type_has_a_slice_for_as_long_as_it_has_an_address(ri
     rig.store.remove("pods", SYSTEM, ACTIVATOR)
     await until(lambda: not app.manifest("endpointslices", SLICE))
     assert listed(app, "app-podtide-ipv6-0") == ["second"]
+
+
+async def test_an_activator_is_listed_with_its_pod_and_then_without_for_an_istio_that_cannot_see_that_pod(rig):
+    app = await rig.running(1)
+    await until(lambda: app.routed == listed(app) == [ACTIVATOR])
+    first, second = app.manifest("endpointslices", SLICE)["endpoints"]
+    assert first == {**second, "targetRef": first["targetRef"]}
+    assert "targetRef" not in second
+
+
+async def test_a_revisions_own_pod_is_listed_once(rig):
+    app = await rig.running(1, settings={"target-burst-capacity": 0}, knative=True)
+    await until(lambda: listed(app) not in ([], [ACTIVATOR]))
+    assert len(app.manifest("endpointslices", SLICE)["endpoints"]) == 1
 
 
 async def test_the_slice_is_written_before_mirroring_is_turned_off_and_only_once(rig):

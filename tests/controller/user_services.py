@@ -104,7 +104,7 @@ class UserService:
             for each in self.slices()
             for listed in each["ports"]
             for endpoint in each["endpoints"]
-            if listed["name"] == port and endpoint["conditions"]["ready"]
+            if listed["name"] == port and endpoint["conditions"]["ready"] and "targetRef" in endpoint
         }
 
     def sync(self):

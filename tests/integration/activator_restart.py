@@ -58,7 +58,7 @@ async def restart_under_load(rig, paths, rate, timeout_s):
     naming = {name: set() for name in old}
 
     def follow_slice(before, after):
-        listed = {each["targetRef"]["name"] for each in (after or {}).get("endpoints") or ()}
+        listed = {each["targetRef"]["name"] for each in (after or {}).get("endpoints") or () if "targetRef" in each}
         for name, named_by in naming.items():
             (named_by.add if name in listed else named_by.discard)((after or before)["metadata"]["name"])
             if name in deleted_at and not named_by:

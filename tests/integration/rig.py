@@ -202,6 +202,7 @@ class App:
             for each in self.rig.caches[resources.ENDPOINT_SLICES].all()
             if each["metadata"]["labels"].get("kubernetes.io/service-name") == self.name
             for endpoint in each.get("endpoints") or ()
+            if "targetRef" in endpoint
         }
 
     def condition(self, kind):

@@ -53,7 +53,8 @@ class Clients:
     def _addresses_changed(self, event):
         listed = event["object"] if event["type"] != "DELETED" else {}
         parts = [(part, part.get("endpoints") or part.get("addresses", ())) for part in listed.get("subsets", [listed])]
-        pods = [(each["targetRef"], part["ports"][0]["port"]) for part, addresses in parts for each in addresses]
+        entries = ((each, part["ports"][0]["port"]) for part, addresses in parts for each in addresses)
+        pods = [(each["targetRef"], port) for each, port in entries if "targetRef" in each]
         self._direct = [pod["name"] for pod, _ in pods if pod["namespace"] == self._key.namespace]
         for activator in self._activators:
             for port in {port for pod, port in pods if pod["name"] == activator.name} - SHARED_PORTS:

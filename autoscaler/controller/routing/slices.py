@@ -47,6 +47,17 @@ def slices_of(subsets: Iterable[Json]) -> list[Json]:
     return slices or [{"addressType": "IPv4", "ports": [], "endpoints": []}]
 
 
+def for_istio(subset: Json, namespace: str) -> Json:
+    """Lists each address of another namespace, as an activator's is, a second time with no `targetRef`.
+
+    Istio skips an address whose pod is in a namespace that it does not watch, and the load balancers of AWS and GKE
+    skip one with no pod. Istio takes the first entry that it can use, so a pod that it sees keeps its identity.
+    """
+    foreign = (each for each in subset["addresses"] if each["targetRef"]["namespace"] != namespace)
+    again = ({name: value for name, value in each.items() if name != "targetRef"} for each in foreign)
+    return {**subset, "addresses": [*subset["addresses"], *again]}
+
+
 class Slices:
     def __init__(self, api: Api, cache: Cache[EndpointSlice]) -> None:
         """`cache` is grouped by PodAutoscaler."""
@@ -55,7 +66,7 @@ class Slices:
     async def write(self, owner: Owner, subsets: Collection[Json]) -> None:
         """Slices that are no longer needed go last, so that the Service is never without an address."""
         written: set[str] = set()
-        for content in slices_of(subsets):
+        for content in slices_of(for_istio(each, owner.service.namespace) for each in subsets):
             written.add(await self._write_one(owner, content, written))
         await self.delete([each for each in self._own(owner) if each.key.name not in written])
 
