@@ -105,12 +105,21 @@ class Server:
                     self._failures.exception("closing idle connections to pods")
             for connection in list(self.connections):
                 try:
-                    sockets.abort(connection.transport) if connection.entrance.released else connection.sweep(now)
+                    sockets.abort(connection.transport) if self._must_end(connection) else connection.sweep(now)
                 except Exception:
                     # With no time limits, the connection could stay open for ever.
                     self._failures.exception("checking a client's connection")
                     sockets.abort(connection.transport)
             self.memory.sweep(now)
+
+    def _must_end(self, connection: OpenConnection) -> bool:
+        """A kept connection outlives its Service's addresses, so it is asked to reconnect before its revision goes."""
+        entrance = connection.entrance
+        if entrance.released or not entrance.revision:
+            return entrance.released
+        if route := self.router.find((b"", b"", b""), entrance):
+            entrance.must_reconnect = route.is_leaving
+        return entrance.must_reconnect and not route and not connection.busy
 
     async def drain(self) -> None:
         """Go on serving, with `Connection: close`, until requests have stopped coming and all are answered."""

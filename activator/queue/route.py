@@ -34,6 +34,8 @@ class Route:
     private_paths: tuple[str, ...] = ()
     # A controller has pointed the Service at the shared ports, and an upgrade has yet to move it to a port of its own.
     awaits_move: bool = False
+    # The PodAutoscaler is podtide's only until its Service has been given back.
+    is_leaving: bool = False
 
 
 class Timeouts(NamedTuple):
@@ -75,6 +77,7 @@ def read_route(pa: PodAutoscaler, previous: Route | None) -> Route:
         awaits_move=pa.is_ours
         and bool(pa.status.get("serviceName"))
         and podautoscalers.ACTIVATOR_PORT_KEY not in pa.status_annotations,
+        is_leaving=pa.is_ours and not pa.asks_for_podtide,
         sizing=pa.sizing,
         private_paths=pa.private_paths,
         has_one_queue=pa.has_one_queue,

@@ -34,7 +34,7 @@ class Entrance:
     released: bool = False
     # The revision that this connection to a shared port last reached while an upgrade was moving that revision.
     moving: Key | None = None
-    # That revision has moved, so the client is asked to reconnect, and is served only until `reconnect_by`.
+    # The revision has moved or is leaving, so the client is asked to reconnect. A move ends at `reconnect_by`.
     must_reconnect: bool = False
     reconnect_by: float = math.inf
 

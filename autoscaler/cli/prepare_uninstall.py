@@ -12,17 +12,28 @@ def prepare_uninstall(
     config_namespace: Annotated[
         str | None, typer.Option(metavar="NAME", help="Knative's namespace, if the cluster has Knative.")
     ] = None,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force", help="Refuse nothing, and give back the Services taken over. Stop the controllers first."
+        ),
+    ] = False,
     in_cluster: Annotated[bool, typer.Option("--in-cluster", help="Use the pod's service account.")] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
     """Unregister the webhook, or exit 1 if anything still needs podtide. Uninstalling runs it for you."""
-    from autoscaler.tools.install.uninstall import InUseError, prepare
+    from autoscaler.tools.install.uninstall import InUseError, prepare, prepare_by_force
 
     try:
         with_cluster(
-            kubeconfig, context, None, lambda api, _: prepare(api, config_namespace), home_first=not in_cluster
+            kubeconfig,
+            context,
+            None,
+            lambda api, _: prepare_by_force(api) if force else prepare(api, config_namespace),
+            home_first=not in_cluster,
         )
     except InUseError as error:
         fail(error)
-    typer.echo("Nothing needs podtide, and its webhook is no longer registered.")
+    done = "Every Service has been given back" if force else "Nothing needs podtide"
+    typer.echo(f"{done}, and podtide's webhook is no longer registered.")

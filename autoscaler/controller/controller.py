@@ -159,7 +159,7 @@ class Controller:
         )
         self._nudges = Nudges(api, cluster, work)
         self._shards = Shards(clients.leases, cluster.namespace, work.shards, changes)
-        self._publisher = Publisher(api, cluster, configuration, registry, ports, status, events, work)
+        self._publisher = Publisher(api, cluster, configuration, registry, activators, ports, status, events, work)
         self._no_gc = NoGcMarks(api, cluster, registry, events, work)
         self.gauges = Gauges(cluster, registry, load.table, activators, budgets, work.shards)
 

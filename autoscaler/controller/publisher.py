@@ -6,6 +6,7 @@ from autoscaler.controller.cluster import Cluster
 from autoscaler.controller.conditions import NOT_OWNED, Problem, State
 from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.events import Events, about
+from autoscaler.controller.link.activators import Activators
 from autoscaler.controller.queue import RETRY
 from autoscaler.controller.revisions.registry import Registry, target_of
 from autoscaler.controller.revisions.revision import Revision
@@ -41,6 +42,7 @@ class Publisher:
         cluster: Cluster,
         configuration: Configuration,
         registry: Registry,
+        activators: Activators,
         ports: Ports,
         status: StatusWriter,
         events: Events,
@@ -48,6 +50,7 @@ class Publisher:
     ) -> None:
         self._cluster, self._configuration, self._registry = cluster, configuration, registry
         self._ports, self._status, self._events, self._work = ports, status, events, work
+        self._activators = activators
         self._class_change = ClassChange(api, cluster)
         self._services = Services(api, cluster, self._class_change)
         self._taken = TakenServices(api, cluster, configuration)
@@ -81,7 +84,9 @@ class Publisher:
         # A shared port goes by the Host, and the clients of a user's Service may send any.
         for_taken = pods if entrance.port in SHARED_PORTS else routed
         ready = [pod.record for pod in revision.pods.serving(())]
-        taken = await self._taken.reconcile(key, Served(revision, Destinations(for_taken, entrance.port, ready)))
+        has_requests = any(each.waiting or each.running for each in self._activators.demands(key))
+        served = Served(revision, Destinations(for_taken, entrance.port, ready), has_requests)
+        taken = await self._taken.reconcile(key, served)
         revision.service_problem = taken.problem
         if not (current := self._cluster.autoscalers.get(key)):
             return None

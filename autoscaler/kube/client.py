@@ -17,6 +17,7 @@ KEEP_WARM_EVERY_S = 10
 # The server ends a watch after this long; silence for longer means that the connection died.
 WATCH_LENGTH_S = 60
 TOO_LARGE = 413
+LIST_PAGE_SIZE = 100
 
 
 class ApiError(Exception):
@@ -88,6 +89,22 @@ class Api:
     async def list_page(self, path: str, params: Mapping[str, str], most_bytes: int = 0) -> Page:
         """Each item is decoded as it is taken. A page over `most_bytes`, or over any one object, raises a 413."""
         return await _in_time("GET", path, self._transport.list_page(path, params, most_bytes or LARGEST_OBJECT_BYTES))
+
+    async def list_all(self, path: str, labels: str = "") -> AsyncIterator[Json]:
+        """Every object with these labels, a page at a time. A kind that the cluster does not serve has none."""
+        params = {"labelSelector": labels, "limit": str(LIST_PAGE_SIZE)}
+        while True:
+            try:
+                page = await self.list_page(path, params)
+            except ApiError as error:
+                if error.status == 404:
+                    return
+                raise
+            for item in page.items:
+                yield item
+            if not page.metadata.get("continue"):
+                return
+            params["continue"] = page.metadata["continue"]
 
     async def find(self, path: str) -> Json | None:
         """Like `get`, but None when there is no such object."""

@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from autoscaler.kube.client import Api
 from autoscaler.kube.owned import Owned
-from autoscaler.kube.resources import Json, Key
+from autoscaler.kube.resources import ENDPOINT_SLICES, Json, Key
 from autoscaler.kube.taken_services import taken_by
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
@@ -60,3 +61,9 @@ class EndpointSlice(Owned):
 def parse_endpoint_slice(manifest: Json) -> EndpointSlice:
     lists = {name: manifest.get(name) or [] for name in ("ports", "endpoints")}
     return EndpointSlice.of(manifest, {"addressType": manifest["addressType"], **lists})
+
+
+async def all_slices(api: Api, service: Key) -> list[EndpointSlice]:
+    """With those that lack podtide's labels, and so are in no cache."""
+    listed = api.list_all(ENDPOINT_SLICES.path(service.namespace), f"{SERVICE_NAME_LABEL}={service.name}")
+    return [parse_endpoint_slice(each) async for each in listed]

@@ -1,11 +1,11 @@
 """Whether a user's Service can lead through the activators, and which of its ports would."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from autoscaler.kube.containers import NamedPorts, is_for_requests, is_h2c_name, port_number
-from autoscaler.kube.podautoscalers import PORT_KEY
+from autoscaler.kube.podautoscalers import PORT_KEY, SERVICE_KEY
 from autoscaler.kube.resources import Json
 
 _TLS = re.compile(r"(https|tls|ssl|grpcs|wss)(-.*)?")
@@ -19,6 +19,9 @@ class UnfitError(Exception):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+    def about(self, service: str) -> str:
+        return f"{SERVICE_KEY} is {service[:80]!r}, but that Service {self}"
 
 
 class RequestPorts(NamedTuple):
@@ -54,6 +57,16 @@ def request_ports(spec: Json, chosen: int | str | None, named: NamedPorts, *, h2
     return RequestPorts(tuple(port.get("name", "") for port in ports), target)
 
 
+def check_selector(selector: Mapping[str, str], pod_labels: Mapping[str, str], deployment: str) -> None:
+    if not selector.items() <= pod_labels.items():
+        problem = f"selects {selector_text(selector)}, which the pods of Deployment {deployment} do not match"
+        raise UnfitError("OtherPods", f"{problem}; correct its selector, or name another")
+
+
+def selector_text(selector: Mapping[str, str]) -> str:
+    return ",".join(f"{name}={value}" for name, value in sorted(selector.items()))
+
+
 def _check_kind(spec: Json) -> None:
     if spec.get("type") == "ExternalName":
         raise UnfitError("UnsupportedService", "is an ExternalName, which has no pods; name one that selects them")
@@ -70,7 +83,10 @@ def _check_kind(spec: Json) -> None:
 
 def _only_target(tcp: list[Json], named: NamedPorts, *, h2c: bool) -> int | str:
     """A guess between two ports would hide the other one's requests, and its pods would go as idle."""
-    likely = [port for port in tcp if all(map(is_for_requests, _words(port)))] or tcp
+    likely = [port for port in tcp if all(map(is_for_requests, _words(port)))]
+    if not likely:
+        remedy = f"if one does get HTTP requests, set {PORT_KEY} to its targetPort, one of {_targets(tcp)}"
+        raise UnfitError("UnsupportedService", f"has only ports that are named for something else; {remedy}")
     if len({port_number(target_port(port), named) or target_port(port) for port in likely}) > 1:
         raise UnfitError(
             "SeveralPorts",

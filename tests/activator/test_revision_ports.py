@@ -8,7 +8,7 @@ import pytest
 
 from activator import revision_ports
 from activator.routing import table
-from autoscaler.kube.podautoscalers import ACTIVATOR_PORT_KEY, HOSTS_KEY
+from autoscaler.kube.podautoscalers import ACTIVATOR_PORT_KEY, HOSTS_KEY, SERVICE_FINALIZER
 from autoscaler.kube.resources import Key
 from autoscaler.wire.port_table import PortTable, from_bits
 from tests.activator.frames import asked, client_of, pod_of
@@ -128,6 +128,17 @@ async def test_a_claim_that_the_upgrade_refuses_works_until_its_revision_has_mov
     reply = await client.send(request(host="a.x.example")).message()
     assert (reply.status, reply["connection"]) == (200, ["close"])
     assert await shared_status(strict, host="a.x.example") == after
+
+
+async def test_kept_connections_end_before_a_revision_that_gives_back_its_service_has_gone(strict):
+    busy, idle = await strict.send(request(), strict.port), await strict.send(request(), strict.port)
+    assert [(await each.message())["connection"] != ["close"] for each in (busy, idle)] == [True, True]
+    strict.show(autoscaler(terminating=True, finalizers=(SERVICE_FINALIZER,)))
+    await until(lambda: all(each.entrance.must_reconnect for each in strict.server.connections))
+    reply = await busy.send(request()).message()
+    assert (reply.status, reply["connection"], await busy.rest()) == (200, ["close"], b"")
+    strict.router.autoscaler_changed(autoscaler(), None)
+    await until(lambda: not strict.server.connections)
 
 
 async def test_an_http2_connection_is_told_to_go_after_the_move_and_cannot_stay(start, monkeypatch):

@@ -11,6 +11,7 @@ from autoscaler.kube.endpoint_slices import PODTIDE, SELECTOR_CONTROLLER, SKIP_M
 from autoscaler.kube.podautoscalers import PORT_KEY, TARGET_PORT_KEY, parse_pod_autoscaler
 from autoscaler.kube.taken_services import RECORD_KEY
 from autoscaler.runtime import clock
+from autoscaler.tools.install.uninstall import InUseError, prepare, prepare_by_force
 from tests.controller.rig import ACTIVATOR, SYSTEM, App, throughout, until
 from tests.controller.surroundings import says
 from tests.controller.user_services import HTTP, METRICS, SERVICE, TIMEOUT_S, UserService, app_with_service
@@ -166,6 +167,33 @@ async def test_naming_another_service_gives_the_first_back_and_then_takes_the_se
     app.annotate({SERVICE: "other"})
     await second.taken()
     assert (first.is_as_written, first.outages, second.outages, app.replicas) == (True, [], [], 2)
+
+
+async def test_a_deleted_podautoscaler_stays_until_the_activators_have_answered_its_requests(rig):
+    app, service = await taken_over(rig)
+    app.load = 1
+    delete(app)
+    await throughout(lambda: finalizers(app), 15)
+    assert (service.managers, "still open" in says(app, CONDITION)) == ({SELECTOR_CONTROLLER}, True)
+    app.load = 0
+    await until(lambda: service.is_as_written and not app.manifest("podautoscalers"), 5)
+
+
+async def test_an_uninstall_waits_for_a_service_that_is_going_back(rig):
+    app, service = await taken_over(rig, 0)
+    app.annotate({"class": "other"})
+    with pytest.raises(InUseError, match=r"still giving these Services back.*\ndefault/web"):
+        await prepare(rig.api, "knative-serving")
+    await until(lambda: service.is_as_written)
+    await prepare(rig.api, "knative-serving")
+
+
+async def test_a_forced_uninstall_gives_a_service_back_from_zero_with_no_controller(rig):
+    app, service = await taken_over(rig, 0)
+    await rig.stop()
+    await prepare_by_force(rig.api)
+    await until(lambda: service.is_as_written, 1)
+    assert (names(service.addresses()), service.outages, finalizers(app)) == (app.pods, [], [])
 
 
 async def test_giving_back_waits_for_a_pod_no_longer_than_the_progress_deadline(rig):

@@ -15,15 +15,15 @@ from autoscaler.controller.configuration import Configuration
 from autoscaler.controller.queue import RETRY
 from autoscaler.controller.revisions.revision import Revision
 from autoscaler.controller.routing.ownership import BLOCKED_RETRY_S, PASSING_FAILURES, NotOwnedError
-from autoscaler.controller.routing.service_checks import all_slices, check_pods
+from autoscaler.controller.routing.service_checks import check_pods
 from autoscaler.controller.routing.taken_addresses import Destinations, TakenAddresses
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.durations import format_duration
+from autoscaler.kube.endpoint_slices import all_slices
 from autoscaler.kube.owned import OWNED_LABEL
 from autoscaler.kube.podautoscalers import (
     PORT_KEY,
     SERVICE_FINALIZER,
-    SERVICE_KEY,
     TARGET_PORT_KEY,
     PodAutoscaler,
     parse_pod_autoscaler,
@@ -32,7 +32,6 @@ from autoscaler.kube.podautoscalers import (
 from autoscaler.kube.resources import DEPLOYMENTS, ENDPOINTS, POD_AUTOSCALERS, SERVICES, Json, Key
 from autoscaler.kube.service_ports import RequestPorts, UnfitError, request_ports
 from autoscaler.kube.taken_services import RECORD_KEY, Record, UserService, parse_user_service
-from autoscaler.policy.settings.faults import quote
 from autoscaler.runtime import clock
 from decider.plugins.answers import one_line
 from decider.removal.sequence import SETTLE_S
@@ -47,6 +46,8 @@ class Served(NamedTuple):
 
     revision: Revision
     destinations: Destinations
+    # The activators hold requests for it.
+    has_requests: bool
 
 
 class Standing(NamedTuple):
@@ -107,7 +108,7 @@ class TakenServices:
             return await self._take(service, record, served)
         except UnfitError as error:
             # No watch shows a Service that lacks podtide's label. One that is being replaced is back in a moment.
-            return Standing(_refusal(name, error), RETRY, is_refused=True)
+            return Standing(Problem(error.reason, f"{error.about(name.name)}."), RETRY, is_refused=True)
 
     async def _find(self, name: Key) -> UserService:
         try:
@@ -127,7 +128,7 @@ class TakenServices:
             try:
                 return await self._take(service, record, served)
             except UnfitError as error:
-                cause = f" {_refusal(service.key, error).message}"
+                cause = f" {error.about(service.key.name)}."
         if not self._cluster.autoscalers.get(key):
             manifest = await self._api.find(POD_AUTOSCALERS.path(*key))
             if manifest and parse_pod_autoscaler(manifest).is_ours:
@@ -206,6 +207,10 @@ class TakenServices:
         grace_s = self._configuration.defaults.config["scale-to-zero-grace-period"] if served else 0
         if (left_s := (record.given_back_at or now) + grace_s - now) > 0:
             return "the activators serve on for scale-to-zero-grace-period, until every ingress has left them", left_s
+        # The revision's port closes with its PodAutoscaler, and would cut them off.
+        is_needed = served and served.has_requests and not served.revision.autoscaler.asks_for_podtide
+        if is_needed and _patience_s(served, record.given_back_at or now, now):
+            return "it waits for the requests that are still open at the activators", SETTLE_S
         await self._patch(service, service.marked(None, None))
         return "it is done", None
 
@@ -286,10 +291,6 @@ def _patience_s(served: Served | None, began_at: float, now: float) -> float:
     if not served or (served.revision.settings.paused and not served.revision.deployment.replicas):
         return 0
     return max(began_at + served.revision.settings.spec.progress_deadline_s - now, 0)
-
-
-def _refusal(service: Key, error: UnfitError) -> Problem:
-    return Problem(error.reason, f"{SERVICE_KEY} is {quote(service.name)}, but that Service {error}.")
 
 
 def _restored(service: UserService, stays_s: float) -> Problem:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from autoscaler.kube.podautoscalers import FENCE_KEY
+from autoscaler.kube.taken_services import RECORD_KEY, TAKEN_BY_LABEL
 from autoscaler.policy.checks import config_maps, generators, podautoscalers
 from autoscaler.policy.checks.annotations import (
     Reading,
@@ -104,7 +105,7 @@ class KindChecker:
 
 def misplaced(fields: Iterable[tuple[str, Place]], remedy: str) -> Iterator[Problem]:
     for name, field in fields:
-        if is_ours(name) and name != FENCE_KEY:
+        if is_ours(name) and name not in (FENCE_KEY, RECORD_KEY, TAKEN_BY_LABEL):
             yield Problem(field.line, f"{name} {remedy}")
 
 

@@ -1,14 +1,15 @@
 """Checks a revision's settings against its pods' template: the port for requests, and `drain`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 import yaml
 
 from autoscaler.kube import containers
-from autoscaler.kube.podautoscalers import PORT_KEY, PUBLIC_PATHS_KEY
+from autoscaler.kube.podautoscalers import PORT_KEY, PUBLIC_PATHS_KEY, SERVICE_KEY
 from autoscaler.kube.resources import Json
 from autoscaler.policy.checks.files import TEMPLATED_KINDS, Problem, revision_of
 from autoscaler.policy.checks.podautoscalers import scales
+from autoscaler.policy.checks.taken_services import service_of, service_problems
 from autoscaler.policy.settings.faults import quote
 from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY
 from autoscaler.policy.settings.resolve import Defaults, Subject, resolve
@@ -18,7 +19,7 @@ KNATIVE_GROUP = "serving.knative.dev/"
 _KEYS = (POLICY_KEY, PROFILE_KEY, PORT_KEY, PUBLIC_PATHS_KEY)
 
 
-def template_problems(place: Place, everything: Iterable[Place], defaults: Defaults) -> Iterator[Problem]:
+def template_problems(place: Place, everything: Collection[Place], defaults: Defaults) -> Iterator[Problem]:
     """A PodAutoscaler is judged only if its Deployment is among `everything`."""
     kind, is_knative = place("kind").text, place("apiVersion").text.startswith(KNATIVE_GROUP)
     holder = revision_of(place)
@@ -36,7 +37,10 @@ def template_problems(place: Place, everything: Iterable[Place], defaults: Defau
         pod = _as_pod(template, is_knative=is_knative)
         layout = containers.port_layout(pod, containers.app_container(pod))
         settings = resolve(Subject(texts, layout=layout), defaults)
-        if settings.port_unknown:
+        if not is_knative and (service := service_of(place, everything)):
+            yield from service_problems(place, service, template, settings.values.get(PORT_KEY), layout.named)
+        # The targetPort of a Service that is taken over names the port.
+        if settings.port_unknown and not holder("metadata", "annotations", SERVICE_KEY).node:
             yield Problem(fields.get(PORT_KEY, holder("metadata")).line, str(settings.faults[-1]))
         if (drain := settings.policy.drain) is None:
             continue

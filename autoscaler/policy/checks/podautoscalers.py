@@ -42,6 +42,11 @@ def competitor_warnings(manifest: Place, autoscalers: Iterable[Place]) -> Iterat
 
 def scales(autoscaler: Place, other: Place, deployment_name: Place) -> bool:
     """Whether the PodAutoscaler scales the Deployment of that name in the namespace of the `other` object."""
-    # An object with no namespace may be applied to any.
-    namespaces = {each("metadata", "namespace").text for each in (autoscaler, other)} - {""}
-    return len(namespaces) < 2 and autoscaler("spec", "scaleTargetRef", "name").text == deployment_name.text
+    return (
+        share_namespace(autoscaler, other) and autoscaler("spec", "scaleTargetRef", "name").text == deployment_name.text
+    )
+
+
+def share_namespace(*objects: Place) -> bool:
+    """An object with no namespace may be applied to any."""
+    return len({each("metadata", "namespace").text for each in objects} - {""}) < 2

@@ -55,6 +55,12 @@ def workload(
     return deployment, pod_autoscaler
 
 
+def service_for(name: str, namespace: str = "default", port: int | str = "http") -> Json:
+    """An ordinary Service for the workload's pods, such as a user has before podtide."""
+    spec = {"selector": {"app": name}, "ports": [{"port": 80, "targetPort": port}]}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name, "namespace": namespace}, "spec": spec}
+
+
 def autoscaler_config(settings: Mapping[str, str]) -> Json:
     metadata = {"name": "config-autoscaler", "namespace": "podtide-system"}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": dict(settings)}

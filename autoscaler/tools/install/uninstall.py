@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 
-from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.client import Api
 from autoscaler.kube.owned import OWNED_LABEL
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.kube.removals import DETACHED_KEY
 from autoscaler.kube.resources import CONFIG_MAPS, POD_AUTOSCALERS, PODS, REVISIONS, SERVICES, Json, Resource, key_of
 from autoscaler.kube.revisions import NO_GC_KEY, parse_revision
+from autoscaler.kube.taken_services import RECORD_KEY, TAKEN_BY_LABEL
+from autoscaler.tools.install.give_back import give_back_all
 from autoscaler.tools.install.registration import REGISTRATION
 
 MOST_NAMED = 50
-PAGE_SIZE = 100
 
 
 class InUseError(Exception):
@@ -33,6 +34,8 @@ async def prepare(api: Api, knative_namespace: str | None) -> None:
         raise InUseError(f"These PodAutoscalers still need podtide. Move or delete them first:\n{names}")
     if names := await _names(api, SERVICES, OWNED_LABEL):
         raise InUseError(f"These Services are not yet handed over or deleted. Try again in a moment:\n{names}")
+    if names := await _names(api, SERVICES, TAKEN_BY_LABEL):
+        raise InUseError(f"podtide is still giving these Services back. Try again once they have a pod:\n{names}")
     # The webhook goes first, so that no more pods are detached.
     await api.delete(REGISTRATION)
     unregistered = "The webhook is no longer registered. To keep podtide after all, deploy it again."
@@ -48,6 +51,13 @@ async def prepare(api: Api, knative_namespace: str | None) -> None:
         )
 
 
+async def prepare_by_force(api: Api) -> None:
+    """Refuses nothing, and gives back the Services itself. Raises InUseError if one has no selector in the end."""
+    await api.delete(REGISTRATION)
+    if names := "\n".join(map(str, await give_back_all(api))):
+        raise InUseError(f"The {RECORD_KEY} of these Services cannot be read. Set each one's spec.selector:\n{names}")
+
+
 def _has_own_mark(revision: Json) -> bool:
     return parse_revision(revision).has_own_mark
 
@@ -55,16 +65,9 @@ def _has_own_mark(revision: Json) -> bool:
 async def _names(api: Api, resource: Resource, label: str = "", keep: Callable[[Json], bool] = bool) -> str:
     """The objects' names, one on each line."""
     names: list[str] = []
-    params = {"labelSelector": label, "limit": str(PAGE_SIZE)}
-    while True:
-        try:
-            page = await api.list_page(resource.path(), params)
-        except ApiError as error:
-            # The CRD is gone already.
-            if error.status == 404:
-                return ""
-            raise
-        names += (str(key_of(each)) for each in page.items if keep(each))
-        params["continue"] = page.metadata.get("continue", "")
-        if not params["continue"] or len(names) > MOST_NAMED:
-            return "\n".join(names[:MOST_NAMED] + ["and more"] * (len(names) > MOST_NAMED))
+    async for each in api.list_all(resource.path(), label):
+        if keep(each):
+            if len(names) == MOST_NAMED:
+                return "\n".join([*names, "and more"])
+            names.append(str(key_of(each)))
+    return "\n".join(names)

@@ -33,7 +33,9 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: Scales one Deployment on its requests, and gives it a Service of the same name.
+          description: >-
+            Scales one Deployment on its requests. It takes over the Service that its annotation podtide.dev/service
+            names, or else gets a Service of its own name.
           type: object
           required: [spec]
           properties:
