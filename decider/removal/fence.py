@@ -23,7 +23,8 @@ def after_writes(
     if state.removal and outcome.lowered not in (None, WriteResult.DONE):
         if outcome.lowered is WriteResult.UNKNOWN:
             victims |= state.removal.victims
-        state = replace(state, removal=None)
+        # The victims settle again. Each try renews their clearances, a write that would bring on the next try.
+        state = replace(state, removal=None, chosen_at=now)
     costs = {**unanswered.costs}
     costs |= {uid: (version, now + LATEST_WRITE_S) for uid, version in outcome.unanswered_costs.items()}
     if costs:
