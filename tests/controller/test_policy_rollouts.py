@@ -148,6 +148,20 @@ async def test_a_newer_guard_that_has_read_an_old_pod_holds_it_for_work_and_for_
     await until(lambda: not app.exists(OLD))
 
 
+async def test_a_former_guard_that_first_reads_a_pod_after_the_edit_holds_it_for_doubt(rig):
+    app = await rig.running(1, policy=JOBS)
+    set_policy(app, RENAMED)
+    await asyncio.sleep(2)
+    app.serve_metrics("jobs 1")
+    await deploy(app, RENAMED, "tasks 0")
+    assert await app.delete_as(OLD) == 404
+    await asyncio.sleep(3)
+    app.serve_metrics("other 0", OLD)
+    await throughout(lambda: app.exists(OLD), 20)
+    app.serve_metrics("jobs 0", OLD)
+    await until(lambda: not app.exists(OLD))
+
+
 async def test_an_older_guard_holds_a_pod_that_it_could_never_read(rig):
     app = await running(rig, JOBS, "other 0")
     await deploy(app, JOBS, "jobs 0")

@@ -107,8 +107,10 @@ class EarlierGuards:
         templates = self.history.templates
         for pod in pods:
             if template := templates.get(name := pod.record.template_hash):
-                unproven = (guard for guard in self._current.guards if guard.checksum not in template.readers)
-                if readers := [guard.checksum for guard in unproven if _has_read(guard, pod)]:
+                # A pod may first be read after its guard has been replaced.
+                guards = (guard for version in (self._current, *self._joined) for guard in version.guards)
+                unproven = (guard for guard in guards if guard.checksum not in template.readers)
+                if readers := sorted({guard.checksum for guard in unproven if _has_read(guard, pod)}):
                     readers = [*template.readers, *readers][-MOST_READERS:]
                     templates = templates | {name: value.replace(template, readers=tuple(readers))}
         if templates is not self.history.templates:
