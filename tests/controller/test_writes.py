@@ -202,3 +202,27 @@ async def test_a_resize_merges_the_containers_by_name(app):
     app.store.intercept = note
     await writes_for(app).carry_out(actions(resize=True))
     assert content_types == ["application/strategic-merge-patch+json"]
+
+
+@pytest.mark.parametrize("status", [409, 403, None])
+async def test_a_lower_count_that_fails_is_not_tried_in_a_loop(rig, status):
+    app = await working(rig, 2)
+    app.serve_metrics(IDLE)
+    rig.store.refusals[SCALE] = status
+    app.annotate({"min-scale": 1})
+    await until(lambda: app.writes(SCALE))
+    await throughout(lambda: len(app.writes(SCALE)) <= 11, 10)
+    del rig.store.refusals[SCALE]
+    await until(lambda: app.replicas == 1)
+
+
+async def test_a_victim_that_is_detached_and_wanted_again_loses_its_cost_and_clearance(rig):
+    app = await working(rig, 2)
+    app.serve_metrics(IDLE)
+    app.annotate({"min-scale": 1})
+    await until(lambda: app.replicas == 1)
+    (victim,) = app.lowest_cost
+    await throughout(lambda: app.exists(victim), 7)
+    app.serve_metrics(BUSY)
+    assert await app.delete_as(victim) == 404
+    await until(lambda: app.notes_on(victim) == ["podtide.dev/detached", "podtide.dev/removal-status"])

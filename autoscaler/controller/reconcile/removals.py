@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection, Iterable, Mapping
 
 from autoscaler.controller.cluster import Cluster
+from autoscaler.controller.deletion_costs import cost_patch, has_lowest_cost
 from autoscaler.controller.events import Events, Reference
 from autoscaler.kube.client import Api
 from autoscaler.kube.nodes import is_unschedulable
@@ -31,6 +32,9 @@ class RemovalWrites:
 
     async def _annotate(self, key: Key, pod: PodRecord, statuses: Mapping[str, RemovalStatus] | None) -> None:
         change = _status_change(key, pod, statuses.get(pod.uid) if statuses else None)
+        if pod.detached and has_lowest_cost(pod):
+            # A scale-down's victim that was detached may be wanted again.
+            change |= cost_patch(pod, lowest=False)["metadata"]["annotations"]
         if Requested.KEY in pod.annotations:
             change |= {Requested.KEY: None} if statuses is None else await self._request_change(pod)
         if change:
