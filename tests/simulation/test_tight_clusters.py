@@ -2,6 +2,8 @@
 
 import pytest
 
+from decider.removal.planner import POLL_S
+from decider.removal.requested import RESUME_AFTER_S
 from tests.simulation.kubelet import CRASHES, NEVER_READY
 from tests.simulation.revision import PROGRESS_DEADLINE_S
 from tests.simulation.scene import scene_of
@@ -65,7 +67,8 @@ def test_a_replacement_is_waited_for_only_until_the_progress_deadline():
 def test_a_disruption_budget_can_insist_on_a_replacement():
     with scene_of(1, max_scale=1, nodes=(1,), disruption_budget=("minAvailable", 1), has_workers=True) as scene:
         scene.evict("a-1")
-        scene.run.run_for(5)
+        # The worker is told to stop until its replacement turns out to have no room, and resumes at a later step.
+        scene.run.run_for(RESUME_AFTER_S + POLL_S)
         scene.throughout(lambda: len(scene.pods()) == 2 and not scene.apps["a-1"].stopped, 60)
         scene.world.kubelet.scheduler.gpus["node-1"] += 1
         scene.world.kubelet.scheduler.set_unschedulable("node-1", True)
