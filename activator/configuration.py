@@ -62,10 +62,12 @@ class Configuration:
         own = self._data(self._own_namespace, settings.OWN_CONFIG_MAP)
         observability = self._data(self._config_namespace, settings.OBSERVABILITY_CONFIG_MAP)
         self._read(settings.OBSERVABILITY_KEYS, {**observability, **own})
+        self._read(settings.METRICS_KEYS, own)
         self._read(settings.TLS_KEYS, self._data(self._config_namespace, settings.NETWORK_CONFIG_MAP))
         activator, uses_tls = self._activator, settings.uses_internal_tls(self._values)
         activator.recorder.set_tracing(settings.tracing_of(self._values))
         activator.recorder.logs_requests = self._values["logging.enable-request-log"]
+        activator.has_public_metrics = self._values["public-metrics"]
         bundles = (each for each in self._config_maps[self._config_namespace].all() if each.is_trust_bundle)
         activator.server.certificates.set_bundles(
             {f"{name} of ConfigMap {each.key}": text.encode() for each in bundles for name, text in each.data.items()}

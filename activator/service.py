@@ -21,7 +21,7 @@ from activator.telemetry.recorder import Recorder
 from autoscaler.kube.podautoscalers import PodAutoscaler
 from autoscaler.kube.pods import PodRecord
 from autoscaler.kube.resources import Key
-from autoscaler.runtime.process import metrics_page
+from autoscaler.runtime.metrics_page import metrics_page
 
 
 class Activator:
@@ -35,6 +35,7 @@ class Activator:
         own_pod = peers.own_pod
         self.reporter = Reporter(own_pod.name)
         self.peers = peers
+        self.has_public_metrics = False
         self.recorder = Recorder(own_pod)
         self.router = Router(pods_of, self.reporter, self.peers, self.recorder, limits)
         self._slots = SlotServer(self.router.routed_revision, peers)
@@ -99,7 +100,7 @@ class Activator:
             return await self._slots.serve(request, peer_of(request).key)
 
         async def metrics(request: web.Request) -> web.Response:
-            return await metrics_page(request, self.recorder.metrics.render())
+            return metrics_page(request, self.recorder.metrics.render, is_public=self.has_public_metrics)
 
         async def election(request: web.Request) -> web.Response:
             peer_of(request)

@@ -178,6 +178,10 @@ class Controller:
         """From the first Lease on. An API server that is away is no reason to cut the activators off."""
         return self._work.shards.membership.valid_since < math.inf
 
+    @property
+    def has_public_metrics(self) -> bool:
+        return bool(self._configuration.defaults.config["public-metrics"])
+
     async def run(self, listen: Callable[[], Coroutine[None, None, None]], stop: asyncio.Event) -> None:
         """`listen` serves the link and the webhook until it is cancelled. It is called once the caches are full."""
         async with asyncio.TaskGroup() as group:

@@ -23,7 +23,8 @@ from autoscaler.kube.credentials import load_credentials
 from autoscaler.kube.resources import Key
 from autoscaler.kube.transport import connect
 from autoscaler.policy.plugins.loader import PluginLoader
-from autoscaler.runtime.process import memory_limit, metrics_page, raise_file_limit, start_logging
+from autoscaler.runtime.metrics_page import metrics_page
+from autoscaler.runtime.process import memory_limit, raise_file_limit, start_logging
 from autoscaler.runtime.time_slices import TimeSlices
 from autoscaler.wire.ports import ADMIN_PORT, LINK_PORT, WEBHOOK_PORT
 
@@ -93,8 +94,11 @@ def _admin(controller: Controller) -> web.Application:
     async def ready(_: web.Request) -> web.Response:
         return web.Response(text="ok") if controller.ready else web.Response(status=503, text="reading the cluster")
 
+    async def metrics(request: web.Request) -> web.Response:
+        return metrics_page(request, is_public=controller.has_public_metrics)
+
     app = web.Application()
-    app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics_page)])
+    app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics)])
     return app
 
 

@@ -1,4 +1,4 @@
-"""Logging, limits and the metrics page, shared by the controller and the activator."""
+"""Logging and limits, shared by the controller and the activator."""
 
 import json
 import logging
@@ -6,9 +6,6 @@ import os
 import resource
 from contextlib import suppress
 from datetime import UTC, datetime
-
-from aiohttp import web
-from prometheus_client import generate_latest
 
 DEFAULT_MEMORY_LIMIT_BYTES = 2**30
 # For how many seconds without a request an activator that is stopping goes on serving.
@@ -48,9 +45,3 @@ def memory_limit() -> int:
     if not text.isdecimal():
         raise ValueError(f"MEMORY_LIMIT_BYTES is {text!r}; set a number of bytes, from the container's limits.memory")
     return int(text)
-
-
-async def metrics_page(_: web.Request, more: bytes = b"") -> web.Response:
-    return web.Response(
-        body=generate_latest() + more, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-    )

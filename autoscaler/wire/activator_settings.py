@@ -47,6 +47,7 @@ def parse_rate(text: str) -> float:
 
 
 TLS_KEYS: Keys = {"system-internal-tls": (False, is_enabled), "internal-encryption": (False, parse_boolean)}
+METRICS_KEYS: Keys = {"public-metrics": (False, parse_boolean)}
 OBSERVABILITY_KEYS: Keys = {
     "tracing-protocol": ("none", _protocol),
     "tracing-endpoint": ("", _endpoint),

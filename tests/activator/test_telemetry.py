@@ -26,6 +26,7 @@ TRACEPARENT = f"00-{TRACE_ID}-{CALLER}-01"
 
 
 async def scrape(rig, name):
+    rig.activator.has_public_metrics = True
     async with TestClient(TestServer(rig.activator.admin_app(), host=LOOPBACK)) as client:
         families = text_string_to_metric_families(await (await client.get("/metrics")).text())
     samples = (each for family in families for each in family.samples)

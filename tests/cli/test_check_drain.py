@@ -104,11 +104,12 @@ def test_a_drain_path_that_is_meant_to_be_public_gets_none():
     assert warnings(service(drain(8080) | {"podtide.dev/public-paths": "/drain"})) == []
 
 
-def test_two_containers_that_could_serve_are_a_fault_until_the_port_is_named():
+@pytest.mark.parametrize("key", ["podtide.dev/port", "podtide.dev/service"])
+def test_two_containers_that_could_serve_are_a_fault_until_the_port_is_named(key):
     deployment, autoscaler = workload("app")
     proxy = {"name": "oauth2-proxy", "ports": [{"name": "auth", "containerPort": 4180}]}
     deployment["spec"]["template"]["spec"]["containers"].append(proxy)
     (fault,) = review({"f": yaml.dump_all([deployment, autoscaler])}, built_in_plugins()).faults
     assert all(words in fault.problem for words in ("podtide.dev/port", "oauth2-proxy"))
-    autoscaler["metadata"]["annotations"]["podtide.dev/port"] = "auth"
+    autoscaler["metadata"]["annotations"][key] = "auth"
     assert warnings(deployment, autoscaler) == []

@@ -12,7 +12,7 @@ async def budget(rig, limit):
     """Gives its name."""
     path, name = resources.CONFIG_MAPS.path(SYSTEM, "podtide-budgets"), rig.namespace
     await rig.api.apply(path, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "podtide-budgets"}})
-    await rig.api.patch(path, {"data": {name: f"{{limit: {limit}, namespaces: [test-*], max-priority: 10}}"}})
+    await rig.api.patch(path, {"data": {name: f"{{limit: {limit}, namespaces: [test-*], shared: true}}"}})
     try:
         yield name
     finally:

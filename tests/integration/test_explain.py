@@ -10,8 +10,8 @@ import time
 
 import yaml
 
-from autoscaler.wire.ports import ADMIN_PORT
 from tests.cli.run import PODTIDE, ROOT
+from tests.integration.activator_metrics import page_of
 from tests.integration.rig import SYSTEM, throughout, until
 
 POLICY = """
@@ -125,8 +125,7 @@ async def test_both_services_serve_what_the_manual_names_and_log_json(rig):
         pass
     pages = ""
     for pod in (*rig.podtide("controller"), *rig.podtide("activator")):
-        async with rig.web.get(f"http://127.0.0.1:{rig.sandbox.forward(pod.ip, ADMIN_PORT)}/metrics") as reply:
-            pages += await reply.text()
+        pages += await page_of(rig, pod)
         assert {"time", "level", "message"} <= json.loads(rig.sandbox.logs(SYSTEM, pod.key.name).splitlines()[0]).keys()
     names = set(
         re.findall(

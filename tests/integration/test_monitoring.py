@@ -5,19 +5,22 @@ import json
 import math
 import re
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
 import yaml
 
+from autoscaler.kube.client import ApiError
+from autoscaler.kube.resources import CONFIG_MAPS
 from autoscaler.wire.ports import ADMIN_PORT
 from tests.cli.run import ROOT
 from tests.importing.backfill import prometheus_with
 from tests.importing.fleet import START
+from tests.integration.activator_metrics import page_of, secret_value
 from tests.integration.budgets import budget
 from tests.integration.queues import redis_in
-from tests.integration.rig import until
+from tests.integration.rig import SYSTEM, until
 from tests.signals.servers import free_port, prometheus_programs, prometheus_server
 
 FOLDER = ROOT / "config/chart/manifests/monitoring"
@@ -67,12 +70,12 @@ async def scraping(rig, folder):
     # The operator gives each target this label.
     static = {"targets": targets, "labels": {"namespace": "podtide-system"}}
     (folder / "rules.yaml").write_text(yaml.dump(GROUPS))
+    job = {"job_name": "podtide", "honor_labels": endpoint["honorLabels"], "static_configs": [static]}
+    job["authorization"] = {"credentials": await secret_value(rig, **endpoint["authorization"]["credentials"])}
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": ["rules.yaml"],
-        "scrape_configs": [
-            {"job_name": "podtide", "honor_labels": endpoint["honorLabels"], "static_configs": [static]}
-        ],
+        "scrape_configs": [job],
     }
     await asyncio.to_thread(prometheus_programs)
     with prometheus_server(port := free_port(), folder, yaml.dump(config)):
@@ -106,6 +109,11 @@ async def test_every_query_and_rule_has_data(rig, tmp_path):
         for key, value in exact.items():
             await prometheus.series(QUERIES[key], lambda values, value=value: values == [value])
 
+        for pod in (*rig.podtide("controller"), *rig.podtide("activator")):
+            page = await page_of(rig, pod, with_token=False)
+            assert "podtide_metrics_withheld 1" in page
+            assert rig.namespace not in page
+
         slow = await rig.running(1, "slow")
         await slow.annotate({"podtide.dev/timeout": "100ms", "target": "many"})
         await slow.load(2, ms=500)
@@ -127,6 +135,18 @@ async def test_every_query_and_rule_has_data(rig, tmp_path):
         assert not (await prometheus.get("query", query='ALERTS{severity="critical",alertstate="firing"}'))["result"]
         assert {rule["health"] for rule in (await prometheus.get("rules"))["groups"][0]["rules"]} == {"ok"}
         await slow.load(0)
+
+
+async def test_the_operator_can_open_the_metrics_to_all(rig):
+    path = CONFIG_MAPS.path(SYSTEM, "podtide-config")
+    with suppress(ApiError):
+        await rig.api.create(CONFIG_MAPS.path(SYSTEM), {"metadata": {"name": "podtide-config"}})
+    for value, withheld in (("true", 0), (None, 1)):
+        await rig.api.patch(path, {"data": {"public-metrics": value}})
+        async with asyncio.timeout(90):
+            for pod in (*rig.podtide("controller"), *rig.podtide("activator")):
+                while f"podtide_metrics_withheld {withheld}.0" not in await page_of(rig, pod, with_token=False):
+                    await asyncio.sleep(0.2)
 
 
 def test_each_alert_is_true_for_its_fault_and_not_before(tmp_path):

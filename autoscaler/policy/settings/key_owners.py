@@ -15,7 +15,7 @@ def leaky_pattern(patterns: Iterable[str], namespaces: Sequence[str]) -> str | N
     """A pattern that, for one of these namespaces, may match a key that a pattern gives to another."""
     starts = sorted(each.partition("*")[0] for each in namespaces)
     may_extend = any("*" in each for each in namespaces) or any(b.startswith(a) for a, b in pairwise(starts))
-    owned = {
+    owned: dict[str, tuple[str, str]] = {
         pattern: (head, _STEM.findall(tail.replace(NAMESPACE, "*"))[0])
         for pattern in patterns
         for head, found, tail in [pattern.partition(NAMESPACE)]

@@ -119,6 +119,7 @@ CONFIG_MAPS: dict[str, dict[str, tuple[Any, Parser]]] = {
         "memory-ceiling": (0.0, parse_quantity),
         "webhook": (True, podautoscalers.parse_boolean),
         "eviction-ceiling": (float(HOUR_S), duration("1h", 1)),
+        **activator_settings.METRICS_KEYS,
         **activator_settings.OBSERVABILITY_KEYS,
     },
     "config-deployment": {"progress-deadline": (600.0, _progress_deadline)},

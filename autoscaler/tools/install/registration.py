@@ -1,4 +1,4 @@
-"""Gives the webhook a certificate and a secret path, and tells the API server of both."""
+"""Gives the webhook a certificate and a secret path, which it tells the API server, and the metrics a token."""
 
 import asyncio
 import re
@@ -12,6 +12,7 @@ from cryptography import x509
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.resources import SECRETS, Json, Resource
 from autoscaler.runtime.certificates import KeyPair, self_signed, time_left
+from autoscaler.runtime.metrics_page import TOKEN_KEY, TOKEN_SECRET
 from autoscaler.wire.ports import WEBHOOK_SECRET
 
 REGISTRATION = Resource("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations").path(name="podtide")
@@ -71,10 +72,17 @@ async def _register_once(api: Api, namespace: str) -> str:
     data = {name: b64encode(value).decode() for name, value in wanted.items() if stored.get(name) != value}
     if data:
         await api.patch(secret_path, {**_if_unchanged(secret), "data": data})
+    await _make_metrics_token(api, namespace)
 
     if pair != old:
         return f"The webhook is registered, with a {'renewed' if is_renewal else 'new'} certificate."
     return "The webhook is registered again." if entries or data else "The webhook is already registered."
+
+
+async def _make_metrics_token(api: Api, namespace: str) -> None:
+    secret = await api.get(path := SECRETS.path(namespace, TOKEN_SECRET))
+    if not secret.get("data", {}).get(TOKEN_KEY):
+        await api.patch(path, {**_if_unchanged(secret), "stringData": {TOKEN_KEY: secrets.token_hex(32)}})
 
 
 def _change(entry: Json, trusted: list[bytes], path: str) -> Json | None:

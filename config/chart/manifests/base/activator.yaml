@@ -89,3 +89,4 @@ spec:
           projected:
             sources:
               - serviceAccountToken: {path: link-token, audience: podtide-link, expirationSeconds: 3600}
+              - secret: {name: podtide-metrics, optional: true, items: [{key: token, path: metrics-token}]}

@@ -81,6 +81,9 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: plugins, mountPath: /etc/podtide/plugins, readOnly: true}
+            - {name: metrics-token, mountPath: /var/run/secrets/podtide, readOnly: true}
       volumes:
+        - name: metrics-token
+          secret: {secretName: podtide-metrics, optional: true, items: [{key: token, path: metrics-token}]}
         - name: plugins
           configMap: {name: podtide-plugins, optional: true}

@@ -11,6 +11,7 @@ resources:
   - controller-rbac.yaml
   - controller.yaml
   - last-good.yaml
+  - metrics-token.yaml
   - webhook.yaml
   - register-webhook-rbac.yaml
   - register-webhook.yaml

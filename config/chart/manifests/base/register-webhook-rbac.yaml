@@ -34,7 +34,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [podtide-webhook]
+    resourceNames: [podtide-webhook, podtide-metrics]
     verbs: [get, patch]
   - apiGroups: [batch]
     resources: [jobs]

@@ -5,5 +5,10 @@ metadata: {name: podtide}
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: podtide}
-  # Otherwise the pod's own namespace would replace the label that names a revision's.
-  podMetricsEndpoints: [{port: admin, honorLabels: true}]
+  podMetricsEndpoints:
+    - port: admin
+      # Otherwise the pod's own namespace would replace the label that names a revision's.
+      honorLabels: true
+      # Without the token, the series of revisions, sources and budgets are left out.
+      authorization:
+        credentials: {name: podtide-metrics, key: token}
