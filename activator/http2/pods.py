@@ -117,7 +117,12 @@ class Pool:
 
     async def _connect(self, backend: Backend) -> PodConnection | Refusal | None:
         connection = PodConnection(self._limits, self._memory, self._cpu, backend.address)
-        await self._dialer.connect(connection, backend.address, backend.tls_name, http2=True)
+        try:
+            await self._dialer.connect(connection, backend.address, backend.tls_name, http2=True)
+        except TimeoutError:
+            # uvloop does not report the loss of a connection that was made just as its time ran out.
+            self._memory.release(connection)
+            raise
         with suppress(TimeoutError):
             async with asyncio.timeout(SETTINGS_TIMEOUT_S):
                 await connection.settings_received.wait()

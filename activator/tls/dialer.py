@@ -19,12 +19,10 @@ class Dialer:
         self, protocol: FairProtocol, address: tuple[str, int], tls_name: str | None, *, http2: bool = False
     ) -> None:
         """Raises OSError if the peer cannot be reached, and HandshakeError if it does not prove to be `tls_name`."""
-        loop = asyncio.get_running_loop()
         if tls_name is None:
-            async with asyncio.timeout(self._timeout_s):
-                await loop.create_connection(lambda: protocol, *address)
+            await self._open(protocol, address)
             return
-        outcome: asyncio.Future[Exception | None] = loop.create_future()
+        outcome: asyncio.Future[Exception | None] = asyncio.get_running_loop().create_future()
 
         def check(session: ssl.SSLObject | Exception) -> None:
             if not outcome.done():
@@ -32,8 +30,7 @@ class Dialer:
 
         context = self._certificates.client(http2=http2)
         tls = TlsTransport(protocol, context, server_name=DATA_PLANE_NAME, on_handshake=check)
-        async with asyncio.timeout(self._timeout_s):
-            await loop.create_connection(lambda: tls, *address)
+        await self._open(tls, address)
         try:
             async with asyncio.timeout(HANDSHAKE_TIMEOUT_S):
                 if fault := await outcome:
@@ -41,6 +38,16 @@ class Dialer:
         except BaseException:
             tls.abort()
             raise
+
+    async def _open(self, protocol: FairProtocol, address: tuple[str, int]) -> None:
+        """The time-out runs in two halves, or a pause of this process would be taken for a pod that does not accept."""
+        loop, half_s = asyncio.get_running_loop(), self._timeout_s / 2
+        async with asyncio.timeout(None) as timeout:
+            first_half = loop.call_later(half_s, lambda: timeout.reschedule(loop.time() + half_s))
+            try:
+                await loop.create_connection(lambda: protocol, *address)
+            finally:
+                first_half.cancel()
 
 
 def _fault_of(session: ssl.SSLObject | Exception, name: str) -> Exception | None:

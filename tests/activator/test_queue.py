@@ -3,9 +3,11 @@
 import asyncio
 import socket
 import struct
+import time
 
 import pytest
 
+from activator.tls.dialer import Dialer
 from autoscaler.kube.podautoscalers import IGNORE_PATHS_KEY, TIMEOUT_KEY
 from autoscaler.kube.resources import Key
 from tests.activator.rig import APP, OK, autoscaler, request, until
@@ -299,3 +301,19 @@ async def test_the_pause_before_a_late_pod_is_tried_again_does_not_follow_the_co
     await until(lambda: rig.router.held.requests)
     await pod.listen()
     assert (await client.message()).status == 200
+
+
+async def test_a_pause_of_the_activator_is_not_taken_for_a_pod_that_does_not_accept(start, monkeypatch):
+    rig = await start(connect_timeout_s=2)
+    connect, pauses_s = Dialer.connect, [2.1]
+
+    async def pausing(*arguments, **options):
+        if pauses_s:
+            asyncio.get_running_loop().call_soon(time.sleep, pauses_s.pop())
+        await connect(*arguments, **options)
+
+    monkeypatch.setattr(Dialer, "connect", pausing)
+    pod = await rig.pod(OK)
+    assert (await rig.ask(request())).status == 200
+    # A pod that was taken out of use would have had a probe's connection, and then another for the request.
+    assert len(pod.peers) == 1
