@@ -67,7 +67,6 @@ class Server:
             self.memory.free_connections(self.connections)
         self.connections.add(connection)
         self.cpu.accepted()
-        self.memory.touch(connection, sockets.fixed_bytes(connection.transport))
         return len(self.connections) <= self.limits.connections
 
     def receive(

@@ -1,4 +1,4 @@
-"""The activator's peak memory under loads that stall or idle, against its limit, and whether a bystander is served.
+"""The activator's peak memory under loads that stall, idle or are costly to read, and whether a bystander is served.
 
 Memory is what a cgroup would count: the resident set, and the kernel's memory for the activator's sockets. It needs
 Linux and `ss`. All traffic stays on loopback.
@@ -29,6 +29,9 @@ FILLER = bytes(2 * MIB)
 BATCH = 100
 SETTLE_S = 2.0
 BYSTANDER_TIMEOUT_S = 5.0
+HEADERS, RST_STREAM, CONTINUATION, UNKNOWN_FRAME = 1, 3, 9, 99
+# The flags END_STREAM and END_HEADERS.
+WHOLE = 5
 # A socket's kernel structures, which `ss` leaves out: tcp_sock, inode, dentry, file and epoll entry.
 SOCKET_STRUCTURE_BYTES = 4 * KIB
 # A socket's receive queue, forward allocation and send queue.
@@ -62,9 +65,20 @@ def http2(streams: int, host: str, body_bytes: int = 0) -> bytes:
     return framer.data_to_send()
 
 
+def frame(kind: int, payload: bytes = b"", *, flags: int = 0, stream: int = 1) -> bytes:
+    return struct.pack("!IBI", len(payload) << 8 | kind, flags, stream) + payload
+
+
 def unfinished_continuation() -> bytes:
-    frames = (struct.pack("!IBI", 16_000 << 8 | kind, 0, 1) + bytes(16_000) for kind in (1, *[9] * 6))
-    return http2(0, "") + b"".join(frames)
+    return http2(0, "") + b"".join(frame(kind, bytes(16_000)) for kind in (HEADERS, *[CONTINUATION] * 6))
+
+
+def cancelled_requests(count: int, fields: int) -> bytes:
+    """Each request is reset at once. In HPACK, one byte repeats a field of the static table."""
+    head = b"\x82\x86\x84\x01\x09asleep.ns" + b"\x90" * fields
+    streams = range(1, 2 * count, 2)
+    pairs = (frame(HEADERS, head, flags=WHOLE, stream=n) + frame(RST_STREAM, bytes(4), stream=n) for n in streams)
+    return http2(0, "") + b"".join(pairs)
 
 
 ENDLESS_BODY = "Content-Length: 1000000000"
@@ -79,6 +93,12 @@ LOADS = [
     Load("Unfinished CONTINUATION frames", 18_000, (unfinished_continuation(),)),
     Load("Stalled HTTP/2 downloads", 300, (http2(100, "busy.ns"),)),
     Load("Stalled HTTP/2 uploads", 300, (http2(100, "busy.ns", 64_000),)),
+    Load("Tiny HTTP/1 header fields", 6_000, (http1("/", *["TE:a"] * 10_000, host="asleep.ns"),)),
+    Load("Tiny chunks", 1_000, (http1("/upload", "Transfer-Encoding: chunked"), b"1\r\nx\r\n" * 100_000)),
+    Load("Pipelined probes", 1_000, (http1("/", "User-Agent: kube-probe/1") * 10_000,)),
+    Load("Tiny HTTP/2 frames", 1_000, (http2(0, ""), frame(UNKNOWN_FRAME) * 100_000)),
+    Load("HTTP/2 resets", 1_000, (cancelled_requests(1_900, 0),)),
+    Load("Compressed HTTP/2 header fields", 1_000, (cancelled_requests(200, 1_000),)),
 ]
 
 
@@ -181,6 +201,7 @@ async def measure(stack: AsyncExitStack, load: Load, limit: int, seconds: float)
     pid = await start(stack, words, port)
     peaks: list[tuple[int, int]] = []
     served: list[bool] = []
+    waits_s = [0.0]
 
     async def watch_memory() -> None:
         while True:
@@ -190,7 +211,9 @@ async def measure(stack: AsyncExitStack, load: Load, limit: int, seconds: float)
 
     async def watch_bystander() -> None:
         while True:
+            asked_at = monotonic()
             served.append(await is_served(port))
+            waits_s.append(monotonic() - asked_at)
             await asyncio.sleep(0.1)
 
     async def connect() -> None:
@@ -213,7 +236,7 @@ async def measure(stack: AsyncExitStack, load: Load, limit: int, seconds: float)
             watcher.cancel()
     peak, kernel = max(peaks)
     cells = (f"{opened:,}", f"{peak // MIB} MiB", f"{kernel // MIB} MiB", f"{peak / limit:.2f}")
-    print(f"| {load.name} | {' | '.join(cells)} | {sum(served)} of {len(served)} |", flush=True)
+    print(f"| {load.name} | {' | '.join(cells)} | {sum(served)} of {len(served)} | {max(waits_s):.2f} s |", flush=True)
     return peak <= limit and bool(served) and all(served)
 
 
@@ -225,8 +248,8 @@ async def main() -> bool:
     options = parser.parse_args()
     raise_file_limit()
     os.environ["MEMORY_LIMIT_BYTES"] = str(options.limit_mib * MIB)
-    print("| Load | Connections | Peak memory | In the kernel | Of the limit | Bystander's requests served |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Load | Connections | Peak memory | In the kernel | Of the limit | Bystander's requests served | Slowest |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     passed = True
     for load in LOADS:
         if options.only in load.name:

@@ -31,7 +31,8 @@ class FairProtocol(asyncio.Protocol):
         self.queue: Queue | None = None
         # Reading stops while there is no room for more, or while the scheduler is behind with this connection.
         self.full = self.throttled = False
-        self._last_calls: tuple[Callable[[], None], ...] = ()
+        # `ended` and `lost`, if they came while the connection waited.
+        self.last_calls: tuple[Callable[[], None], ...] = ()
 
     def receive(self, data: bytes) -> None:
         """Do a few milliseconds of work at most, and call `yield_turn` if more is left. `data` may then be empty."""
@@ -52,11 +53,6 @@ class FairProtocol(asyncio.Protocol):
     def awaits_reply(self) -> bool:
         """Whether bytes that arrived before the connection broke are still of use."""
         return False
-
-    @property
-    def has_more(self) -> bool:
-        """Whether bytes, or the connection's end, have arrived and are not handled yet."""
-        return bool(self.unread or self._last_calls)
 
     def data_received(self, data: bytes) -> None:
         if monotonic() < self.cpu.free_until or self.cpu.renew():
@@ -103,18 +99,18 @@ class FairProtocol(asyncio.Protocol):
         finally:
             if self.unread:
                 self._wait(again=True)
-            elif not self.queue and (self.throttled or self._last_calls):
+            elif not self.queue and (self.throttled or self.last_calls):
                 self._catch_up()
 
     def drop_unread(self) -> None:
         """Call when no more bytes will be handled."""
         if self.queue:
             del self.queue.waiters[self]
-        self.unread, self.queue, self._last_calls = b"", None, ()
+        self.unread, self.queue, self.last_calls = b"", None, ()
 
     def hand_over(self, successor: "FairProtocol", received: bytes) -> None:
         """Give the transport to another protocol, with `received` ahead of what is unread."""
-        unread, has_ended = self.unread, bool(self._last_calls)
+        unread, has_ended = self.unread, bool(self.last_calls)
         self.drop_unread()
         self._set_reading(full=False, throttled=False)
         self.transport.set_protocol(successor)
@@ -131,12 +127,12 @@ class FairProtocol(asyncio.Protocol):
 
     def _call_last(self, call: Callable[[], None]) -> None:
         if self.queue:
-            self._last_calls += (call,)
+            self.last_calls += (call,)
         else:
             call()
 
     def _catch_up(self) -> None:
-        calls, self._last_calls = self._last_calls, ()
+        calls, self.last_calls = self.last_calls, ()
         self._set_reading(full=self.full, throttled=False)
         for call in calls:
             call()

@@ -52,7 +52,7 @@ class ClientConnection(FairProtocol):
         if not self.server.accept(self):
             most = self.server.limits.connections
             self._reject(Refusal(503, f"this activator already has {most} connections; try again shortly"))
-        self.server.memory.enforce()
+        self.server.memory.enforce(self, sockets.fixed_bytes(self.transport))
 
     def receive(self, data: bytes) -> None:
         if self._closing:
@@ -63,18 +63,15 @@ class ClientConnection(FairProtocol):
         if not self.reader.buffer and self._used:
             self._quiet_since = None
         self.reader.buffer += data
-        memory = self.server.memory
-        memory.touch(self, len(data))
         if self._exchange:
             self._exchange.relay_request()
             self.apply_backpressure()
         else:
             self._advance()
-        memory.enforce()
+        self.server.memory.enforce(self, len(data))
 
     def kept(self, size: int) -> None:
-        self.server.memory.touch(self, size)
-        self.server.memory.enforce()
+        self.server.memory.enforce(self, size)
 
     def ended(self) -> None:
         self._saw_eof = True

@@ -195,14 +195,10 @@ class Exchange(ClientRequest[PodConnection]):
         if not self._pass_whole_reply(pod, data):
             pod.reader.buffer += data
             self._relay_reply(pod)
-        memory = self._client.server.memory
-        memory.touch(self if self._abandoned else self._client, len(data))
-        memory.enforce()
+        self._client.server.memory.enforce(self if self._abandoned else self._client, len(data))
 
     def reply_kept(self, size: int) -> None:
-        memory = self._client.server.memory
-        memory.touch(self if self._abandoned else self._client, size)
-        memory.enforce()
+        self._client.server.memory.enforce(self if self._abandoned else self._client, size)
 
     def pod_unblocked(self) -> None:
         if not self._abandoned:

@@ -115,7 +115,7 @@ class Pool:
     def put(self, backend: Backend, connection: PodConnection, now: float) -> None:
         if (idle := self._idle.get(backend)) is None:
             idle = self._idle[backend] = []
-        if len(idle) < MOST_IDLE_PER_POD and not connection.has_more:
+        if len(idle) < MOST_IDLE_PER_POD and not connection.last_calls:
             connection.reused, connection.idle_since = True, now
             idle.append(connection)
         else:

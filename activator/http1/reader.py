@@ -52,7 +52,7 @@ class Reader:
         buffer = self.buffer
         if not self._searched and (end := buffer.find(b"\r\n\r\n", 0, limit) + 4) > 3 and buffer[0] != _CR:
             # Nearly every head arrives whole.
-            head = bytes(buffer[:end])
+            head = bytes(buffer if end == len(buffer) else buffer[:end])
             del buffer[:end]
             return head
         # Some peers send an empty line after a body.

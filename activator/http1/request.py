@@ -12,6 +12,8 @@ from activator.routing.probes import is_probe
 from activator.routing.table import Target
 
 SAFE_METHODS = frozenset({b"GET", b"HEAD", b"OPTIONS", b"TRACE"})
+# Looking for a number in bytes is several times as fast as looking for bytes.
+_COMMA = ord(",")
 _ABSOLUTE_URL = re.compile(rb"https?://([^/?#@]+)(?:/|(?=\?)|$)(.*)", re.IGNORECASE)
 
 
@@ -90,7 +92,7 @@ class Request:
         url, host = fields.first_line.split()[1], fields.own.get(b"host")
         if self.method == b"CONNECT":
             raise MessageError(501, "CONNECT is not supported")
-        if self.http11 if host is None else b"," in host:
+        if self.http11 if host is None else _COMMA in host:
             raise MessageError(400, "send exactly one Host header")
         if url.startswith(b"/") or (url == b"*" and self.method == b"OPTIONS"):
             return url, host or b""

@@ -64,21 +64,19 @@ class Connection(FairProtocol):
         self.memory.touch(self, self.framer.memory_bytes())
 
     def receive(self, data: bytes) -> None:
-        framer, memory = self.framer, self.memory
+        framer = self.framer
         size = framer.scan(data)
         self._dispatch(framer.receive(data[:size]))
         if size < len(data):
             self.yield_turn(data[size:])
         if self._pump_due:
             self._pump_all()
-        memory.touch(self, len(data) + framer.unfinished_header_bytes)
-        memory.enforce()
+        self.memory.enforce(self, len(data) + framer.unfinished_header_bytes)
         # libnghttp2 answers pings, settings and errors by itself.
         self.flush_soon()
 
     def kept(self, size: int) -> None:
-        self.memory.touch(self, size)
-        self.memory.enforce()
+        self.memory.enforce(self, size)
 
     def ended(self) -> None:
         self.close()

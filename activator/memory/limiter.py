@@ -97,8 +97,10 @@ class MemoryLimiter:
         self._touched[consumer] = None
         self._growth += EVENT_BYTES + COPIES * size
 
-    def enforce(self) -> None:
-        """Call at the end of a callback that took in bytes or a connection. This call may shed any consumer."""
+    def enforce(self, consumer: Consumer, size: int = 0) -> None:
+        """As `touch`, for the end of a callback that took in bytes or a connection. This call may shed any consumer."""
+        self._touched[consumer] = None
+        self._growth += EVENT_BYTES + COPIES * size
         if self._growth >= self._measure_every:
             self._measure_touched()
             if self.used > self.allowance:

@@ -37,8 +37,7 @@ class Holder:
 
     def __init__(self, memory, user, state, kib, arrived_at=0):
         self.held = Usage(user, state, kib * KIB, 0, arrived_at)
-        memory.touch(self, kib * KIB)
-        memory.enforce()
+        memory.enforce(self, kib * KIB)
 
     def usage(self):
         return self.held
