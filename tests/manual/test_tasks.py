@@ -10,6 +10,7 @@ from autoscaler.sandbox.handle import Sandbox, client_environment
 from tests.cli.run import ROOT
 from tests.importing import fleet
 from tests.importing.backfill import prometheus_with
+from tests.integration.traefik import traefik_program
 from tests.manual.pages import Page
 from tests.signals.servers import redis_program
 
@@ -22,7 +23,8 @@ def pages(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tasks")
     with ExitStack() as stack:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{redis_program().parent}")
+            for program in (redis_program(), traefik_program()):
+                patch.setenv("PATH", str(program.parent), prepend=os.pathsep)
             sandbox = stack.enter_context(Sandbox())
         env = client_environment(sandbox.folder) | {"PODTIDE_FRONT_DOOR": sandbox.front_door}
         yield {name: stack.enter_context(Page(name).running(folder / name, env)) for name in IN_THE_SANDBOX}
