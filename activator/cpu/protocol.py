@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from time import monotonic
 
-from activator.cpu.scheduler import Queue, Scheduler
+from activator.cpu.scheduler import Lane, Queue, Scheduler
 from activator.limits import KIB
 
 # One turn of a connection that has carried no request yet. Anyone can open many of those, and each new one goes first.
@@ -61,7 +61,8 @@ class FairProtocol(asyncio.Protocol):
         self.unread += data
         if self.queue or len(self.unread) >= THROTTLE_BYTES:
             self._set_reading(full=self.full, throttled=True)
-        self._wait(again=False)
+        is_short_opening = self.user is None and len(self.unread) <= ANONYMOUS_TURN_BYTES
+        self._wait(Lane.SHORT_OPENING if is_short_opening else Lane.NEW_READ)
         self.kept(len(data) + THROTTLE_BYTES * self.throttled)
 
     def eof_received(self) -> bool:
@@ -83,7 +84,7 @@ class FairProtocol(asyncio.Protocol):
     def yield_turn(self, rest: bytes = b"", *, after: bytes = b"") -> None:
         """Go on in a later turn, with `rest` ahead of the unread bytes and `after` behind them."""
         self.unread = rest + self.unread + after
-        self._wait(again=True)
+        self._wait(Lane.UNFINISHED)
 
     def take_turn(self) -> None:
         data, self.unread, self.queue = self.unread, b"", None
@@ -98,7 +99,7 @@ class FairProtocol(asyncio.Protocol):
             raise
         finally:
             if self.unread:
-                self._wait(again=True)
+                self._wait(Lane.UNFINISHED)
             elif not self.queue and (self.throttled or self.last_calls):
                 self._catch_up()
 
@@ -120,10 +121,10 @@ class FairProtocol(asyncio.Protocol):
         if has_ended:
             successor.eof_received()
 
-    def _wait(self, *, again: bool) -> None:
+    def _wait(self, lane: Lane) -> None:
         if not self.queue:
             user = self.user or self.first_user or (self.transport.get_extra_info("peername") or ("unknown",))[0]
-            self.queue = self.cpu.wait(self, user, again=again)
+            self.queue = self.cpu.wait(self, user, lane)
 
     def _call_last(self, call: Callable[[], None]) -> None:
         if self.queue:

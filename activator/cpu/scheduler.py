@@ -11,6 +11,7 @@ import itertools
 import logging
 from collections import OrderedDict, defaultdict
 from collections.abc import Hashable
+from enum import IntEnum
 from time import monotonic, thread_time
 from typing import Protocol
 
@@ -25,6 +26,15 @@ QUANTUM_S = 0.0005
 # Turns run this long in each iteration of the loop. Timers, writes and new reads come in between.
 TURNS_S = 0.002
 REVIEW_S = 10.0
+
+
+class Lane(IntEnum):
+    """Each user has a queue in each lane, so that its cheap reads pass its costly ones."""
+
+    # A connection with no request yet, whose bytes fit in one turn.
+    SHORT_OPENING = 0
+    NEW_READ = 1
+    UNFINISHED = 2
 
 
 class Waiter(Protocol):
@@ -50,7 +60,7 @@ class Scheduler:
         self._free_s = limits.free_reading_s
         self._loop = asyncio.get_running_loop()
         self._run_due = self._accepted = False
-        self._queues: dict[tuple[Hashable, bool], Queue] = {}
+        self._queues: dict[tuple[Hashable, Lane], Queue] = {}
         self._ranking: list[tuple[float, int, Queue]] = []
         self._serial = itertools.count()
         # What the queue served last had spent. A queue that was empty starts here, so idleness earns no credit.
@@ -77,10 +87,9 @@ class Scheduler:
             self.free_until = monotonic() + min(self._free_s, FREE_AFTER_ACCEPT_S)
             self._run_soon()
 
-    def wait(self, waiter: Waiter, user: Hashable, *, again: bool) -> Queue:
-        """Queue for a turn. Those that need one `again` queue apart, so that cheap reads pass costly ones."""
-        if (queue := self._queues.get((user, again))) is None:
-            queue = self._queues[user, again] = Queue(user)
+    def wait(self, waiter: Waiter, user: Hashable, lane: Lane) -> Queue:
+        if (queue := self._queues.get((user, lane))) is None:
+            queue = self._queues[user, lane] = Queue(user)
         queue.waiters[waiter] = None
         self.waits += 1
         if not queue.is_ranked:

@@ -9,7 +9,7 @@ import pytest
 
 from activator.cpu import protocol, scheduler
 from activator.cpu.protocol import FairProtocol
-from activator.cpu.scheduler import Scheduler
+from activator.cpu.scheduler import Lane, Scheduler
 from activator.framer import Framer
 from activator.http1.bodies import ChunkedBody
 from activator.http1.exchange import Exchange
@@ -72,15 +72,15 @@ def busy(clock, monkeypatch):
 
 
 class Worker:
-    def __init__(self, cpu, clock, user, *, turns, cost_s=MS, again=True):
+    def __init__(self, cpu, clock, user, *, turns, cost_s=MS, lane=Lane.UNFINISHED):
         self.cpu, self.clock, self.user, self.left, self.cost_s = cpu, clock, user, turns, cost_s
-        cpu.wait(self, user, again=again)
+        cpu.wait(self, user, lane)
 
     def take_turn(self):
         self.clock.spend(self, self.cost_s)
         self.left -= 1
         if self.left:
-            self.cpu.wait(self, self.user, again=True)
+            self.cpu.wait(self, self.user, Lane.UNFINISHED)
 
 
 async def iterate(times):
@@ -108,14 +108,14 @@ async def test_a_lone_user_gets_turns_in_every_iteration_of_the_loop(clock):
     assert not worker.left
 
 
-@pytest.mark.parametrize(("user", "again"), [("other", True), ("heavy", False)])
-async def test_a_newcomer_goes_next_and_has_earned_nothing_by_being_idle(clock, user, again):
+@pytest.mark.parametrize(("user", "lane"), [("other", Lane.UNFINISHED), ("heavy", Lane.NEW_READ)])
+async def test_a_newcomer_goes_next_and_has_earned_nothing_by_being_idle(clock, user, lane):
     cpu = Scheduler(Limits())
     for _ in range(10):
         Worker(cpu, clock, "heavy", turns=50)
     await iterate(50)
     clock.turns.clear()
-    newcomers = [Worker(cpu, clock, user, turns=1, again=again) for _ in range(20)]
+    newcomers = [Worker(cpu, clock, user, turns=1, lane=lane) for _ in range(20)]
     await until(lambda: not cpu.waiting)
     assert clock.turns[0] is newcomers[0]
     assert 9 <= sum(each in newcomers for each in clock.turns[:20]) <= 11
@@ -181,18 +181,18 @@ async def test_a_quiet_revision_does_not_wait_for_a_flood_from_the_same_address(
     await all_waiting(rig, busy, request(host="quiet.ns"), port, 1)
     busy.start_turns()
     await until(lambda: QUIET in rig.router.revisions and rig.router.revisions[QUIET].waiting)
-    # The flood's revision has two queues, and each may get one turn first.
-    assert QUIET in [each.first_user for each in busy.turns[:3]]
+    # The flood's revision has three queues, and each may get one turn first.
+    assert QUIET in [each.first_user for each in busy.turns[:4]]
 
 
-async def test_on_a_shared_port_a_new_connection_waits_only_for_the_start_of_each_flooding_one(rig, busy):
+async def test_on_a_shared_port_a_short_request_passes_long_ones_from_the_same_address(rig, busy):
     rig.use_knative()
     await all_waiting(rig, busy, request("/", *["TE:a"] * 5000, host="other"), rig.port, 10)
     await all_waiting(rig, busy, request(), rig.port, 1)
     busy.start_turns()
     # A head of 30 kB takes 30 turns.
     await until(lambda: len(busy.turns) >= 10 * 29 and APP in rig.router.revisions)
-    assert APP in [each.user for each in busy.turns[:23]]
+    assert APP in [each.user for each in busy.turns[:2]]
 
 
 async def test_on_a_shared_port_a_connection_belongs_to_its_address_and_then_to_its_revision(rig, busy):
