@@ -136,6 +136,24 @@ async def test_nor_does_it_hold_an_old_pod_that_first_shows_together_with_both_e
     assert [each["hold"] for each in (await app.ask("ask-why"))["pods"]] == ["metric-above: a is above 0"]
 
 
+async def test_such_a_pod_is_still_an_old_one_once_it_is_detached_and_the_only_pod(rig):
+    app = rig.app(policy=guard_on("a"))
+    spec = {"template": app.manifest("deployments")["spec"]["template"]}
+    rig.store.put("replicasets", {"metadata": {"name": "app-1", "namespace": "default"}, "spec": spec})
+    await rig.start()
+    await rig.stop()
+    app.annotate({"min-scale": 1})
+    app.edit("deployments", {"spec": {"replicas": 1}})
+    app.converge()
+    app.serve_metrics("a 1")
+    set_policy(app, JOBS)
+    set_template(app, 2)
+    await rig.start()
+    assert await app.delete_as(OLD) == 404
+    app.annotate({"min-scale": 0})
+    await kept_until_idle(app, OLD, "a 0")
+
+
 async def test_a_newer_guard_that_has_read_an_old_pod_holds_it_for_work_and_for_doubt(rig):
     app = await running(rig, None, "jobs 1")
     await deploy(app, JOBS, "jobs 0")

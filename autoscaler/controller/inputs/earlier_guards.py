@@ -101,7 +101,8 @@ class EarlierGuards:
 
     def _may_have_rolled(self, deployment: Deployment, pods: Collection[PodReadings]) -> bool:
         history, hashes = self.history, {pod.record.template_hash for pod in pods}
-        return deployment.rolling or deployment.template_digest != history.digest or hashes != history.templates.keys()
+        is_leaving = deployment.rolling or any(pod.record.detached for pod in pods)
+        return is_leaving or deployment.template_digest != history.digest or hashes != history.templates.keys()
 
     def _note_readers(self, pods: Collection[PodReadings]) -> None:
         templates = self.history.templates

@@ -7,7 +7,7 @@ from msgspec import field
 
 from autoscaler.controller.cluster import Deployment
 from autoscaler.kube.pods import PodRecord
-from autoscaler.kube.removals import UnixTime
+from autoscaler.kube.removals import Detached, UnixTime, read_note
 from decider.value import Value, replace
 
 # A policy that was replaced this shortly before a template is taken to have gone with that template.
@@ -82,6 +82,10 @@ class PolicyHistory(Value, frozen=True):
         }
         if digest != self.digest:
             templates |= {name: replace(templates[name], digest=digest) for name in self._came_early(now) & set(hashes)}
+        # A template that first shows after the next edit gets that edit's digest. A detached pod has the true one.
+        for pod in newest_first:
+            if pod.detached and (note := read_note(Detached, pod.annotations)) and note.template_digest:
+                templates[pod.template_hash] = replace(templates[pod.template_hash], digest=note.template_digest)
         # After a rollback an old template has the digest again.
         matching = (name for name in hashes if templates[name].digest == digest)
         current = max(matching, key=lambda name: (name in attached, templates[name].since), default=None)
