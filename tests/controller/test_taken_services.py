@@ -186,6 +186,8 @@ async def test_an_uninstall_waits_for_a_service_that_is_going_back(rig):
         await prepare(rig.api, "knative-serving")
     await until(lambda: service.is_as_written)
     await prepare(rig.api, "knative-serving")
+    # The CRD is kept, so a PodAutoscaler of another class is no reason to stop without Knative either.
+    await prepare(rig.api, None)
 
 
 async def test_a_forced_uninstall_gives_a_service_back_from_zero_with_no_controller(rig):

@@ -26,11 +26,7 @@ async def prepare(api: Api, knative_namespace: str | None) -> None:
         if config.get("data", {}).get("pod-autoscaler-class", "").strip() == CLASS:
             raise InUseError(f"config-autoscaler still has pod-autoscaler-class: {CLASS}. Remove the key.")
 
-    def needs_podtide(autoscaler: Json) -> bool:
-        # Without Knative the CRD may go too, and would take PodAutoscalers of every class with it.
-        return not knative_namespace or autoscaler["metadata"].get("annotations", {}).get(CLASS_KEY) == CLASS
-
-    if names := await _names(api, POD_AUTOSCALERS, keep=needs_podtide):
+    if names := await _names(api, POD_AUTOSCALERS, keep=_is_ours):
         raise InUseError(f"These PodAutoscalers still need podtide. Move or delete them first:\n{names}")
     if names := await _names(api, SERVICES, OWNED_LABEL):
         raise InUseError(f"These Services are not yet handed over or deleted. Try again in a moment:\n{names}")
@@ -56,6 +52,10 @@ async def prepare_by_force(api: Api) -> None:
     await api.delete(REGISTRATION)
     if names := "\n".join(map(str, await give_back_all(api))):
         raise InUseError(f"The {RECORD_KEY} of these Services cannot be read. Set each one's spec.selector:\n{names}")
+
+
+def _is_ours(autoscaler: Json) -> bool:
+    return bool(autoscaler["metadata"].get("annotations", {}).get(CLASS_KEY) == CLASS)
 
 
 def _has_own_mark(revision: Json) -> bool:
