@@ -10,7 +10,11 @@ from autoscaler.kube.resources import Json
 
 _TLS = re.compile(r"(https|tls|ssl|grpcs|wss)(-.*)?")
 # Settings that would choose among the activators, where their author meant the pods.
-_ABOUT_PODS = {"sessionAffinity": ("ClientIP", "None"), "internalTrafficPolicy": ("Local", "Cluster")}
+_ABOUT_PODS = {
+    "sessionAffinity": ("ClientIP", "None"),
+    "internalTrafficPolicy": ("Local", "Cluster"),
+    "externalTrafficPolicy": ("Local", "Cluster"),
+}
 
 
 class UnfitError(Exception):

@@ -49,6 +49,7 @@ def test_request_ports(ports, chosen, expected):
         ({"clusterIP": "None"}, None, "UnsupportedService", "headless"),
         ({"ipFamilies": ["IPv4", "IPv6"]}, None, "UnsupportedService", "SingleStack"),
         ({"sessionAffinity": "ClientIP"}, None, "UnsupportedService", "set it to None"),
+        ({"externalTrafficPolicy": "Local"}, None, "UnsupportedService", "externalTrafficPolicy: Local"),
         ({"internalTrafficPolicy": "Local"}, None, "UnsupportedService", "set it to Cluster"),
     ],
 )
