@@ -35,6 +35,7 @@ from autoscaler.controller.queue import WorkQueue
 from autoscaler.controller.reconcile.drain_calls import DrainCalls
 from autoscaler.controller.reconcile.nudges import Nudges
 from autoscaler.controller.reconcile.removals import RemovalWrites
+from autoscaler.controller.reconcile.standby import StandbyMoves
 from autoscaler.controller.reports import Reports
 from autoscaler.controller.revisions.observer import Observer
 from autoscaler.controller.revisions.registry import Registry
@@ -65,6 +66,8 @@ from autoscaler.policy.plugins.loader import PluginLoader
 from autoscaler.runtime.process import memory_limit
 from autoscaler.runtime.time_slices import TimeSlices
 from autoscaler.wire.host_claims import HostClaims
+from decider.removal.standby_facts import MoveResult
+from decider.removal.workload import CallResult
 
 # How long running activators get to link up at start, before their absence is acted on.
 LINK_UP_S = 2.0
@@ -103,8 +106,8 @@ class Controller:
         configuration = self._configuration = Configuration(cluster, events, loader, store, self._configuration_changed)
         nodes = self._nodes = NodeAndUsageCache(api, cluster, work.changed)
         load, scraper = LoadRecorder(), Scraper(session, ScrapeAllowance(memory_limit(), work.slices), work.changed)
-        calls = CallLog()
-        workloads = WorkloadReader(cluster, activators, calls)
+        calls, moves = self._call_logs = CallLog[CallResult](), CallLog[MoveResult]()
+        workloads = WorkloadReader(cluster, activators, calls, moves)
         signals = self._signals = SignalReader(api, cluster.namespace, work)
         registry = Registry(cluster, configuration, activators, load, nodes, workloads, signals, events, work.due)
         self._budget_records, due_budgets = Records(api, cluster.namespace), WorkQueue()
@@ -120,7 +123,7 @@ class Controller:
         link = self.link = Link(self.reports, lambda: work.shards.membership.valid)
         cordons = Cordons(link)
         self.ticks = TickLoop(registry, activators, load, scraper, work)
-        drain_calls = self._drain_calls = DrainCalls(api, cluster, session, calls, events, work)
+        drain_calls = DrainCalls(api, cluster, session, calls, events, work)
         removals = RemovalWrites(api, cluster, events)
         self._driver = Driver(
             api,
@@ -132,6 +135,7 @@ class Controller:
             scraper,
             cordons,
             drain_calls,
+            StandbyMoves(api, cluster, session, moves, events, work),
             removals,
             announcer,
             budgets,
@@ -188,7 +192,8 @@ class Controller:
             serving = group.create_task(self._serve(listen))
             await stop.wait()
             await self._shards.leave()
-            self._drain_calls.close()
+            for calls in self._call_logs:
+                calls.close()
             serving.cancel()
         await self._signals.close()
 

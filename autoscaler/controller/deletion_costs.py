@@ -3,13 +3,10 @@
 import msgspec
 
 from autoscaler.kube.pods import PodRecord
-from autoscaler.kube.removals import COST_KEY, LOWEST_COST, Clearance, is_lowest_cost
+from autoscaler.kube.removals import COST_KEY, EARLIER_COST_KEY, LOWEST_COST, Clearance, is_lowest_cost
 from autoscaler.kube.resources import Json
 from autoscaler.runtime import clock
 from decider.removal.sequence import CLEARANCE_S
-
-# Other programs write costs too, so a pod's earlier cost is put back if the pod stays.
-EARLIER_COST_KEY = "podtide.dev/earlier-deletion-cost"
 
 
 def has_lowest_cost(pod: PodRecord) -> bool:

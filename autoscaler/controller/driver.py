@@ -13,6 +13,7 @@ from autoscaler.controller.pacing import StepPacer
 from autoscaler.controller.queue import RETRY
 from autoscaler.controller.reconcile.drain_calls import DrainCalls
 from autoscaler.controller.reconcile.removals import RemovalWrites
+from autoscaler.controller.reconcile.standby import StandbyMoves
 from autoscaler.controller.reconcile.writes import Writes
 from autoscaler.controller.revisions.observer import Observer
 from autoscaler.controller.revisions.registry import Registry
@@ -29,8 +30,9 @@ from decider.engine.questions import Question
 from decider.engine.result import Actions
 from decider.engine.step import decide
 from decider.load.table import LoadTable
-from decider.removal.drain_calls import resume_all
+from decider.removal.drain_calls import RETRY_S, resume_all
 from decider.removal.state import Stage
+from decider.standby.moves import wake_all
 from decider.times import earliest
 
 
@@ -46,12 +48,13 @@ class Driver:
         scraper: Scraper,
         cordons: Cordons,
         drain_calls: DrainCalls,
+        standby: StandbyMoves,
         removals: RemovalWrites,
         announcer: Announcer,
         budgets: Budgets,
         work: Work,
     ) -> None:
-        self._pacer, self._workloads = StepPacer(), workloads
+        self._pacer, self._workloads, self._standby = StepPacer(), workloads, standby
         self._api, self._cluster, self._registry, self._observer = api, cluster, registry, observer
         self._table, self._scraper, self._cordons, self._budgets = table, scraper, cordons, budgets
         self._drain_calls, self._removals, self._announcer, self._work = drain_calls, removals, announcer, work
@@ -95,12 +98,17 @@ class Driver:
             pod.uid: pod for pod in annotated if not (pod.detached or self._cluster.is_scaled_for_another(pod, key))
         }
         facts = {uid: self._workloads.facts(pod) for uid, pod in pods.items()}
-        calls, plan = resume_all(self._registry.resuming.pop(key, {}), facts, clock.now())
-        if calls and self._work.shards.owns(key):
-            self._registry.resuming[key] = calls
+        now, (calls, journeys) = clock.now(), self._registry.resuming.pop(key, ({}, {}))
+        calls, plan = resume_all(calls, facts, now)
+        journeys, moves = wake_all(
+            journeys, {uid: self._workloads.standby_facts(pod) for uid, pod in pods.items()}, now
+        )
+        if (calls or journeys) and self._work.shards.owns(key):
+            self._registry.resuming[key] = calls, journeys
+        self._standby.carry_out(key, pods, moves, None)
         self._drain_calls.carry_out(key, pods, plan)
         await self._removals.carry_out(key, pods.values(), None, ())
-        return plan.recheck_at
+        return earliest(plan.recheck_at, now + RETRY_S if journeys else None)
 
     def _step(self, revision: Revision, now: float) -> Actions:
         def ask(question: Question) -> tuple[Answer, ...]:
@@ -127,6 +135,7 @@ class Driver:
         self._announcer.decided(revision, actions.events)
         key, policy, recheck_at = revision.key, revision.settings.policy, actions.recheck_at
         pods = {uid: pod.record for uid, pod in revision.pods.by_uid.items()}
+        self._standby.carry_out(key, pods, actions.moves, policy.standby)
         if actions.drain_calls:
             self._drain_calls.carry_out(key, pods, actions.drain_calls)
         if actions.scrape_after is not None:

@@ -79,6 +79,8 @@ class Reports:
             if stat.average_concurrent_requests > 0 and not (why and why.window_pods):
                 self._load.tick_now(revision.row, now)
                 return True
+        if why and why.standby and not why.standby.keys().isdisjoint(demand.running_by_pod):
+            return True
         # The choice of victims waits for news of which pods are busy.
         return why is not None and why.stage is Stage.READING
 

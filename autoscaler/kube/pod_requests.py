@@ -16,8 +16,8 @@ Requests = tuple[tuple[str, int], ...]
 _shared = lru_cache(maxsize=1024)(lambda requests: requests)
 
 
-def pod_requests(spec: Json) -> Requests:
-    running, at_start = Counter[str](), Counter[str]()
+def pod_requests(spec: Json, more_cpu: int = 0) -> Requests:
+    running, at_start = Counter[str]({"cpu": more_cpu} if more_cpu else {}), Counter[str]()
     for container in (spec.get("initContainers") or ())[:MOST_CONTAINERS]:
         if container.get("restartPolicy") == "Always":
             running.update(_stated(container))

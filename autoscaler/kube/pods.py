@@ -10,8 +10,9 @@ from autoscaler.kube import containers
 from autoscaler.kube.containers import QUEUE_PROXY, QUEUE_PROXY_H2C_PORT, QUEUE_PROXY_HTTP1_PORT
 from autoscaler.kube.pod_requests import Requests, pod_requests
 from autoscaler.kube.quantities import cpu_and_memory, stored_quantity
-from autoscaler.kube.removals import DETACHED_KEY, Detached, read_note
+from autoscaler.kube.removals import DETACHED_KEY, Detached, Standby, read_note
 from autoscaler.kube.resources import Json, Key, key_of
+from autoscaler.kube.standby import ContainerCpu, given_back, resizable_cpu
 
 COMPONENT_LABEL = "podtide.dev/component"
 HASH_LABEL = "pod-template-hash"
@@ -92,6 +93,8 @@ class PodRecord:
     layout: containers.PortLayout = containers.NO_LAYOUT
     # Several containers could take requests, so none gets any until `with_port` says which.
     port_unknown: bool = False
+    cpu: tuple[ContainerCpu, ...] = ()
+    standby: Standby | None = None
 
     @property
     def active(self) -> bool:
@@ -151,6 +154,7 @@ def parse_pod(pod: Json) -> PodRecord | None:
     # Any other container may be a proxy that opens the app's port before the app does.
     port_is_the_apps = len(others) == 1 and not in_mesh
     (cpu, lacks_cpu), (memory, lacks_memory) = _request(spec, others, "cpu"), _request(spec, others, "memory")
+    resizable, standby = resizable_cpu(spec, status), read_note(Standby, meta.get("annotations", {}))
     return PodRecord(
         key=key,
         uid=meta["uid"],
@@ -187,7 +191,10 @@ def parse_pod(pod: Json) -> PodRecord | None:
         started_at=time_or_none(status.get("startTime")),
         app_started_at=time_or_none((running or {}).get("startedAt")) or 0.0,
         ready_changed_at=time_or_none(condition.get("lastTransitionTime")),
-        all_requests=pod_requests(spec),
+        # A budget keeps the room that a standby pod needs to wake.
+        all_requests=pod_requests(spec, more_cpu=given_back(resizable, standby) if standby else 0),
+        cpu=resizable,
+        standby=standby,
         is_failing=_is_failing(status, app_status, was_ready=ready or fell_unready),
     )
 

@@ -1,4 +1,4 @@
-"""What podtide writes on a pod that is on its way out. Other pods carry none of this. Times are Unix seconds."""
+"""What podtide writes on a pod that is on its way out, or on standby, and on no other. Times are Unix seconds."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,6 +8,8 @@ import msgspec
 
 COST_KEY = "controller.kubernetes.io/pod-deletion-cost"
 LOWEST_COST = str(-(2**31))
+# Other programs write costs too, so a pod's earlier cost is put back if the pod stays.
+EARLIER_COST_KEY = "podtide.dev/earlier-deletion-cost"
 # Both a label, to select such pods by, and an annotation.
 DETACHED_KEY = "podtide.dev/detached"
 # A client that has not tried again for this long has paused. kubectl tries every 5 s.
@@ -18,14 +20,31 @@ REMEMBERED_S = 900
 REFRESH_REQUEST_S = 10
 
 UnixTime = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
+Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
+# A path goes into a request line.
+Path = Annotated[str, msgspec.Meta(pattern=r"\A/[!-~]*\Z")]
+Millicores = Annotated[int, msgspec.Meta(ge=1, le=2**31)]
 
 
 class DrainHook(msgspec.Struct, frozen=True):
     """Where an app is told to stop taking work, and to resume."""
 
-    port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
-    # The path goes into a request line.
-    path: Annotated[str, msgspec.Meta(pattern=r"\A/[!-~]*\Z")] = "/drain"
+    port: Port
+    path: Path = "/drain"
+
+
+class AppCall(msgspec.Struct, frozen=True):
+    method: Annotated[str, msgspec.Meta(pattern=r"\A(GET|POST|PUT|PATCH|DELETE)\Z")]
+    port: Port
+    path: Path
+
+
+class Cpu(msgspec.Struct, frozen=True):
+    """A container's CPU request while it serves and on standby, and whether its limit is the same."""
+
+    full: Millicores
+    small: Millicores
+    limit_too: bool
 
 
 class Clearance(msgspec.Struct, frozen=True):
@@ -110,8 +129,26 @@ class Draining(Note, frozen=True):
     at: float
 
 
+class Standby(Note, frozen=True):
+    """Written before a pod's app is put to sleep or its CPU is shrunk, and removed once both are undone."""
+
+    KEY = "podtide.dev/standby"
+    # By container.
+    cpu: dict[str, Cpu]
+    wake: AppCall | None
+    app_instance: str
+    earlier_cost: str | None
+    # The pod has had its call to sleep, and has been shrunk.
+    settled: bool = False
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether the activators must send the pod no request."""
+        return self.wake is not None or any(each.limit_too for each in self.cpu.values())
+
+
 NoteT = TypeVar("NoteT", bound=Note | Clearance)
-NOTES: tuple[type[Note], ...] = (Requested, Detached, Status, Draining)
+NOTES: tuple[type[Note], ...] = (Requested, Detached, Status, Draining, Standby)
 
 
 def read_note(kind: type[NoteT], annotations: Mapping[str, str]) -> NoteT | None:

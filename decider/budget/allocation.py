@@ -22,10 +22,16 @@ class Claim(Value, frozen=True):
     has: int = 0
     # More pods than this have failed to start, so they get only the room that nobody else wants.
     runnable: int | None = None
+    # More pods than this would be on standby, so they come after even those.
+    awake: int | None = None
+
+    @property
+    def want_awake(self) -> int:
+        return self.want if self.awake is None else min(self.want, self.awake)
 
     @property
     def want_to_run(self) -> int:
-        return self.want if self.runnable is None else min(self.want, self.runnable)
+        return self.want_awake if self.runnable is None else min(self.want_awake, self.runnable)
 
 
 def allocate(limit: int, claims: Sequence[Claim], floors: Mapping[str, int] | None = None) -> dict[str, int]:
@@ -47,6 +53,8 @@ def _rounds(claims: Sequence[Claim]) -> Iterator[tuple[list[Claim], dict[str, in
         yield tier, {claim.name: min(claim.minimum, claim.want_to_run) for claim in tier}
     for tier in tiers:
         yield tier, {claim.name: claim.want_to_run for claim in tier}
+    for tier in tiers:
+        yield tier, {claim.name: claim.want_awake for claim in tier}
     for tier in tiers:
         yield tier, {claim.name: claim.want for claim in tier}
 

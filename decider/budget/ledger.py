@@ -32,6 +32,8 @@ class Demand(Value, frozen=True, omit_defaults=True):
     detached: int = 0
     # The pods that a stuck rollout has beyond its count. Only a lower count frees their room.
     stuck_surge: int = 0
+    # This many of `want` are standby pods, which get only the room that nobody else wants.
+    standby: int = 0
 
 
 class Usage(Value, frozen=True):
@@ -113,7 +115,7 @@ def plan(limit: int, stored: Mapping[str, Entry], usages: Mapping[str, Usage], d
             entry = entries[name] = _reserved(entry, usage, count)
             amounts[name] = max(entry.amount, amounts[name])
         reserved = entry.replicas if entry and entry.after_version == usage.version else 0
-        short_at = count + demand.detached if count + demand.detached < demand.want else None
+        short_at = count + demand.detached if count + demand.detached < demand.want - demand.standby else None
         allowances[name] = Allowance(most.get(name, usage.replicas), reserved, usage.version, short_at, minimums_exceed)
     return Plan(entries, allowances, amounts)
 
@@ -164,6 +166,7 @@ def _claim(name: str, entry: Entry) -> Claim:
         demand.weight,
         entry.replicas,
         demand.runnable,
+        max(demand.want - demand.standby, demand.lately) if demand.standby else None,
     )
 
 

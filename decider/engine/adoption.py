@@ -15,6 +15,8 @@ from decider.removal.fence import LATEST_WRITE_S
 from decider.removal.history import remember, with_history
 from decider.removal.state import ScaleDownState, UnansweredWrites
 from decider.removal.workload import EMPTY, Workload
+from decider.standby.planner import StandbyState
+from decider.standby.reserve import found
 from decider.value import Value
 
 # A count that fell more recently than this is not saved. A restart then keeps it for the whole delay.
@@ -32,6 +34,8 @@ class Timers(Value, frozen=True):
     requests_open_since: float | None = None
     # The count of a paused revision, while podtide has added a pod to it.
     paused_count: int | None = None
+    # Since when there has been no load, while that decides how long standby pods stay.
+    idle_since: float | None = None
 
 
 def adopt(
@@ -50,12 +54,13 @@ def adopt(
             workload, history, drain_hook=None, progress_deadline_s=spec.progress_deadline_s, now=now
         )
     # Empty windows say nothing about the load that the pods were started for, so their count is kept for one window.
-    needed = sum(pod.serving for pod in workload.pods)
+    needed = sum(pod.serving and not pod.standby.is_marked for pod in workload.pods)
     delay = None
     if resumed:
         # Cordoned pods are on their way out, and may have replacements. Detached ones that serve were wanted.
         marked = {pod.uid for pod in workload.all_pods if pod.marked_cordoned_at is not None}
         surplus = timers.held_since.keys() | (marked - {pod.uid for pod in workload.detached})
+        surplus |= {pod.uid for pod in workload.all_pods if pod.standby.is_marked and pod.uid not in marked}
         needed = max(workload.replicas + len(set(usable(workload)) - marked) - len(surplus), 0)
         if timers.peaks and timers.peaks[0][0] >= needed:
             soonest = now + spec.stable_window_s - spec.scale_down_delay_s
@@ -65,7 +70,10 @@ def adopt(
 
     # Our cost on a pod means that a scale-down was under way, and its lower count may still be on its way.
     victims = frozenset(pod.uid for pod in workload.pods if pod.has_lowest_cost)
+    # A pod that was on its way to standby may be about to get its call to sleep.
+    entering = (pod.uid for pod in workload.all_pods if pod.standby.is_marked and not pod.standby.is_settled)
     removals = Removals(
+        standby=StandbyState(cordons=dict.fromkeys(entering, now)),
         scale_down=ScaleDownState(cordons=dict.fromkeys(victims, now)),
         unanswered=UnansweredWrites(victims),
         requested=requested.resumed(workload, now),
@@ -78,6 +86,7 @@ def adopt(
         window=count_after_restart(needed, now),
         delay=delay,
         unrouted=None if timers.requests_open_since is None else Unrouted(timers.requests_open_since),
+        reserve=found(workload, timers.idle_since),
         history=history,
         removals=removals if removals.cordons or removals.requested.kept else None,
         pause=None if timers.paused_count is None else Pause(timers.paused_count),
@@ -99,4 +108,5 @@ def timers_of(state: RevisionState, spec: Spec, present: Collection[str], now: f
         held_since={uid: since for uid, since in held_since.items() if uid in present},
         requests_open_since=state.unrouted.requests_open_since if state.unrouted else None,
         paused_count=state.pause.added_to if state.pause else None,
+        idle_since=state.reserve.idle_since if state.reserve and state.reserve.until else None,
     )

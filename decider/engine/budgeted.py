@@ -22,6 +22,8 @@ class Wanted(Value, frozen=True):
     pods: int
     lately: int = 0
     until: float | None = None
+    # The standby pods that it would keep as well.
+    standby: int = 0
 
 
 def next_wanted(before: Wanted | None, pods: int, now: float) -> Wanted:
@@ -52,7 +54,8 @@ def demand_of(
     """`want` is the count within the budget. The driver adds the priority and the weight."""
     pods, is_stuck = len(workload.all_pods), workload.rolling and workload.is_stalled
     return Demand(
-        want=wanted.pods,
+        want=wanted.pods + wanted.standby,
+        standby=wanted.standby,
         minimum=config.spec.min_scale if config.spec.reachable else 0,
         fixed=config.paused or config.count_kept is not None,
         kept=pods if stage in _BLOCKED else min(want + held, pods) if held else 0,

@@ -9,7 +9,7 @@ from decider.engine.events import new_events
 from decider.engine.observation import Observation
 from decider.engine.pause import after_plan
 from decider.engine.questions import retry_at
-from decider.engine.removals import RemovalPlan
+from decider.engine.removal_plan import RemovalPlan
 from decider.engine.resizing import plan_resizes
 from decider.engine.result import Actions, Explanation, Result
 from decider.engine.state import RevisionState
@@ -18,6 +18,7 @@ from decider.removal.planner import POLL_S
 from decider.removal.sequence import apps_to_stop
 from decider.removal.state import Stage
 from decider.removal.workload import EMPTY
+from decider.standby.planner import Phase, failures_of
 from decider.times import earliest
 from decider.value import replace
 
@@ -34,6 +35,8 @@ def conclude(
     config, result = observation.config, _result(before, observation, count, plan)
     if observation.allowance:
         result = _with_budget(result, observation, plan)
+    if count.reserve:
+        result = _with_standby(result, observation, count, plan)
     if config.paused:
         result = _with_pause(result, before, observation)
     if observation.memory:
@@ -114,6 +117,15 @@ def _with_budget(result: Result, observation: Observation, plan: RemovalPlan) ->
     return replace(result, actions=replace(actions, demand=demand))
 
 
+def _with_standby(result: Result, observation: Observation, count: Count, plan: RemovalPlan) -> Result:
+    failures = failures_of(observation.workload, plan.state.standby) if plan.state else EMPTY
+    return Result(
+        replace(result.state, reserve=count.reserve),
+        replace(result.actions, moves=plan.moves),
+        replace(result.explanation, reserve=count.reserve, standby=plan.phases, standby_failures=failures),
+    )
+
+
 def _with_pause(result: Result, before: RevisionState, observation: Observation) -> Result:
     assert result.state.pause
     lost = before.wanted_detached - result.state.wanted_detached
@@ -159,7 +171,9 @@ def _with_pods_and_failures(
     failures = (f"{config.entries[place].name} {freshness.failure_of(answers[place], now)}" for place in failed)
     explanation = replace(
         result.explanation,
-        awaits_readings=plan.stage is not Stage.STEADY or bool(plan.state and plan.state.requested.cordons),
+        awaits_readings=plan.stage is not Stage.STEADY
+        or bool(plan.state and plan.state.requested.cordons)
+        or Phase.ENTERING in plan.phases.values(),
         pod_names={pod.uid: pod.name for pod in pods},
         started={pod.uid for pod in pods if pod.started},
         held=plan.held,

@@ -6,6 +6,7 @@ from decider.counting.cause import Cause
 from decider.counting.spec import Spec
 from decider.plugins.kinds import Kind
 from decider.removal.workload import Hook
+from decider.standby.reserve import StandbyPolicy
 from decider.value import Value
 
 
@@ -46,6 +47,7 @@ class Config:
     count_kept: Cause | None = None
     # The policy may see work, so the removal of its pods is put off.
     protects_pods: bool = False
+    standby: StandbyPolicy | None = None
 
     # Places in `entries`, without the recommenders whose shortcut spares the call.
     called: tuple[int, ...] = field(init=False)

@@ -1,4 +1,4 @@
-"""The count to run: the advice, the rates and the delay, then the bounds, the replacements and the budget."""
+"""The count to run: the advice, the rates and the delay, then the bounds, replacements, standby and the budget."""
 
 import math
 
@@ -20,6 +20,9 @@ from decider.engine.stalls import Stall, next_stall
 from decider.engine.state import RevisionState
 from decider.engine.unrouted import Unrouted, next_unrouted
 from decider.removal.detached import usable
+from decider.standby import reserve as standby
+from decider.standby.planner import NO_STANDBY, has_standby_facts
+from decider.standby.reserve import Reserve
 from decider.times import earliest
 from decider.value import Value, replace
 
@@ -31,7 +34,7 @@ FOR_SERVICE = Cause("service", "its Service needs a pod, since Kubernetes lists 
 
 class Count(Value, frozen=True):
     want: int
-    # The pods that should serve: `want` without the replacements.
+    # The pods that should serve: `want` without the replacements and the standby reserve.
     needed: int
     cause: Cause
     desired: int
@@ -47,6 +50,7 @@ class Count(Value, frozen=True):
     pause: Pause | None
     wanted: Wanted | None
     stall: Stall | None
+    reserve: Reserve | None
 
     @property
     def max_hold_reached(self) -> bool:
@@ -91,15 +95,32 @@ def decide_count(
     allowed = allowance.most if allowance else None
     asked = Desired(desired, cause, hold=hold, release=released, max_scale=max_scale, allowed=allowed)
     lifecycle, needed, want, cause = _bounded(state, observation, asked, pause=pause, ready=ready, now=now)
-    wanted = stall = None
+    wanted = stall = reserve = None
+    if (
+        config.standby
+        or state.reserve
+        or (ready != len(observation.workload.pods) and has_standby_facts(observation.workload))
+    ):
+        is_loaded = busy or load.stable > 0 or advice.pods > 0
+        reserve = _reserve(state, observation, want, needed=needed, ready=ready, is_loaded=is_loaded, now=now)
     if allowance:
-        wanted = next_wanted(state.wanted, want, now)
+        wanted = next_wanted(state.wanted, want + (reserve.stand_ins if reserve else 0), now)
         want, cause, allowed = _within_budget(observation, want, cause)
+        if reserve:
+            wanted = replace(wanted, standby=reserve.pods)
+            total = _within_budget(observation, reserve.total, cause)[0] if allowed else want
+            reserve = standby.within(reserve, want, total)
         # A revision that is waiting for its own detached pod's room still needs a pod to serve.
         needed = min(needed, max(want, min(allowed, 1)))
         stall = next_stall(state.stall, observation.workload, progress_deadline_s=spec.progress_deadline_s, now=now)
         change_at = earliest(change_at, wanted.until)
         change_at = earliest(change_at, stall.changes_at(spec.progress_deadline_s, now) if stall else None)
+    if reserve:
+        want, cause = (
+            reserve.total,
+            standby.cause_of(reserve, cause, observation.workload.replicas + state.wanted_detached),
+        )
+        change_at = earliest(change_at, reserve.until)
 
     if lifecycle.initialized != state.lifecycle.initialized:
         delay, change_at = _after_initial_scale(delay, observation, pause=pause, max_scale=max_scale), now
@@ -132,6 +153,30 @@ def decide_count(
         pause=pause,
         wanted=wanted,
         stall=stall,
+        reserve=reserve,
+    )
+
+
+def _reserve(
+    state: RevisionState, observation: Observation, want: int, *, needed: int, ready: int, is_loaded: bool, now: float
+) -> Reserve | None:
+    config, workload = observation.config, observation.workload
+    pods = state.removals.standby if state.removals else NO_STANDBY
+    if not (config.standby or pods != NO_STANDBY or has_standby_facts(workload)):
+        return None
+    cordons = state.removals.cordons if state.removals else ()
+    slow = (pod for pod in workload.all_pods if pod.uid in pods.impaired and pod.uid not in cordons)
+    return standby.next_reserve(
+        state.reserve,
+        config.standby if config.spec.reachable and not config.paused else None,
+        workload,
+        want=want,
+        count=workload.replicas + state.wanted_detached,
+        is_served=ready - sum(pod.serving and not pod.standby.is_marked for pod in slow) >= needed,
+        impaired=0 if config.paused else len(pods.impaired),
+        is_loaded=is_loaded,
+        max_scale=config.spec.max_scale,
+        now=now,
     )
 
 
@@ -167,7 +212,7 @@ def _bounded(
             config.spec,
             asked,
             ready=ready,
-            replicas=workload.replicas + state.wanted_detached,
+            replicas=state.awake_count(workload),
             proxied_since=observation.proxied_since,
             now=now,
         )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from decider.engine.config import PolicyEntry
 from decider.engine.count import Count
 from decider.engine.observation import Answer, Observation
-from decider.engine.removals import RemovalPlan
+from decider.engine.removal_plan import RemovalPlan
 from decider.engine.resizing import FailedResize
 from decider.engine.state import Announced, RevisionState
 from decider.plugins.kinds import HoldAll, Kind

@@ -6,39 +6,19 @@ from decider.engine import freshness
 from decider.engine.count import Count
 from decider.engine.observation import Observation
 from decider.engine.questions import Question, others_to_ask
+from decider.engine.removal_plan import RemovalPlan
+from decider.engine.standby import out_of_service, with_standby
 from decider.engine.state import Adoption, Removals, RevisionState
 from decider.engine.verdicts import costs_of, holds_of, oldest_reading
-from decider.plugins.combine import Hold
 from decider.removal import fence, planner
 from decider.removal.detached import to_keep
 from decider.removal.doubts import next_doubted_since, with_doubts
-from decider.removal.requested import RemovalStatus, plan_requested
-from decider.removal.state import PLUGIN_FAILING, POLICY_UNREADABLE, STEADY, Goal, Stage, Verdicts
-from decider.removal.workload import EMPTY, NO_PODS, Outcome
+from decider.removal.requested import plan_requested
+from decider.removal.state import PLUGIN_FAILING, POLICY_UNREADABLE, STEADY, Goal, Verdicts
+from decider.removal.workload import EMPTY, Outcome
+from decider.standby.planner import has_standby_facts, needs_verdicts, with_standby_costs
 from decider.times import earliest
-from decider.value import Value, replace
-
-
-class RemovalPlan(Value, frozen=True):
-    """The scale-down's `Plan` and the `RequestedPlan` together. By default, nothing is removed."""
-
-    replicas: int | None = None
-    state: Removals | None = None
-    stage: Stage = STEADY
-    fence: bool = False
-    raises_as_fence: bool = False
-    cordons: Mapping[str, float] = EMPTY
-    lowest_cost: frozenset[str] = NO_PODS
-    statuses: Mapping[str, RemovalStatus] = EMPTY
-    delete: frozenset[str] = NO_PODS
-    held: Mapping[str, Hold] = EMPTY
-    held_victims: int = 0
-    # How many detached pods count towards the pods wanted.
-    kept: int = 0
-    overdue: Mapping[str, Hold] = EMPTY
-    wrongly_removed: tuple[str, ...] = ()
-    scrape_after: float | None = None
-    recheck_at: float | None = None
+from decider.value import replace
 
 
 def after_writes(before: Removals, observation: Observation, now: float) -> Removals:
@@ -48,7 +28,8 @@ def after_writes(before: Removals, observation: Observation, now: float) -> Remo
         # What the activators acknowledged of the old cordons no longer counts.
         scale_down = replace(before.scale_down, cordons=dict.fromkeys(before.scale_down.cordons, now))
         requested = replace(before.requested, cordons=dict.fromkeys(before.requested.cordons, now))
-        before = replace(before, scale_down=scale_down, requested=requested)
+        standby = replace(before.standby, cordons=dict.fromkeys(before.standby.cordons, now))
+        before = replace(before, scale_down=scale_down, requested=requested, standby=standby)
     if not (observation.outcome or before.unanswered.costs):
         return before
     outcome = observation.outcome or Outcome()
@@ -75,7 +56,10 @@ def decide_removals(
     must_ask = (
         want < len(workload.pods) or workload.requests or in_doubt or (workload.rolling and want < workload.replicas)
     )
-    if not (must_ask or state.removals or lowest_cost) and want >= workload.replicas >= len(workload.pods):
+    if reserve := count.reserve:
+        must_ask = must_ask or needs_verdicts(workload, needed=count.needed, pods=reserve.pods)
+    is_quiet = not (must_ask or state.removals or lowest_cost or (reserve and has_standby_facts(workload)))
+    if is_quiet and want >= workload.replicas >= len(workload.pods):
         return RemovalPlan(want if want > workload.replicas else None)
     before = state.removals or Removals()
     verdicts = (
@@ -85,8 +69,20 @@ def decide_removals(
     )
     if not isinstance(verdicts, Verdicts):
         return verdicts
-    return _plan(
+    if reserve:
+        verdicts = with_standby_costs(verdicts, workload, before.standby, reserve.pods)
+    goal, doubted_since = _goal(
         before, observation, count, verdicts, adoption=state.adoption, cordons=cordons, lowest_cost=lowest_cost, now=now
+    )
+    plan = _plan(before, observation, goal, verdicts, doubted_since, now)
+    if reserve:
+        plan = with_standby(plan, before, observation, reserve, goal, verdicts, now=now)
+    read_after = plan.state.read_after if plan.state else None
+    if read_after is None or read_after > now:
+        return plan
+    # New readings lead to new questions.
+    return replace(
+        plan, scrape_after=read_after, recheck_at=plan.recheck_at if read_after == before.read_after else now
     )
 
 
@@ -105,7 +101,7 @@ def _verdicts(
     )
     costs = EMPTY
     # When every pod is to go, or none, their order does not matter.
-    if 0 < count.want < len(workload.pods) or has_failed:
+    if 0 < count.want < len(workload.pods) or has_failed or (count.reserve and count.reserve.pods):
         if question := _question(config.scorers, before, observation, count, read_at=read_at, held=holds, now=now):
             return question
         costs, oldest = costs_of(observation), oldest_reading(observation, config.scorers, oldest)
@@ -139,7 +135,7 @@ def _question(
     )
 
 
-def _plan(
+def _goal(
     before: Removals,
     observation: Observation,
     count: Count,
@@ -149,8 +145,8 @@ def _plan(
     cordons: Mapping[str, float],
     lowest_cost: frozenset[str],
     now: float,
-) -> RemovalPlan:
-    """First podtide's own scale-down, and then the pods that someone else wants removed."""
+) -> tuple[Goal, Mapping[str, float]]:
+    """Also returns the next `Removals.doubted_since`."""
     workload, unanswered = observation.workload, before.unanswered
     kept = to_keep(workload, want=count.want, kept_before=before.requested.kept, held=verdicts.holds)
     awaited = [each.uid for each in workload.requests if each.uid not in kept]
@@ -177,6 +173,19 @@ def _plan(
         cordons=cordons,
         may_wake=spec.reachable,
     )
+    return goal, doubted_since
+
+
+def _plan(
+    before: Removals,
+    observation: Observation,
+    goal: Goal,
+    verdicts: Verdicts,
+    doubted_since: Mapping[str, float],
+    now: float,
+) -> RemovalPlan:
+    """First podtide's own scale-down, and then the pods that someone else wants removed."""
+    workload, unanswered, lowest_cost = observation.workload, before.unanswered, goal.with_lowest_cost
     own = planner.plan(before.scale_down, workload, goal, verdicts, now)
     if is_unanswered := unanswered.victims or unanswered.costs or lowest_cost:
         own = fence.fenced(
@@ -208,7 +217,8 @@ def _plan(
         recheck_at=own.recheck_at,
     )
     if has_requests:
-        requested = plan_requested(before.requested, workload, goal, verdicts, scaling_down=plan.cordons, now=now)
+        unused = out_of_service(workload, before.standby).union(plan.cordons)
+        requested = plan_requested(before.requested, workload, goal, verdicts, scaling_down=unused, now=now)
         state = replace(state, requested=requested.state)
         changes_count = before.requested.for_replacements != requested.state.for_replacements
         plan = replace(
@@ -217,15 +227,9 @@ def _plan(
             cordons=state.cordons,
             statuses=requested.statuses,
             delete=requested.delete,
-            kept=len(kept),
+            kept=len(goal.kept),
             held={**own.held, **requested.held},
             overdue={**own.overdue, **requested.overdue},
             recheck_at=now if changes_count else earliest(own.recheck_at, now + planner.POLL_S),
         )
-    read_after = state.read_after
-    if read_after is None or read_after > now:
-        return plan
-    # New readings lead to new questions.
-    return replace(
-        plan, scrape_after=read_after, recheck_at=plan.recheck_at if read_after == before.read_after else now
-    )
+    return plan

@@ -38,7 +38,8 @@ def with_replacements(
         return want, cause
     # Once a pod is idle its replacement is a surplus, so a scale-down takes the pod and no third one is made.
     tried = (each for each in workload.requests if each.requester is Requester.EVICTION and not each.is_paused)
-    evicted = sum(each.uid not in before.idle for each in tried)
+    on_standby = {pod.uid for pod in pods if pod.standby.is_marked}
+    evicted = sum(each.uid not in before.idle and each.uid not in on_standby for each in tried)
     waiting = sum(each.uid in before.replaced for each in workload.requests)
     needed = int(min(max(desired, observation.config.spec.min_scale) + waiting, max_scale)) if waiting else 0
     if evicted and not before.replacement_failed:

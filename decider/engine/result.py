@@ -15,8 +15,11 @@ from decider.plugins.combine import Hold
 from decider.plugins.kinds import Kind, Recommendation
 from decider.removal.drain_calls import CallPlan
 from decider.removal.requested import RemovalStatus
+from decider.removal.standby_facts import Move
 from decider.removal.state import Stage
 from decider.removal.workload import EMPTY, NO_PODS
+from decider.standby.planner import Phase
+from decider.standby.reserve import Reserve
 from decider.value import Value
 
 
@@ -47,6 +50,8 @@ class Actions(Value, frozen=True):
     delete: frozenset[str] = NO_PODS
     # What the revision asks of its budget, if there is one.
     demand: Demand | None = None
+    # Each pod's next move to standby or back.
+    moves: Mapping[str, Move] = EMPTY
 
 
 class Explanation(Value, frozen=True):
@@ -83,6 +88,10 @@ class Explanation(Value, frozen=True):
     plugin_failures: Sequence[str] = ()
     unreadable: Mapping[str, str] = EMPTY
     failed_resizes: Mapping[str, FailedResize] = EMPTY
+    # With standby: the parts of `want`, where each pod is on its way, and what has failed or is lacking.
+    reserve: Reserve | None = None
+    standby: Mapping[str, Phase] = EMPTY
+    standby_failures: Mapping[str, str] = EMPTY
 
     @property
     def recommendations(self) -> list[tuple[str, Recommendation]]:

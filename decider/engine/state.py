@@ -14,7 +14,9 @@ from decider.engine.unrouted import Unrouted
 from decider.removal.history import History
 from decider.removal.requested import RequestedState
 from decider.removal.state import ScaleDownState, UnansweredWrites
-from decider.removal.workload import EMPTY
+from decider.removal.workload import EMPTY, Workload
+from decider.standby.planner import NO_STANDBY, StandbyState
+from decider.standby.reserve import Reserve, awake_count
 from decider.value import Value
 
 
@@ -38,6 +40,7 @@ class Removals(Value, frozen=True):
     scale_down: ScaleDownState = ScaleDownState()
     unanswered: UnansweredWrites = UnansweredWrites()
     requested: RequestedState = RequestedState()
+    standby: StandbyState = NO_STANDBY
     # The pods that were held when the guards were last asked.
     held: Collection[str] = ()
     # Since when each pod that someone is waiting for has been held by nothing but doubt.
@@ -45,12 +48,13 @@ class Removals(Value, frozen=True):
 
     @property
     def cordons(self) -> Mapping[str, float]:
-        own, requested = self.scale_down.cordons, self.requested.cordons
-        return {**own, **requested} if requested else own
+        own, requested, standby = self.scale_down.cordons, self.requested.cordons, self.standby.cordons
+        return {**standby, **own, **requested} if requested or standby else own
 
     @property
     def read_after(self) -> float | None:
-        return self.scale_down.read_after if self.requested.read_after is None else self.requested.read_after
+        after = self.scale_down.read_after if self.requested.read_after is None else self.requested.read_after
+        return self.standby.read_after if after is None else after
 
 
 class RevisionState(Value, frozen=True):
@@ -65,6 +69,7 @@ class RevisionState(Value, frozen=True):
     pause: Pause | None = None
     wanted: Wanted | None = None
     stall: Stall | None = None
+    reserve: Reserve | None = None
     history: History | None = None
     removals: Removals | None = None
     failed_resizes: Mapping[str, FailedResize] = EMPTY
@@ -74,3 +79,8 @@ class RevisionState(Value, frozen=True):
     def wanted_detached(self) -> int:
         """With the Deployment's count, these give the count that the revision runs."""
         return len(self.removals.requested.kept) if self.removals else 0
+
+    def awake_count(self, workload: Workload) -> int:
+        """The count that the revision runs, without its standby pods."""
+        count = workload.replicas + self.wanted_detached
+        return awake_count(self.reserve, workload, count) if self.reserve else count

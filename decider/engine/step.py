@@ -12,13 +12,15 @@ from decider.engine.conclusion import conclude
 from decider.engine.count import decide_count
 from decider.engine.observation import Answer, Observation
 from decider.engine.questions import Question, recommenders_to_ask
-from decider.engine.removals import RemovalPlan, after_writes, decide_removals
+from decider.engine.removal_plan import RemovalPlan
+from decider.engine.removals import after_writes, decide_removals
 from decider.engine.replacements import ready_and_replaced
 from decider.engine.result import Result
 from decider.engine.state import Removals, RevisionState
 from decider.engine.verdicts import failed_entries
 from decider.removal.history import remember, with_history
 from decider.removal.workload import EMPTY, NO_PODS, Workload
+from decider.standby.planner import with_retired
 from decider.value import replace
 
 # A hold's age from an earlier controller counts towards max-hold only if the pod is found held again this soon
@@ -60,10 +62,10 @@ def step(state: RevisionState, observation: Observation, now: float) -> Result |
             held=state.removals.held if state.removals else (),
         )
 
-    # 3. Apply rates, delay, bounds, replacements and the budget.
+    # 3. Apply rates, delay, bounds, replacements, the standby reserve and the budget.
     count = decide_count(state, observation, window=window, backlog=backlog, ready=ready, replaced=replaced, now=now)
 
-    # 4. Ask the guards and scorers, and take the pods that are to go through the removal sequence.
+    # 4. Ask the guards and scorers, take the pods that are to go through the removal sequence, and see to standby.
     failed = failed_entries(observation, now) if config.called else ()
     plan = decide_removals(state, observation, count, cordons=cordons, lowest_cost=lowest_cost, failed=failed, now=now)
     if not isinstance(plan, RemovalPlan):
@@ -85,6 +87,8 @@ def take_in(state: RevisionState, observation: Observation, now: float) -> tuple
         hook, deadline_s = observation.config.drain_hook, observation.config.spec.progress_deadline_s
         workload = with_history(workload, state.history, drain_hook=hook, progress_deadline_s=deadline_s, now=now)
         observation = replace(observation, workload=workload)
+    if state.removals and state.removals.standby.retired:
+        observation = replace(observation, workload=with_retired(workload, state.removals.standby))
     if observation.outcome:
         state = replace(state, removals=after_writes(state.removals or Removals(), observation, now))
     elif state.removals and (state.removals.unanswered.costs or observation.cordons_kept_since is not None):
@@ -98,10 +102,10 @@ def _survey(workload: Workload, cordons: Mapping[str, float]) -> tuple[int, froz
     """Return how many pods count as ready, and which have the lowest deletion cost."""
     ready, lowest_cost = 0, []
     for pod in workload.pods:
-        if pod.serving and pod.uid not in cordons:
+        if pod.serving and pod.uid not in cordons and not pod.standby.is_marked:
             ready += 1
         if pod.has_lowest_cost:
             lowest_cost.append(pod.uid)
     for pod in workload.detached:
-        ready += pod.serving and pod.uid not in cordons
+        ready += pod.serving and pod.uid not in cordons and not pod.standby.is_marked
     return ready, frozenset(lowest_cost) if lowest_cost else NO_PODS

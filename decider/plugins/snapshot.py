@@ -83,6 +83,8 @@ class Pod:
     metrics: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)
     # Someone else has asked for the pod's removal: an eviction, a rollout or a lower count.
     leaving: bool = False
+    # The pod is on standby, or on its way there or back. It may be ready, and also shows as cordoned.
+    standby: bool = False
 
     def metric(
         self,
@@ -164,7 +166,7 @@ class Fleet:
     name: str = "revision"
     namespace: str = "default"
     now: float = 0.0
-    # The Deployment's count, and any detached pods that the revision still wants.
+    # The Deployment's count, and any detached pods that the revision still wants; but not its standby pods.
     replicas: int = 0
     # False once no route leads to the revision.
     reachable: bool = True

@@ -96,7 +96,7 @@ def plan_requested(
     scaling_down: Collection[str],
     now: float,
 ) -> RequestedPlan:
-    """`scaling_down` has the pods that podtide's own scale-down has cordoned."""
+    """`scaling_down` has the pods that podtide's own scale-down has cordoned, and those on standby."""
     pods = {pod.uid: pod for pod in workload.all_pods}
     cleared_until = {
         uid: at for uid, at in before.cleared_until.items() if uid in pods and now < at + AFTER_CLEARANCE_S

@@ -1,6 +1,7 @@
 """What happens to every pod that is to go, whoever asks: cordon, tell the app, drain, read afresh, let go.
 
-`planner.py` chooses the pods for a scale-down, and `requested.py` those for an eviction or a rollout.
+`planner.py` chooses the pods for a scale-down, and `requested.py` those for an eviction or a rollout. A pod goes
+on standby after the first four stages.
 """
 
 from collections.abc import Collection, Mapping
@@ -83,8 +84,8 @@ def may_let_victims_go(victims: frozenset[str], settled_at: float, goal: Goal, v
 
 
 def apps_to_stop(workload: Workload, cordons: Collection[str], told: Collection[str], *, reachable: bool) -> set[str]:
-    """With no route to the revision every app is told, or a queue's consumers would never end."""
-    return {*cordons, *told} if reachable else {pod.uid for pod in workload.all_pods}
+    """A standby pod takes no jobs. With no route every app is told, or a queue's consumers would never end."""
+    return {*cordons, *told, *(pod.uid for pod in workload.all_pods if pod.standby.is_marked or not reachable)}
 
 
 def is_drained(pod: PodState, cordoned_at: float, request_timeout_s: float, now: float) -> bool:

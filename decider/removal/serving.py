@@ -35,7 +35,7 @@ class Serving(Value, frozen=True):
 def who_serves_on(
     leaving: Sequence[Leaving], workload: Workload, goal: Goal, *, scaling_down: Collection[str], now: float
 ) -> dict[str, Serving]:
-    """`scaling_down` has the pods that podtide's own scale-down has cordoned."""
+    """`scaling_down` has the pods that podtide's own scale-down has cordoned, and those on standby."""
     in_service = {pod.uid for pod in workload.all_pods if pod.serving and pod.uid not in scaling_down}
     going = {each.pod.uid for each in leaving if each.pod.uid not in goal.kept}.union(scaling_down)
     starting = sum(pod.is_starting for pod in workload.all_pods if pod.uid not in going)

@@ -6,6 +6,7 @@ from enum import Enum, IntEnum
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from decider.removal.standby_facts import NOT_ON_STANDBY, StandbyFacts
 from decider.value import Value
 
 EMPTY: Mapping[Any, Any] = MappingProxyType({})
@@ -59,6 +60,7 @@ class PodState(Value, frozen=True):
     is_failing: bool = False
     # The end of the clearance that the pod got just before a lower count was sent.
     cleared_until: float | None = None
+    standby: StandbyFacts = NOT_ON_STANDBY
 
     # `history.py` works the rest out from `Workload.facts`.
     # The app is running and has been up at some time, so its guards can read it.

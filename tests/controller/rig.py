@@ -182,7 +182,7 @@ class Rig:
         """Each app is one process, so one more page is as good as many."""
         yield await self.fetch(*request)
 
-    async def call(self, method, ip, port, path):
+    async def call(self, method, ip, port, path, timeout_s=None):
         await asyncio.sleep(SCRAPE_S)
         self.calls.append((method, ip, port))
         if ip in self.call_errors:

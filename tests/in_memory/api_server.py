@@ -137,8 +137,9 @@ class ApiServer(Store):
             change = {"spec": {"replicas": add["value"]}}
         self._check(call, before, change.get("metadata", {}))
         if "strategic" in call.content_type:
-            pairs = zip(before["spec"]["containers"], change["spec"]["containers"], strict=True)
-            change = {"spec": {"containers": [merged(*pair) for pair in pairs]}}
+            named = {each["name"]: each for each in change["spec"]["containers"]}
+            resized = [merged(each, named.get(each["name"], {})) for each in before["spec"]["containers"]]
+            change = {"spec": {"containers": resized}}
         elif call.subresource == "status":
             change = {"status": change["status"]}
         written = self.edit(call.plural, call.namespace, call.name, change)

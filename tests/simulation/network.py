@@ -146,7 +146,7 @@ class PodSession:
         """Each app is one process, so one more page is as good as many."""
         yield await self.fetch(*request)
 
-    async def call(self, method, ip, port, path):
+    async def call(self, method, ip, port, path, timeout_s=None):
         app, chance = self._running_app(ip, "drain call fails"), self._run.chance
         takes_s = LATEST_CALL_S * chance.random() if self._faults("drain call is slow") else 0.003
         self._run.loop.after(takes_s * chance.random(), lambda: self._kubelet.tell_app(app, stop=method == "PUT"))

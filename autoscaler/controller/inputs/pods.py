@@ -118,7 +118,9 @@ class PodTracker:
             pod.had_request = False
 
     def serving(self, cordoned: Collection[str]) -> list[PodReadings]:
-        return [pod for uid, pod in self.by_uid.items() if pod.serving and uid not in cordoned]
+        return [
+            pod for uid, pod in self.by_uid.items() if pod.serving and uid not in cordoned and not pod.record.standby
+        ]
 
     def direct_load(self, cordoned: Collection[str], now: float, *, counts_requests: bool = False) -> float | None:
         """Total direct load, extrapolated from the serving pods that were scraped. Cordoned pods add only their own."""

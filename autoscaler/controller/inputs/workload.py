@@ -14,12 +14,16 @@ from autoscaler.kube.removals import Clearance, Draining, is_marked_cordoned, re
 from autoscaler.policy.settings.resolve import Settings
 from autoscaler.runtime import clock
 from decider.removal.sequence import CLEARANCE_S
-from decider.removal.workload import DeletionRank, Hook, PodFacts, PodState, QueueProxy, Workload
+from decider.removal.standby_facts import NOT_ON_STANDBY, MoveResult, StandbyFacts
+from decider.removal.workload import CallResult, DeletionRank, Hook, PodFacts, PodState, QueueProxy, Workload
+from decider.value import replace
 
 
 class WorkloadReader:
-    def __init__(self, cluster: Cluster, activators: Activators, calls: CallLog) -> None:
-        self._cluster, self._activators, self._calls = cluster, activators, calls
+    def __init__(
+        self, cluster: Cluster, activators: Activators, calls: CallLog[CallResult], moves: CallLog[MoveResult]
+    ) -> None:
+        self._cluster, self._activators, self._calls, self._moves = cluster, activators, calls, moves
 
     def read(
         self,
@@ -35,6 +39,9 @@ class WorkloadReader:
         for uid, pod in pods.by_uid.items():
             is_drained = uid in cordons and self._is_drained(autoscaler, uid, cordons[uid])
             state = _pod_state(pod, cordons[uid] if is_drained else None, now)
+            if pod.record.standby or settings.policy.standby:
+                is_busy = any(uid in demand.running_by_pod for demand in self._activators.demands(autoscaler.key))
+                state = replace(state, standby=self.standby_facts(pod.record, has_requests=is_busy or pod.had_request))
             (detached if pod.record.detached else attached).append(state)
         ready = sum(pod.rank is DeletionRank.READY for pod in attached)
         # Knative gives a pod the revision's time-out as its grace period.
@@ -74,6 +81,28 @@ class WorkloadReader:
             annotated_hook=Hook(draining.hook.port, draining.hook.path) if draining else None,
             call_under_way=pod.uid in self._calls.under_way,
             last_call=self._calls.results.get(pod.uid),
+        )
+
+    def standby_facts(self, pod: PodRecord, *, has_requests: bool = False) -> StandbyFacts:
+        facts = StandbyFacts(
+            cpu_pending=pod.memory.pending if any(each.actual_request < each.request for each in pod.cpu) else None,
+            move_under_way=pod.uid in self._moves.under_way,
+            last_move=self._moves.results.get(pod.uid),
+        )
+        if not (note := pod.standby):
+            return NOT_ON_STANDBY if facts == NOT_ON_STANDBY else facts
+        sized = [(each, note.cpu[each.name]) for each in pod.cpu if each.name in note.cpu]
+        return replace(
+            facts,
+            is_marked=True,
+            is_settled=note.settled,
+            is_closed=note.is_closed,
+            has_wake_call=note.wake is not None,
+            has_restarted=note.app_instance != pod.app_instance,
+            is_shrunk=all(each.request <= sizes.small for each, sizes in sized),
+            is_restored=all(each.request >= sizes.full for each, sizes in sized),
+            is_throttled=any(sizes.limit_too and each.actual_limit < sizes.full for each, sizes in sized),
+            has_requests=has_requests,
         )
 
     def _is_drained(self, autoscaler: PodAutoscaler, uid: str, cordoned_at: float) -> bool:

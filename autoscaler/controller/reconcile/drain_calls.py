@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 class DrainCalls:
     def __init__(
-        self, api: Api, cluster: Cluster, session: Session, calls: CallLog, events: Events, work: Work
+        self, api: Api, cluster: Cluster, session: Session, calls: CallLog[CallResult], events: Events, work: Work
     ) -> None:
         self._api, self._cluster, self._session = api, cluster, session
         self._calls, self._events, self._work = calls, events, work
@@ -34,10 +34,6 @@ class DrainCalls:
             self._events.warn(Reference("v1", "Pod", pods[uid].key, uid), "ResumeFailed", message)
         for uid, call in plan.calls.items():
             self._calls.under_way[uid] = asyncio.create_task(self._run(key, pods[uid], call))
-
-    def close(self) -> None:
-        for task in self._calls.under_way.values():
-            task.cancel()
 
     async def _run(self, key: Key, pod: PodRecord, call: Call) -> None:
         try:

@@ -32,6 +32,7 @@ from autoscaler.policy.settings.resolve import Subject
 from autoscaler.runtime import clock
 from decider.engine.adoption import adopt, inherited_cordons
 from decider.removal.drain_calls import Calls
+from decider.standby.moves import Journey
 
 MOST_FAULT_EVENTS = 10
 
@@ -75,8 +76,8 @@ class Registry:
         self.by_row: dict[int, Revision] = {}
         # The only revisions that need work of their own each second.
         self.with_pods: set[Revision] = set()
-        # The engine's state of the calls that resume pods which are no longer podtide's, by former PodAutoscaler.
-        self.resuming: dict[Key, Mapping[str, Calls]] = {}
+        # The engine's state of resuming and waking pods that are no longer podtide's, by former PodAutoscaler.
+        self.resuming: dict[Key, tuple[Mapping[str, Calls], Mapping[str, Journey]]] = {}
 
     def get(self, key: Key) -> Revision | None:
         return self._by_key.get(key)

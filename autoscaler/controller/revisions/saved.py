@@ -37,6 +37,7 @@ class _StoredTimers(msgspec.Struct, omit_defaults=True):
     holds: dict[str, Amount] = {}
     lingering_since: Amount | None = None
     paused_count: Amount | None = None
+    idle_since: Amount | None = None
     # Only while some annotation is bad.
     good_annotations: dict[str, str] | None = None
 
@@ -99,26 +100,23 @@ def read_timers(stored: Mapping[str, str]) -> tuple[Timers, Mapping[str, str]]:
         held_since={uid: min(at - skew, now) for uid, at in timers.holds.items()},
         requests_open_since=timers.lingering_since and min(timers.lingering_since - skew, now),
         paused_count=timers.paused_count,
+        idle_since=timers.idle_since and min(timers.idle_since - skew, now),
     ), timers.good_annotations or {}
 
 
 def timers_text(timers: Timers, good_annotations: Mapping[str, str]) -> str | None:
     """None if there is nothing to store."""
-    since = timers.requests_open_since
-    if not (
-        timers.peaks or timers.held_since or good_annotations or since is not None or timers.paused_count is not None
-    ):
-        return None
-    skew = clock.skew_s()
+    since, skew = timers.requests_open_since, clock.skew_s()
     stored = _StoredTimers(
         version=1,
         peaks=[(count, int(at) + skew) for count, at in timers.peaks],
         holds={uid: int(at) + skew for uid, at in sorted(timers.held_since.items())},
         lingering_since=None if since is None else int(since) + skew,
         paused_count=timers.paused_count,
+        idle_since=None if timers.idle_since is None else int(timers.idle_since) + skew,
         good_annotations=dict(sorted(good_annotations.items())) or None,
     )
-    return msgspec.json.encode(stored).decode()
+    return None if stored == _StoredTimers(1) else msgspec.json.encode(stored).decode()
 
 
 def read_policies(stored: Mapping[str, str], pods: Iterable[PodRecord]) -> PolicyHistory:

@@ -86,12 +86,12 @@ class Session:
             for connection in connections:
                 connection.transport.abort()
 
-    async def call(self, method: str, ip: str, port: int, path: str) -> None:
+    async def call(self, method: str, ip: str, port: int, path: str, timeout_s: float = 0) -> None:
         """A request with no body, on a connection of its own, since it must not be sent twice. Any 2xx is success."""
         ends_at, late = self._loop.time() + SCRAPE_TIMEOUT_S, _late()
         connection = await self._dial(ip, port, ends_at, late)
         reply = connection.send_once(method, path, {**_HEADERS, "Content-Length": "0"}, range(200, 300))
-        outcome = await self._by(ends_at, connection, reply)
+        outcome = await self._by(ends_at + max(timeout_s - SCRAPE_TIMEOUT_S, 0), connection, reply, timeout_s)
         if isinstance(outcome, str):
             raise (RefusedError if 300 <= connection.status < 500 else ScrapeError)(outcome)
 
@@ -114,8 +114,10 @@ class Session:
                 raise _error(outcome, most_bytes)
             kept = None
 
-    async def _by(self, ends_at: float, connection: Connection, reply: Awaitable[bytes | str]) -> bytes | str:
-        timer = self._loop.call_at(ends_at, connection.fail, _late())
+    async def _by(
+        self, ends_at: float, connection: Connection, reply: Awaitable[bytes | str], timeout_s: float = 0
+    ) -> bytes | str:
+        timer = self._loop.call_at(ends_at, connection.fail, _late(timeout_s))
         try:
             return await reply
         finally:
@@ -136,8 +138,8 @@ class Session:
         self._next_sweep = self._loop.call_later(IDLE_S, self._sweep)
 
 
-def _late() -> str:
-    return f"did not answer within {SCRAPE_TIMEOUT_S:g}s"
+def _late(timeout_s: float = 0) -> str:
+    return f"did not answer within {timeout_s or SCRAPE_TIMEOUT_S:g}s"
 
 
 def _error(failure: str, most_bytes: int) -> ScrapeError:

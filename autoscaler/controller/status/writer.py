@@ -43,6 +43,8 @@ def published_parts(revision: Revision, now: float) -> object:
         [pod.reading.doubt for pod in revision.pods.by_uid.values()],
         revision.budget_status and revision.budget_status.problem,
         revision.state.wanted_detached,
+        why.standby,
+        why.standby_failures,
         revision.private_paths,
     )
     return count, pods, said, revision.refused_write, revision.timers(now), revision.earlier_guards.history
@@ -89,7 +91,10 @@ class StatusWriter:
             # An activator may see this status before it sees the port's table, and must not think that it is upgrading.
             annotations |= _changes(stored, {ACTIVATOR_PORT_KEY: str(revision.activator_port)})
 
-        ready, life = sum(pod.record.ready for pod in revision.pods.by_uid.values()), why.lifecycle
+        ready, life = (
+            sum(pod.record.ready and not pod.record.standby for pod in revision.pods.by_uid.values()),
+            why.lifecycle,
+        )
         problems = problems_of(
             revision,
             why,

@@ -44,6 +44,7 @@ def engine_config(
         drain_hook=Hook(policy.drain.port, policy.drain.path) if policy.drain else None,
         job_doubt=_UNGUARDED if policy.drains_unguarded else None,
         paused=settings.paused,
+        standby=policy.standby,
         protects_pods=settings.protects_pods,
         count_kept=pause.UNREADABLE if settings.pause_unreadable else _PORT_UNKNOWN if settings.port_unknown else None,
     )

@@ -13,6 +13,7 @@ from autoscaler.policy.settings.faults import Fault
 from autoscaler.policy.settings.signals import Signal
 from decider.counting.spec import Spec
 from decider.plugins.kinds import Kind
+from decider.standby.reserve import StandbyPolicy
 
 GRACE_KEY = "finishes-in-grace-period"
 ADD_A_GUARD = (
@@ -39,6 +40,7 @@ class Policy:
     max_hold_s: float | None = None
     size: Sizing | None = None
     drain: DrainHook | None = None
+    standby: StandbyPolicy | None = None
     signals: Mapping[str, Signal] = field(default_factory=dict)
     budget: BudgetClaim | None = None
     # The author's word that SIGTERM loses no job.
@@ -53,7 +55,8 @@ class Policy:
     @property
     def own_calls(self) -> tuple[tuple[int, str], ...]:
         """The port and path of each call that only podtide may make to a pod."""
-        return tuple((hook.port, hook.path) for hook in (self.drain,) if hook)
+        hooks = (self.drain, self.standby.sleep, self.standby.wake) if self.standby else (self.drain,)
+        return tuple((hook.port, hook.path) for hook in hooks if hook)
 
     @cached_property
     def entries(self) -> tuple[Entry, ...]:

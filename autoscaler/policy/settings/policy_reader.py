@@ -19,7 +19,8 @@ from autoscaler.policy.settings.faults import Fault, bad_value, fold, quote, sug
 from autoscaler.policy.settings.fields import FieldReader, from_text
 from autoscaler.policy.settings.policy import GRACE_KEY, LISTS, Policy, Scrape
 from autoscaler.policy.settings.signals import read_signals
-from autoscaler.policy.settings.values import Parser, duration, number, whole
+from autoscaler.policy.settings.standby import read_standby
+from autoscaler.policy.settings.values import ADDRESS_KEYS, Parser, duration, number, whole
 from autoscaler.policy.yaml_tree import Place, Plain
 from decider.plugins.kinds import Kind
 
@@ -52,7 +53,7 @@ def _top_level_parts(text: str) -> list[str]:
     """Cuts up a document that cannot be read whole. Signals come first, since entries name them."""
     parts = _PART_START.split(textwrap.dedent(text)) if len(text) <= LONGEST_DOCUMENT else ()
     by_key = {fold(part.partition(":")[0].strip()): part.lstrip() for part in parts}
-    return [by_key[key] for key in ("signals", *LISTS, "scrape", "size", "drain") if key in by_key]
+    return [by_key[key] for key in ("signals", *LISTS, "scrape", "size", "drain", "standby") if key in by_key]
 
 
 def _filled_in(right: list[Entry], earlier: tuple[Entry, ...]) -> tuple[Entry, ...]:
@@ -65,20 +66,13 @@ def _boolean(value: Plain) -> Any:
     return convert(value, bool)
 
 
-def _path(text: str) -> str:
-    if re.fullmatch(r"/[!-~]{0,1023}", text) and "#" not in text:
-        return text
-    raise ValueError("set a path that starts with a slash and has no spaces, such as '/metrics'")
-
-
 def _header(text: str) -> str:
     if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", text):
         return text
     raise ValueError("set a header's name, such as 'X-Rows'")
 
 
-POLICY_KEYS = (*LISTS, "scrape", "size", "drain", "max-hold", "signals", "budget", GRACE_KEY)
-ADDRESS_KEYS: dict[str, Parser] = {"port": whole("8080", 1, 65535), "path": _path}
+POLICY_KEYS = (*LISTS, "scrape", "size", "drain", "standby", "max-hold", "signals", "budget", GRACE_KEY)
 SIZE_KEYS: dict[str, Parser] = {"header": _header, "budget": whole("100000", 1, LARGEST_SIZE)}
 MEMORY_KEYS: dict[str, Parser] = {"base": parse_quantity, "per-unit": parse_quantity, "wait": duration("10s", 1, 3600)}
 
@@ -98,6 +92,7 @@ class _Reader(FieldReader):
             "scrape": ("scrape", lambda part: Scrape(**self._address("scrape", part))),
             "size": ("size", self._size),
             "drain": ("drain", self._drain),
+            "standby": ("standby", partial(read_standby, self)),
             "budget": ("budget", partial(read_claim, self)),
             "max-hold": ("max_hold_s", partial(self.value, "max-hold", parse=from_text(duration("2h", 1)))),
             GRACE_KEY: ("finishes_in_grace_period", partial(self.value, GRACE_KEY, parse=_boolean)),

@@ -58,3 +58,12 @@ def burst_capacity(text: str) -> float:
         if (capacity := float(number("211", -1)(text))) >= 0 or capacity == -1:
             return capacity
     raise ValueError("set a number of requests, 0 or more, or '-1' to keep the activator in the path")
+
+
+def _path(text: str) -> str:
+    if re.fullmatch(r"/[!-~]{0,1023}", text) and "#" not in text:
+        return text
+    raise ValueError("set a path that starts with a slash and has no spaces, such as '/metrics'")
+
+
+ADDRESS_KEYS: dict[str, Parser] = {"port": whole("8080", 1, 65535), "path": _path}

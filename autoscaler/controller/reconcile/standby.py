@@ -1,0 +1,119 @@
+"""Makes the moves that take a pod to standby and back: its annotation, its CPU, and the calls to its app."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+
+from autoscaler.controller.cluster import Cluster
+from autoscaler.controller.events import Events, Reference
+from autoscaler.controller.inputs.call_log import CallLog
+from autoscaler.controller.reconcile.resizes import REFUSALS
+from autoscaler.controller.scraping.fetch import RefusedError, ScrapeError, Session
+from autoscaler.controller.work import Work
+from autoscaler.kube import standby
+from autoscaler.kube.client import Api, ApiError
+from autoscaler.kube.pods import PodRecord
+from autoscaler.kube.removals import AppCall, Standby
+from autoscaler.kube.resources import PODS, Json, Key
+from autoscaler.runtime import clock
+from decider.plugins.answers import one_line
+from decider.removal.drain_calls import ON_HOST_NETWORK
+from decider.removal.standby_facts import HttpCall, Move, MoveResult
+from decider.standby.reserve import StandbyPolicy
+from decider.value import replace
+
+log = logging.getLogger(__name__)
+
+# A model server moves gigabytes in these calls.
+CALL_TIMEOUT_S = 60.0
+_DONE = {
+    Move.SETTLE: ("OnStandby", "Drained, and put on standby by PodAutoscaler {}"),
+    Move.UNMARK: ("Woken", "Woken from standby by PodAutoscaler {}"),
+}
+_FAILED = {Move.SLEEP: "SleepFailed", Move.WAKE: "WakeFailed", Move.SHRINK: "ResizeFailed", Move.GROW: "ResizeFailed"}
+
+
+class StandbyMoves:
+    def __init__(
+        self, api: Api, cluster: Cluster, session: Session, moves: CallLog[MoveResult], events: Events, work: Work
+    ) -> None:
+        self._api, self._cluster, self._session = api, cluster, session
+        self._moves, self._events, self._work = moves, events, work
+
+    def carry_out(
+        self, key: Key, pods: Mapping[str, PodRecord], moves: Mapping[str, Move], policy: StandbyPolicy | None
+    ) -> None:
+        """No step waits for a move. Each result leads to another step, and a request may be waiting for that."""
+        for uid, move in moves.items():
+            self._moves.under_way[uid] = asyncio.create_task(self._run(key, pods[uid], move, policy or StandbyPolicy()))
+
+    async def _run(self, key: Key, pod: PodRecord, move: Move, policy: StandbyPolicy) -> None:
+        try:
+            if self._work.may_write():
+                result = await self._make(key, pod, move, policy)
+                self._announce(key, pod, result)
+                self._moves.add(pod.uid, result)
+                self._work.due(key, urgent=True)
+        except Exception:
+            # With no result, a later step asks for the move again.
+            log.exception("%s: a move to or from standby failed unexpectedly", pod.key)
+        finally:
+            del self._moves.under_way[pod.uid]
+
+    async def _make(self, key: Key, pod: PodRecord, move: Move, policy: StandbyPolicy) -> MoveResult:
+        note = pod.standby or _new_note(key, pod, policy)
+        try:
+            if call := {Move.SLEEP: policy.sleep, Move.WAKE: note.wake}.get(move):
+                await self._call(pod, call)
+            elif move in (Move.SHRINK, Move.GROW):
+                await self._resize(pod, note, is_small=move is Move.SHRINK)
+            else:
+                await self._annotate(pod, note, move)
+        except ScrapeError as error:
+            return MoveResult(move, clock.now(), str(error), may_arrive_late=not isinstance(error, RefusedError))
+        except ApiError as error:
+            failure = f"the API server answered {one_line(str(error).partition(': ')[2])}"
+            is_refused = error.status in REFUSALS
+            return MoveResult(move, clock.now(), failure, may_arrive_late=not is_refused, conflict=error.status == 409)
+        return MoveResult(move, clock.now())
+
+    async def _call(self, pod: PodRecord, call: HttpCall | AppCall) -> None:
+        try:
+            if pod.host_network or not pod.ip:
+                # The address of a pod on the host's network is the node's, where the port may be anyone's.
+                raise RefusedError(ON_HOST_NETWORK if pod.ip else "has no address")
+            await self._session.call(call.method, pod.ip, call.port, call.path, CALL_TIMEOUT_S)
+        except ScrapeError as error:
+            raise type(error)(f"it {error} at :{call.port}{call.path}") from None
+
+    async def _resize(self, pod: PodRecord, note: Standby, *, is_small: bool) -> None:
+        # A late shrink would starve a pod that serves. A late growth does no harm, and must not wait for a conflict.
+        metadata = {"resourceVersion": pod.version} if is_small else {"uid": pod.uid}
+        change = {"metadata": metadata, "spec": standby.resize_patch(pod.cpu, note.cpu, is_small=is_small)}
+        self._cluster.pods.accept(await self._api.patch(PODS.path(*pod.key, "resize"), change, strategic=True))
+
+    async def _annotate(self, pod: PodRecord, note: Standby, move: Move) -> None:
+        if move is Move.UNMARK:
+            annotations = standby.unmarking(pod.annotations, note)
+        else:
+            annotations = standby.marking(pod.annotations, replace(note, settled=move is Move.SETTLE))
+        change: Json = {"metadata": {"resourceVersion": pod.version, "annotations": annotations}}
+        self._cluster.pods.accept(await self._api.patch(PODS.path(*pod.key), change))
+
+    def _announce(self, key: Key, pod: PodRecord, result: MoveResult) -> None:
+        subject = Reference("v1", "Pod", pod.key, pod.uid)
+        if not result.failure and result.move in _DONE:
+            reason, message = _DONE[result.move]
+            self._events.note(subject, reason, message.format(key.name))
+        elif result.failure and not result.conflict and result.move in _FAILED:
+            self._events.warn(subject, _FAILED[result.move], f"Could not {result.move.value} the pod: {result.failure}")
+
+
+def _new_note(key: Key, pod: PodRecord, policy: StandbyPolicy) -> Standby:
+    return Standby(
+        cpu=standby.shrunk(pod.cpu, policy.cpu, is_guaranteed=pod.qos_class == "Guaranteed"),
+        wake=AppCall(*policy.wake) if policy.wake and not pod.host_network else None,
+        app_instance=pod.app_instance,
+        earlier_cost=standby.own_cost(pod.annotations),
+        autoscaler=key.name,
+    )

@@ -1,0 +1,99 @@
+"""How many pods a revision keeps beyond those that should serve."""
+
+import math
+
+from decider.counting.cause import Cause
+from decider.removal.standby_facts import HttpCall
+from decider.removal.workload import Workload
+from decider.value import Value
+
+FOR_STANDBY = Cause("standby", "standby keeps a pod in reserve")
+FOR_IMPAIRED = Cause("standby", "one more stands in for a standby pod that cannot be woken in full")
+
+
+class StandbyPolicy(Value, frozen=True):
+    pods: int = 1
+    # Since the last load. Infinite for `always`.
+    for_s: float = 3600.0
+    # In cores, for each container.
+    cpu: float = 0.01
+    sleep: HttpCall | None = None
+    wake: HttpCall | None = None
+
+
+class Reserve(Value, frozen=True):
+    """The count is the sum of the first three."""
+
+    serving: int
+    # Pods that stand in for impaired ones, and pods to keep on standby.
+    stand_ins: int
+    pods: int
+    # None under load.
+    idle_since: float | None
+    # When the standby pods go, unless load comes.
+    until: float | None = None
+
+    @property
+    def total(self) -> int:
+        return self.serving + self.stand_ins + self.pods
+
+
+def awake_count(before: Reserve, workload: Workload, count: int) -> int:
+    """The part of the present count that is there to serve. A hold keeps this many, and not the reserve too."""
+    marked = sum(pod.standby.is_marked for pod in workload.all_pods)
+    return max(count - max(before.stand_ins + before.pods, marked), min(before.serving, count))
+
+
+def next_reserve(
+    before: Reserve | None,
+    policy: StandbyPolicy | None,
+    workload: Workload,
+    *,
+    want: int,
+    count: int,
+    is_served: bool,
+    impaired: int,
+    is_loaded: bool,
+    max_scale: float,
+    now: float,
+) -> Reserve:
+    """`want` pods should serve, and the revision has `count`. `is_served` means that enough sound ones do."""
+    idle_since = None if is_loaded else now if before is None or before.idle_since is None else before.idle_since
+    room = max(max_scale - want, 0)
+    stand_ins = int(min(impaired, room)) if want and not is_served else 0
+    if policy is None or (idle_since is not None and now >= idle_since + policy.for_s):
+        return Reserve(want, stand_ins, 0, idle_since)
+    pods = int(min(policy.pods, room - stand_ins))
+    # A new pod could take the room that a waking one needs, so the reserve is refilled afterwards.
+    if not (is_served and (is_loaded or policy.for_s == math.inf)):
+        pods = min(pods, count - want - stand_ins)
+    # With no standby there would be no such pod for a PodDisruptionBudget to keep on its node.
+    blocked = {each.uid for each in workload.requests if each.disruptions == 0 and not each.is_paused}
+    if kept := sum(pod.uid in blocked and (pod.standby.is_marked or not want) for pod in workload.pods):
+        pods = min(pods, count - want - stand_ins - kept)
+    until = idle_since + policy.for_s if pods > 0 and idle_since is not None and policy.for_s < math.inf else None
+    return Reserve(want, stand_ins, max(pods, 0), idle_since, until)
+
+
+def found(workload: Workload, idle_since: float | None) -> Reserve | None:
+    """The reserve that an earlier controller has left."""
+    marked = sum(pod.standby.is_marked for pod in workload.all_pods)
+    return Reserve(0, 0, marked, idle_since) if marked or idle_since is not None else None
+
+
+def within(reserve: Reserve, serving: int, total: int) -> Reserve:
+    """Cut down to what a budget allows. The standby pods go first."""
+    stand_ins = max(min(reserve.stand_ins, total - serving), 0)
+    return Reserve(serving, stand_ins, max(total - serving - stand_ins, 0), reserve.idle_since, reserve.until)
+
+
+def cause_of(reserve: Reserve, cause: Cause, count: int) -> Cause:
+    """`cause` is that of the pods that should serve."""
+    if reserve.stand_ins:
+        return FOR_IMPAIRED
+    is_refilled = reserve.serving <= count < reserve.total
+    return (
+        Cause(FOR_STANDBY.name, FOR_STANDBY.text, reserve.until)
+        if reserve.pods and (is_refilled or not reserve.serving)
+        else cause
+    )
