@@ -10,7 +10,9 @@ from decider.engine.step import take_in
 from decider.engine.verdicts import costs_of
 from decider.plugins.combine import Hold
 from decider.removal.order import removal_order
+from decider.removal.state import Verdicts
 from decider.removal.workload import PodState, Requester
+from decider.standby.planner import with_standby_costs
 from decider.value import Value
 
 
@@ -43,7 +45,10 @@ def ranked_pods(
 ) -> list[RankedPod]:
     """The first to go comes first."""
     config, workload, removals = observation.config, observation.workload, state.removals or Removals()
-    costs, requesters = costs_of(observation), {each.uid: each.requester for each in workload.requests}
+    scores = costs = costs_of(observation)
+    requesters = {each.uid: each.requester for each in workload.requests}
+    if state.reserve:
+        costs = with_standby_costs(Verdicts(costs=costs), workload, removals.standby, state.reserve.pods).costs
     since = {**removals.scale_down.held_since, **removals.requested.told_since}
     kept = removals.requested.kept
     detached = sorted(workload.detached, key=lambda pod: pod.uid in kept)
@@ -51,7 +56,7 @@ def ranked_pods(
     return [
         RankedPod(
             pod=pod,
-            cost=costs.get(pod.uid, 0.0),
+            cost=scores.get(pod.uid, 0.0),
             hold=holds.get(pod.uid),
             hold_ends_at=since[pod.uid] + config.max_hold_s if config.max_hold_s and pod.uid in since else None,
             requester=requesters.get(pod.uid),

@@ -311,3 +311,21 @@ def test_version_1_opens():
     )
     note = read_note(Standby, {Standby.KEY: text})
     assert (note.cpu["app"].full, note.wake.port, note.is_closed, note.settled) == (500, 8081, True, True)
+
+
+async def test_explain_the_status_and_the_metrics_show_it(rig):
+    rig.store.server_version = {"gitVersion": "v1.32.0"}
+    rig.store.refusals["pods/resize"] = 404
+    app = await asleep(rig)
+    answer = await app.ask("ask-why")
+    assert (answer["ready"], answer["replicas"], answer["pods"][0]["state"]) == (0, 1, "on standby")
+    assert answer["standby"]["pods"] == 1 < answer["standby"]["ends_in_s"] < 600
+    await until(lambda: app.note("reason").endswith("; 1 for standby"))
+    assert "could not shrink it" in app.condition("StandbyHealthy")["message"]
+    assert app.state("Supported") == ("False", "KubernetesTooOld")
+    gauges = {each.name: each.samples[0].value for each in rig.controller.gauges.collect() if each.samples}
+    assert (gauges["podtide_pods_standby"], gauges["podtide_revision_standby_pods"], gauges["podtide_pods_ready"]) == (
+        1,
+        1,
+        0,
+    )

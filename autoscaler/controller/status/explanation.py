@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace as replace_fields
 
 from autoscaler.controller.budgets.status import explained
@@ -21,6 +21,8 @@ from decider.engine.verdicts import holds_of
 from decider.plugins.kinds import Kind
 from decider.plugins.latency import MEASURED
 from decider.plugins.snapshot import Fleet
+from decider.standby.planner import Phase
+from decider.standby.reserve import Reserve
 from decider.value import replace
 
 MOST_PODS = 50
@@ -50,7 +52,7 @@ async def explanation(revision: Revision, observer: Observer, now: float) -> Jso
     fleet = replace_fields(fleet, pods=tuple(replace_fields(pod, held=pod.name in held) for pod in fleet.pods))
     observation = await _previewed(observation, instances, config.scorers, fleet, now)
     ranked = ranked_pods(state, observation, holds=holds, want=why.want)
-    pods = _pods(ranked[:MOST_PODS], observation, fleet, policy.named_metrics, now)
+    pods = _pods(ranked[:MOST_PODS], observation, fleet, policy.named_metrics, why.standby, now)
     chart_load, chart_pods = zip(*revision.traffic.chart(now), strict=True)
     return {
         "namespace": revision.key.namespace,
@@ -58,8 +60,9 @@ async def explanation(revision: Revision, observer: Observer, now: float) -> Jso
         "reason": short_reason(why, revision.budget_status),
         "wanted": why.want,
         "paused": config.paused,
-        "replicas": fleet.replicas,
-        "ready": sum(pod.ready for pod in fleet.pods),
+        "replicas": observation.workload.replicas + state.wanted_detached,
+        "ready": sum(pod.ready and not pod.standby for pod in fleet.pods),
+        **({"standby": _standby(why.reserve, fleet, now)} if why.reserve else {}),
         "mode": "panic" if fleet.load.panicking else "stable",
         "path": "direct" if why.serve else "activator",
         "load": {
@@ -87,7 +90,12 @@ async def explanation(revision: Revision, observer: Observer, now: float) -> Jso
 
 
 def _pods(
-    ranked: Iterable[RankedPod], observation: Observation, fleet: Fleet, metrics: Collection[str], now: float
+    ranked: Iterable[RankedPod],
+    observation: Observation,
+    fleet: Fleet,
+    metrics: Collection[str],
+    phases: Mapping[str, Phase],
+    now: float,
 ) -> list[Json]:
     acting = [pair for pair in zip(observation.config.entries, observation.answers, strict=True) if not pair[0].shadow]
     failed_guards = [
@@ -99,7 +107,7 @@ def _pods(
         {
             "name": pod.name,
             "node": pod.node and pod.node.name,
-            "state": "cordoned" if pod.cordoned else each.pod.rank.name.lower(),
+            "state": phases.get(each.pod.uid) or ("cordoned" if pod.cordoned else each.pod.rank.name.lower()),
             "requests": pod.requests,
             "metrics": {name: pod.metric(name) for name in sorted(metrics or pod.metrics)[:MOST_METRICS]}
             | ({"cpu": pod.usage.cpu, "memory": pod.usage.memory} if pod.usage else {}),
@@ -113,6 +121,11 @@ def _pods(
         for each in ranked
         for pod in (by_name[each.pod.name],)
     ]
+
+
+def _standby(reserve: Reserve, fleet: Fleet, now: float) -> Json:
+    pods = sum(pod.standby for pod in fleet.pods)
+    return {"wanted": reserve.pods, "pods": pods, "ends_in_s": _left(reserve.until, now)}
 
 
 async def _previewed(

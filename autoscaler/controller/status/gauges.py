@@ -30,6 +30,7 @@ PROBLEMS = (
     "ScalingActive",
     "SignalsReadable",
     "SoleAutoscaler",
+    "StandbyHealthy",
     "HostsAccepted",
     "WithinBudget",
 )
@@ -64,6 +65,7 @@ class Gauges(Collector):
             "pods": ("Their pods.", sum(len(each.pods.by_uid) for each in registry.with_pods)),
             "pods_wanted": ("The counts that were decided.", sum(map(_wanted, registry.all()))),
             "pods_ready": ("Pods that are ready.", sum(map(_ready, registry.with_pods))),
+            "pods_standby": ("Pods that are on standby.", sum(map(_standby, registry.with_pods))),
             "pods_detached": (
                 "Pods that the webhook has taken from their ReplicaSets.",
                 sum(pod.record.detached for each in registry.with_pods for pod in each.pods.by_uid.values()),
@@ -89,6 +91,7 @@ class Gauges(Collector):
             "wanted_pods": "The count that was decided.",
             "ready_pods": "Its pods that are ready.",
             "held_pods": "Its pods that should go, and are held.",
+            "standby_pods": "Its pods that are on standby.",
             "load": "The stable average.",
             "schedule_seconds": "How long its pods have lately taken to get a node.",
             "start_seconds": "How long they have lately taken to be ready.",
@@ -102,6 +105,7 @@ class Gauges(Collector):
                 each.explanation.want if each.explanation else None,
                 _ready(each),
                 _held(each),
+                _standby(each),
                 self._table.averages(each.row).stable,
                 each.pods.schedule_time_s,
                 each.pods.start_time_s,
@@ -137,6 +141,10 @@ def _wanted(revision: Revision) -> int:
 
 def _ready(revision: Revision) -> int:
     return len(revision.pods.serving(()))
+
+
+def _standby(revision: Revision) -> int:
+    return sum(pod.record.standby is not None for pod in revision.pods.by_uid.values())
 
 
 def _held(revision: Revision) -> int:

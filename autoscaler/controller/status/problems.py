@@ -51,6 +51,7 @@ def problems_of(
         "ObjectiveAttainable": Problem("MorePodsDoNotHelp", listed(causes_of_slowness)) if causes_of_slowness else None,
         "WithinBudget": revision.budget_status.problem if revision.budget_status else None,
         "PodsPlaced": _unplaced(revision),
+        "StandbyHealthy": _standby_failures(why),
         "PodsProtected": _unprotected(revision, config, webhook) if revision.settings.protects_pods else None,
         "ScaleDownAllowed": _no_scale_down(revision, why),
     }
@@ -75,6 +76,11 @@ def _unreadable_metrics(revision: Revision, why: Explanation, usage_failure: str
     if not why.unreadable and (missing := unsure_recommenders(revision, why)):
         return Problem("MetricMissing", listed(missing))
     return None
+
+
+def _standby_failures(why: Explanation) -> Problem | None:
+    failures = [f"{why.pod_names[uid]} ({one_line(failure)})" for uid, failure in why.standby_failures.items()]
+    return Problem("StandbyFailed", listed(failures)) if failures else None
 
 
 def _unplaced(revision: Revision) -> Problem | None:

@@ -13,12 +13,15 @@ LONGEST = 300
 def short_reason(why: Explanation, budget_status: BudgetStatus | None) -> str:
     """Each change is a write, so the line has no numbers that change while the decision stands."""
     reason = f"{why.want} pod{'s' * (why.want != 1)}: {why.cause.text}"
+    if why.reserve and why.reserve.pods:
+        reason += f"; {why.reserve.pods} for standby"
     if budget_status and why.cause is OVER_BUDGET and budget_status.holders:
         reason += f"; {budget_status.holders}"
     if why.held:
         guards = {guard for hold in why.held.values() for guard in hold.guards}
         otherwise = "unreadable metrics" if why.unreadable else "an answer that is missing"
-        reason += f"; {len(why.held)} more held by {listed(guards) or otherwise}"
+        more = " more" if why.standby.keys().isdisjoint(why.held) else ""
+        reason += f"; {len(why.held)}{more} held by {listed(guards) or otherwise}"
     elif why.stage is Stage.PLUGIN_FAILED:
         reason += "; more stay while a plugin is failing"
     elif why.stage is Stage.POLICY_UNREADABLE:

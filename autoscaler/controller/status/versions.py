@@ -33,6 +33,8 @@ def _kubernetes_needs(revision: Revision, config: Values) -> Iterator[Need]:
         yield (1, 33), "Resizing pods in place", "remove size.memory from the policy"
         if any(pod.record.memory.limit for pod in revision.pods.by_uid.values()):
             yield (1, 34), "Lowering a resized pod's memory limit again", "give the container only a memory request"
+    if revision.settings.policy.standby:
+        yield (1, 33), "Giving a standby pod's CPU back", "keep standby only for its quick wake-up and its calls"
     if revision.settings.protects_pods and config["webhook"]:
         yield (1, 30), "Keeping working pods through evictions and rollouts", "turn the webhook off"
 

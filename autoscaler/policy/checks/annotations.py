@@ -9,6 +9,7 @@ from typing import NamedTuple
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
 from autoscaler.policy.checks.files import Problem
 from autoscaler.policy.checks.jobs import job_warnings
+from autoscaler.policy.checks.standby import standby_warnings
 from autoscaler.policy.checks.templates import FILLED_IN
 from autoscaler.policy.settings.budgets import BUDGETS_CONFIG_MAP
 from autoscaler.policy.settings.entry_faults import ungranted_claim
@@ -117,7 +118,12 @@ def annotation_problems(
             yield from (each._replace(is_warning=True) for each in misfits)
         # A guard may come from a part that is not known yet.
         if not (reading.partial or reading.branching or any(key in group.keys() - texts for key in POLICY_ANNOTATIONS)):
-            yield from (each._replace(is_warning=True) for each in located(job_warnings(settings), group))
+            yield from (each._replace(is_warning=True) for each in located(_risks(settings), group))
+
+
+def _risks(settings: Settings) -> Iterator[Fault]:
+    yield from job_warnings(settings)
+    yield from standby_warnings(settings)
 
 
 def _misfits(settings: Settings, defaults: Defaults) -> Iterator[Fault]:
@@ -194,5 +200,5 @@ def policy_problems(document: Place, text: str, defaults: Defaults) -> Iterator[
     lines[-1] = lines[-1][: end.column]
     policy = " " * start.column + "\n".join(lines)[start.column :]
     settings = resolve(Subject({POLICY_KEY: policy}), defaults)
-    for fault in (*settings.faults, *_misfits(settings, defaults), *job_warnings(settings)):
+    for fault in (*settings.faults, *_misfits(settings, defaults), *_risks(settings)):
         yield Problem(document.line + (fault.line or 1) - 1, fault.problem, is_warning=fault not in settings.faults)

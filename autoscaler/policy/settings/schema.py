@@ -13,6 +13,7 @@ from autoscaler.policy.plugins.options import Option
 from autoscaler.policy.settings.policy import GRACE_KEY, LISTS
 from autoscaler.policy.settings.policy_reader import MOST_ENTRIES
 from autoscaler.policy.settings.signals import MOST_SIGNALS
+from autoscaler.policy.settings.standby import METHODS
 from decider.plugins.declarations import Allowed
 from decider.plugins.kinds import Kind
 from decider.plugins.snapshot import Quantity
@@ -33,6 +34,8 @@ _PLAIN: dict[Any, Json] = {
 def policy_schema(catalog: Catalog) -> Json:
     memory = _object({"base": _QUANTITY, "per-unit": _QUANTITY, "wait": _DURATION}, ["base", "per-unit"])
     address = {"port": _PLAIN[int], "path": {"type": "string", "pattern": "^/"}}
+    call = _object({**address, "method": {"enum": list(METHODS)}}, ["port"])
+    period = {"anyOf": [_DURATION, {"const": "always"}]}
     claim = {"name": {"type": "string"}, "priority": _PLAIN[int], "weight": _PLAIN[float]}
     properties = {
         **{
@@ -42,6 +45,7 @@ def policy_schema(catalog: Catalog) -> Json:
         "scrape": _object(address),
         "drain": _object(address, ["port"]),
         "size": _object({"header": {"type": "string"}, "budget": _PLAIN[int], "memory": memory}),
+        "standby": _object({"pods": _PLAIN[int], "for": period, "cpu": _QUANTITY, "sleep": call, "wake": call}),
         "max-hold": _DURATION,
         GRACE_KEY: _PLAIN[bool],
         "budget": {"anyOf": [{"type": "string"}, _object(claim, ["name"])]},

@@ -34,6 +34,7 @@ def screen(explanation: Json) -> Group:
     path = "straight to them" if explanation["path"] == "direct" else "through the activator"
     facts = [
         ("Pods", f"{explanation['wanted']} wanted, {_counts(explanation)}; requests go {path}"),
+        *([("Standby", _standby(explanation["standby"]))] if "standby" in explanation else []),
         ("Load", _load(explanation["load"])),
         *((f"  {name}, {span}", _chart(chart[name])) for name in ("load", "pods")),
         *(("Signal", _signal(each)) for each in explanation.get("signals", ())),
@@ -97,6 +98,10 @@ def _counts(explanation: Json) -> str:
     others = {"pending": starting, "not created": explanation["replicas"] - pods}
     counts = [f"{pods - starting} running", f"{explanation['ready']} ready"]
     return ", ".join([*counts, *(f"{count} {name}" for name, count in others.items() if count > 0)])
+
+
+def _standby(standby: Json) -> str:
+    return f"{standby['pods']} of {standby['wanted']} wanted{_ending(standby['ends_in_s'])}"
 
 
 def _load(load: Json) -> str:
