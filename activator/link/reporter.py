@@ -107,7 +107,9 @@ class Reporter:
                     self._failures.exception("sending a report to a controller")
 
     def _entry(self, revision: Revision, reading: Reading | None) -> WireStatMessage:
-        by_pod = revision.backends.load_by_pod()
+        # A standby pod is named even if its request has ended, so that the controller wakes that pod and no other.
+        by_pod = dict.fromkeys(revision.backends.used_standby, 0) | revision.backends.load_by_pod()
+        revision.backends.used_standby.clear()
         demand = Demand(
             waiting=revision.waiting,
             running=sum(by_pod.values()),

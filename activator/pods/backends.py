@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import chain
 from time import monotonic
 
 from activator.pods.probing import (
@@ -52,7 +53,9 @@ class Backend:
     tls_name: str | None = None
     # The containerConcurrency; 0 means no limit.
     limit: int = 0
+    # The pod may get requests; and it is not on standby either, so it is among those that `take` picks from.
     usable: bool = False
+    listed: bool = False
     gone: bool = False
     # Our own probe succeeded, so the pod may be used before the kubelet reports it Ready.
     passed_probe: bool = False
@@ -69,6 +72,9 @@ class Backend:
     @property
     def has_slot(self) -> bool:
         return not 0 < self.limit <= self.running + self.peer_running
+
+
+Fits = Callable[[Backend], bool]
 
 
 class Backends:
@@ -90,6 +96,10 @@ class Backends:
         self._by_uid: dict[str, Backend] = {}
         # The usable pods, by their number of requests in flight.
         self._levels: dict[int, dict[Backend, None]] = {}
+        # The standby pods that can take a request as they are. They are no capacity.
+        self.open_standby: dict[str, Backend] = {}
+        # The UIDs of those that have had a request since the last report.
+        self.used_standby: set[str] = set()
         self._concurrency = 0
         self._h2c = False
         self.tls_name: str | None = None
@@ -100,7 +110,12 @@ class Backends:
 
     @property
     def any_usable(self) -> bool:
+        """Standby pods do not count."""
         return bool(self._levels)
+
+    @property
+    def any_open(self) -> bool:
+        return bool(self._levels or self.open_standby)
 
     @property
     def any_lapsed(self) -> bool:
@@ -108,7 +123,8 @@ class Backends:
 
     @property
     def any_starting(self) -> bool:
-        return any(each.pod.active and not (each.pod.was_ready or each.usable) for each in self._by_uid.values())
+        pods = (each.pod for each in self._by_uid.values() if not each.usable)
+        return any(pod.active and not (pod.was_ready or pod.standby) for pod in pods)
 
     @property
     def any_active(self) -> bool:
@@ -121,10 +137,11 @@ class Backends:
 
     @property
     def all_turned_unready(self) -> bool:
-        """An app may turn unready to say that it is busy, so a pod with requests in flight does not count."""
+        """An app may turn unready to say that it is busy or asleep, so a busy or standby pod does not count."""
         active = [each for each in self._by_uid.values() if each.pod.active and not each.gone]
         return bool(active) and all(
-            each.pod.was_ready and not (each.pod.ready or each.running or each.peer_running) for each in active
+            each.pod.was_ready and not (each.pod.ready or each.pod.standby or each.running or each.peer_running)
+            for each in active
         )
 
     def take(self, ramp_limit: int = 0) -> Backend | None:
@@ -138,7 +155,7 @@ class Backends:
         self._move(backend, 1)
         return backend
 
-    def take_if(self, fits: Callable[[Backend], bool]) -> Backend | None:
+    def take_if(self, fits: Fits) -> Backend | None:
         """Take a slot at the pod with the least work among those that `fits` accepts. Every pod is scanned."""
         backend = min(
             (each for each in self.usable() if each.has_slot and fits(each)),
@@ -149,11 +166,29 @@ class Backends:
             self._move(backend, 1)
         return backend
 
+    def take_standby(self, ramp_limit: int, fits: Fits | None) -> Backend | None:
+        """For a request that no awake pod has room for. Every activator, and the controller, goes by the lowest UID."""
+        if self._levels and not (self._concurrency or fits):
+            return None
+        with_room = (
+            each
+            for each in self.open_standby.values()
+            if each.has_slot and not 0 < (self._concurrency or ramp_limit) <= each.running and (not fits or fits(each))
+        )
+        backend = min(with_room, key=lambda each: (not (each.running or each.peer_running), each.pod.uid), default=None)
+        if backend:
+            backend.running += 1
+            self.used_standby.add(backend.pod.uid)
+        return backend
+
     def take_pod(self, uid: str) -> Backend | None:
         """Take a slot that the leading activator has granted, if the pod is usable here too."""
         if not (backend := self._by_uid.get(uid)) or not backend.usable:
             return None
-        self._move(backend, 1)
+        if backend.listed:
+            self._move(backend, 1)
+        else:
+            backend.running += 1
         return backend
 
     def usable(self) -> list[Backend]:
@@ -163,7 +198,7 @@ class Backends:
         return {uid: backend.work for uid, backend in self._by_uid.items() if backend.work}
 
     def give_back(self, backend: Backend) -> None:
-        if backend.usable:
+        if backend.listed:
             self._move(backend, -1)
         else:
             backend.running -= 1
@@ -211,10 +246,10 @@ class Backends:
     def set_peer_running(self, running: Mapping[str, int]) -> None:
         changed, self._peer_running = self._peer_running.keys() | running.keys(), running
         for backend in filter(None, map(self._by_uid.get, changed)):
-            if backend.usable:
+            if backend.listed:
                 self._unlist(backend)
             backend.peer_running = running.get(backend.pod.uid, 0)
-            if backend.usable:
+            if backend.listed:
                 self._list(backend)
 
     def running_by_pod(self) -> dict[str, int]:
@@ -275,7 +310,8 @@ class Backends:
         return bool(self.lapse)
 
     def _needs_last_resort(self, lapse: Lapse) -> bool:
-        return bool(lapse) and all(each.pod.uid in self.cordons for level in self._levels.values() for each in level)
+        awake = (each.pod.uid for level in self._levels.values() for each in level)
+        return bool(lapse) and all(uid in self.cordons for uid in chain(awake, self.open_standby))
 
     def _review(self, backend: Backend) -> None:
         self._update(backend)
@@ -292,17 +328,19 @@ class Backends:
     def _update(self, backend: Backend) -> None:
         """The one place that decides whether a pod may get requests."""
         pod = backend.pod
-        eligible = not backend.gone and pod.active and bool(pod.ip) and not pod.port_unknown
+        eligible = not backend.gone and _may_serve(pod)
         eligible = eligible and (pod.uid not in self.cordons or (self._last_resort and self._has_lapsed(pod.uid)))
-        eligible = eligible and (pod.ready or (pod.has_queue_proxy and pod.probes_directly))
         if not eligible:
             _stop_probing(backend)
         elif not (backend.passed_probe or backend.probe) and (not pod.ready or may_be_starting_unseen(pod)):
             backend.probe = asyncio.create_task(self._probe(backend))
-        usable = eligible and backend.probe is None
-        if usable != backend.usable:
-            backend.usable = usable
-            (self._list if usable else self._unlist)(backend)
+        backend.usable = eligible and backend.probe is None
+        self.open_standby.pop(pod.uid, None)
+        if backend.usable and pod.standby:
+            self.open_standby[pod.uid] = backend
+        if (listed := backend.usable and not pod.standby) != backend.listed:
+            backend.listed = listed
+            (self._list if listed else self._unlist)(backend)
         if backend.gone and not backend.running:
             del self._by_uid[pod.uid]
 
@@ -325,6 +363,14 @@ class Backends:
         del level[backend]
         if not level:
             del self._levels[number]
+
+
+def _may_serve(pod: PodRecord) -> bool:
+    if not pod.active or not pod.ip or pod.port_unknown:
+        return False
+    if pod.standby:
+        return pod.ready and not pod.standby.is_closed
+    return pod.ready or (pod.has_queue_proxy and pod.probes_directly)
 
 
 def _stop_probing(backend: Backend) -> None:

@@ -1,10 +1,10 @@
-"""Which requests are answered, instead of waiting, while a revision has no usable pod."""
+"""Which requests are answered, instead of waiting, while a revision has no usable pod. A standby pod is none."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from activator.pods.backends import Backends
 from activator.queue.route import Route
-from activator.request import Refusal
+from activator.request import ProxiedRequest, Refusal
 from autoscaler.kube.resources import Key
 
 HEALTHY = Refusal(200, "")
@@ -39,8 +39,21 @@ class NoPodAnswers:
             return Refusal(503, f"{self._key} is paused with no pod; remove podtide.dev/paused to let it wake")
         return None
 
-    def for_all_waiting(self, now: float) -> Refusal | None:
-        """Call at each sweep that finds requests waiting with no usable pod, and `end_wait` at any other."""
+    def sweep(
+        self, queue: Collection[ProxiedRequest], now: float, *, all_are_load: bool
+    ) -> Iterator[tuple[list[ProxiedRequest], Refusal]]:
+        """The waiting requests for which no pod will come. Call `end_wait` at any sweep that skips this."""
+        if self._backends.any_usable or not queue:
+            self.end_wait()
+            return
+        if not all_are_load or self.is_paused_at_zero:
+            for request in list(queue):
+                if answer := self.for_path(request.path):
+                    yield [request], answer
+        if answer := self._for_all_waiting(now):
+            yield list(queue), answer
+
+    def _for_all_waiting(self, now: float) -> Refusal | None:
         if self._backends.no_port_known:
             return PORT_UNKNOWN
         if not self._backends.all_turned_unready:

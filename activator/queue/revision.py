@@ -5,15 +5,15 @@ from collections import OrderedDict
 from collections.abc import Collection, Mapping
 from functools import partial
 from time import monotonic
-from typing import Protocol
 
 from activator.limits import Limits
 from activator.peers.relay import Relay
 from activator.peers.roster import Peers
-from activator.pods.backends import Backend, Backends, Lapse
+from activator.pods.backends import Backend, Backends, Fits, Lapse
 from activator.queue.jobs import Jobs
 from activator.queue.meter import Meter, Reading
 from activator.queue.no_pod import HEALTHY, NoPodAnswers
+from activator.queue.observer import Observer
 from activator.queue.private_paths import PRIVATE, PrivatePaths
 from activator.queue.ramp import Ramp
 from activator.queue.route import Route, Timeouts
@@ -31,14 +31,6 @@ RELEASE_PAUSE_S = 0.01
 RELEASE_RETRY_S = 0.1
 # The same text as Knative's activator, because clients may match on it.
 TIMED_OUT = Refusal(504, "activator request timeout")
-
-
-class Observer(Protocol):
-    def traffic_began(self, revision: "Revision") -> None:
-        """A revision that had no load has received a request."""
-
-    def demand_changed(self, revision: "Revision") -> None:
-        """The revision's demand changed in a way that should be sent before the next periodic report."""
 
 
 class Revision:
@@ -104,6 +96,8 @@ class Revision:
         self._requests[request] = None
         if backend is None:
             self._enqueue(request, now)
+            if self.backends.open_standby:
+                self._release(1, now)
             return
         if not backend.relay_fields:
             self._count(request, now)
@@ -232,7 +226,8 @@ class Revision:
         if self._health_paths and len(self._queue) > self.waiting:
             # These were taken back from a pod or a leading activator.
             self._refuse([each for each in self._queue if each.path in self._health_paths], HEALTHY)
-        self._refuse_if_no_pod_will_come(now)
+        for requests, answer in self._no_pod.sweep(self._queue, now, all_are_load=len(self._queue) == self.waiting):
+            self._refuse(requests, answer)
         if self._deleted_at is not None and now - self._deleted_at >= self._limits.unrouted_wait_s:
             self._refuse(list(self._queue), Refusal(404, f"PodAutoscaler {self.key} was deleted"))
 
@@ -277,8 +272,16 @@ class Revision:
             if relay.election.resign_if_stalled():
                 relay.destination = relay.leader
             if self.jobs and relay.is_leading:
-                return self.backends.take_if(partial(self.jobs.fits, request.work))
-        return relay.destination.take(ramp_limit)
+                fits = partial(self.jobs.fits, request.work)
+                return self.backends.take_if(fits) or self._take_standby(request, 0, fits)
+        return relay.destination.take(ramp_limit) or self._take_standby(request, ramp_limit, None)
+
+    def _take_standby(self, request: ProxiedRequest, ramp_limit: int, fits: Fits | None) -> Backend | None:
+        if not self.backends.open_standby or not self.relay.is_leading or request.path in self._ignored_paths:
+            return None
+        if backend := self.backends.take_standby(ramp_limit, fits):
+            self._observer.demand_changed(self)
+        return backend
 
     def _review_memory(self) -> None:
         if jobs := self.jobs:
@@ -290,17 +293,6 @@ class Revision:
             if self._queue and self.relay.election:
                 self._release_backlog()
 
-    def _refuse_if_no_pod_will_come(self, now: float) -> None:
-        if self.backends.any_usable or not self._queue:
-            self._no_pod.end_wait()
-            return
-        if len(self._queue) > self.waiting or self._no_pod.is_paused_at_zero:
-            for request in list(self._queue):
-                if answer := self._no_pod.for_path(request.path):
-                    self._refuse([request], answer)
-        if answer := self._no_pod.for_all_waiting(now):
-            self._refuse(list(self._queue), answer)
-
     def _refuse(self, requests: list[ProxiedRequest], refusal: Refusal) -> None:
         for request in requests:
             if request.owner is self:
@@ -310,7 +302,7 @@ class Revision:
                     self._failures.exception(f"refusing a request for {self.key}")
 
     def _ramp_up(self, now: float) -> None:
-        if not self._queue or not self.backends.any_usable:
+        if not self._queue or not self.backends.any_open:
             self._ramp.restart(now)
         elif not self.relay.election and self._ramp.raise_if_due(now, pods_starting=self.backends.any_starting):
             self._release_backlog()
@@ -374,13 +366,18 @@ class Revision:
     def _release(self, most: int, now: float) -> bool:
         """Start up to `most` waiting requests, and return whether that many were started."""
         for _ in range(most):
-            if not self._queue or not self.relay.destination.any_usable:
+            if not self._queue or not self.relay.destination.any_open:
                 return False
             if not self._queue_in_order:
                 self._queue = OrderedDict.fromkeys(sorted(self._queue, key=lambda request: request.arrived_at))
                 self._queue_in_order = True
             request = next(iter(self._queue))
-            if (backend := self._take(request, 0 if self.relay.election else self._ramp.limit)) is None:
+            backend = self._take(request, ramp_limit := 0 if self.relay.election else self._ramp.limit)
+            if backend is None and self.waiting and not request.is_load:
+                # A request for an ignored path uses no standby pod, and must not keep the others from one.
+                request = next(each for each in self._queue if each.is_load)
+                backend = self._take_standby(request, ramp_limit, self.jobs and partial(self.jobs.fits, request.work))
+            if backend is None:
                 return False
             self._dequeue(request)
             self._start(request, backend, now)

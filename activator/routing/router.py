@@ -7,7 +7,8 @@ from time import monotonic
 
 from activator.limits import Limits
 from activator.peers.roster import ElectionStatus, Peers
-from activator.queue.revision import Observer, Revision
+from activator.queue.observer import Observer
+from activator.queue.revision import Revision
 from activator.queue.route import Route, Timeouts, read_route
 from activator.request import ProxiedRequest, QueueLimit, Refusal, RequestRecorder
 from activator.routing.confirmations import Confirmations

@@ -10,7 +10,7 @@ from autoscaler.kube import containers
 from autoscaler.kube.containers import QUEUE_PROXY, QUEUE_PROXY_H2C_PORT, QUEUE_PROXY_HTTP1_PORT
 from autoscaler.kube.pod_requests import Requests, pod_requests
 from autoscaler.kube.quantities import cpu_and_memory, stored_quantity
-from autoscaler.kube.removals import DETACHED_KEY, Detached, Standby, read_note
+from autoscaler.kube.removals import DETACHED_KEY, Detached, Standby, read_note, read_standby
 from autoscaler.kube.resources import Json, Key, key_of
 from autoscaler.kube.standby import ContainerCpu, given_back, resizable_cpu
 
@@ -154,7 +154,7 @@ def parse_pod(pod: Json) -> PodRecord | None:
     # Any other container may be a proxy that opens the app's port before the app does.
     port_is_the_apps = len(others) == 1 and not in_mesh
     (cpu, lacks_cpu), (memory, lacks_memory) = _request(spec, others, "cpu"), _request(spec, others, "memory")
-    resizable, standby = resizable_cpu(spec, status), read_note(Standby, meta.get("annotations", {}))
+    resizable, standby = resizable_cpu(spec, status), read_standby(meta.get("annotations", {}))
     return PodRecord(
         key=key,
         uid=meta["uid"],

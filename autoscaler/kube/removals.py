@@ -159,6 +159,16 @@ def read_note(kind: type[NoteT], annotations: Mapping[str, str]) -> NoteT | None
     return None
 
 
+# What such a pod needs to wake is unknown, so it is closed, and is replaced.
+UNREADABLE_STANDBY = Standby(
+    autoscaler="", cpu={"": Cpu(0, 0, limit_too=True)}, wake=None, app_instance="unknown", earlier_cost=None
+)
+
+
+def read_standby(annotations: Mapping[str, str]) -> Standby | None:
+    return (read_note(Standby, annotations) or UNREADABLE_STANDBY) if Standby.KEY in annotations else None
+
+
 def cleared_until(annotations: Mapping[str, str], app_instance: str) -> float:
     status = read_note(Status, annotations)
     clearances = read_note(Clearance, annotations), status.clearance if status else None

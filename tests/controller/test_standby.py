@@ -7,6 +7,7 @@ import pytest
 
 from autoscaler.controller.scraping.fetch import RefusedError, ScrapeError
 from autoscaler.kube.pods import parse_pod
+from autoscaler.kube.private_paths import read_private_paths
 from autoscaler.kube.removals import COST_KEY, Standby, read_note
 from tests.controller.rig import SYSTEM, throughout, until
 from tests.controller.surroundings import GUARDED, address_of, deploy, set_activity
@@ -329,3 +330,23 @@ async def test_explain_the_status_and_the_metrics_show_it(rig):
         1,
         0,
     )
+
+
+async def test_a_pod_whose_annotation_cannot_be_read_is_replaced(rig):
+    app = await asleep(rig, WITH_CALLS)
+    app.edit("pods", {"metadata": {"annotations": {Standby.KEY: "{"}}}, "app-0")
+    request(app)
+    await until(lambda: app.converge() or serving(app) == ["app-1"], 5)
+    served(app, 1)
+    await until(lambda: "app-0" not in app.pods)
+
+
+async def test_clients_cannot_make_its_calls_nor_the_call_to_wake_that_a_pod_still_needs(rig):
+    calls_on_the_apps_port = "standby: {sleep: {port: 8080}, wake: {port: 8080, path: /up}}"
+    app = await asleep(rig, calls_on_the_apps_port)
+    await until(lambda: read_private_paths(app.status) == ("/sleep", "/up"))
+    app.annotate({"podtide.dev/policy": calls_on_the_apps_port.replace("/up", "/rise")})
+    await until(lambda: read_private_paths(app.status) == ("/rise", "/sleep", "/up"))
+    app.annotate({"max-scale": 1})
+    served(app, 1)
+    await until(lambda: read_private_paths(app.status) == ("/rise", "/sleep"))

@@ -10,7 +10,7 @@ from autoscaler.controller.inputs.removals import removal_requests
 from autoscaler.controller.link.activators import Activators, cordon_token
 from autoscaler.kube.podautoscalers import DEFAULT_TIMEOUT_S, STREAM_TIMEOUT_KEY, TIMEOUT_KEY, PodAutoscaler
 from autoscaler.kube.pods import PodRecord
-from autoscaler.kube.removals import Clearance, Draining, is_marked_cordoned, read_note
+from autoscaler.kube.removals import UNREADABLE_STANDBY, Clearance, Draining, is_marked_cordoned, read_note
 from autoscaler.policy.settings.resolve import Settings
 from autoscaler.runtime import clock
 from decider.removal.sequence import CLEARANCE_S
@@ -100,7 +100,7 @@ class WorkloadReader:
             has_wake_call=note.wake is not None,
             has_restarted=note.app_instance != pod.app_instance,
             is_shrunk=all(each.request <= sizes.small for each, sizes in sized),
-            is_restored=all(each.request >= sizes.full for each, sizes in sized),
+            is_restored=note is not UNREADABLE_STANDBY and all(each.request >= sizes.full for each, sizes in sized),
             is_throttled=any(sizes.limit_too and each.actual_limit < sizes.full for each, sizes in sized),
             has_requests=has_requests,
         )

@@ -13,7 +13,7 @@ from autoscaler.controller.work import Work
 from autoscaler.kube import standby
 from autoscaler.kube.client import Api, ApiError
 from autoscaler.kube.pods import PodRecord
-from autoscaler.kube.removals import AppCall, Standby
+from autoscaler.kube.removals import UNREADABLE_STANDBY, AppCall, Standby
 from autoscaler.kube.resources import PODS, Json, Key
 from autoscaler.runtime import clock
 from decider.plugins.answers import one_line
@@ -62,6 +62,8 @@ class StandbyMoves:
 
     async def _make(self, key: Key, pod: PodRecord, move: Move, policy: StandbyPolicy) -> MoveResult:
         note = pod.standby or _new_note(key, pod, policy)
+        if note is UNREADABLE_STANDBY:
+            return MoveResult(move, clock.now(), f"its annotation {Standby.KEY} cannot be read")
         try:
             if call := {Move.SLEEP: policy.sleep, Move.WAKE: note.wake}.get(move):
                 await self._call(pod, call)

@@ -89,9 +89,11 @@ class Revision:
 
     @property
     def private_paths(self) -> set[str]:
-        """A pod of an earlier template keeps the calls that went with it."""
+        """A pod of an earlier template keeps the calls that went with it, and a standby pod its call to wake."""
         settings, paths = self.settings, set(self.settings.private_paths)
         for pod in self.pods.by_uid.values():
+            if pod.record.standby and (wake := pod.record.standby.wake):
+                paths.update(private_paths([(wake.port, wake.path)], pod.record.layout, settings.values))
             if pod.judges:
                 calls = [
                     *settings.policy.own_calls,
