@@ -25,6 +25,7 @@ def replay(
         ),
     ] = None,
     start_time: shared.StartTime = "5s",
+    wake_time: shared.WakeTime = None,
     concurrency: shared.Concurrency = 0,
     annotation: Annotated[
         list[str] | None,
@@ -43,13 +44,15 @@ def replay(
     import json
 
     from autoscaler.tools.replay import runner
+    from autoscaler.tools.replay.page import waking
     from autoscaler.tools.replay.policies import Recipe, full_keys, names_a_policy, policy_name
     from autoscaler.tools.replay.policy_option import has_empty_policy, read_recipe
     from autoscaler.tools.replay.revision import ReplayError
     from autoscaler.tools.replay.scenario import Scenario
-    from autoscaler.tools.replay.summary import Outcome, service_table, table
+    from autoscaler.tools.replay.summary import Outcome, has_standby, service_table, table
 
-    scenario = Scenario(seconds("--start-time", start_time), seconds("--warm-up", warm_up), spread, seed)
+    start_s, warm_up_s = seconds("--start-time", start_time), seconds("--warm-up", warm_up)
+    scenario = Scenario(start_s, warm_up_s, spread, seed, wake_s=shared.wake_seconds(wake_time))
     if wrong := [text for text in annotation or () if "=" not in text]:
         raise typer.BadParameter(f"{wrong[0]!r}; write KEY=VALUE, such as target=10", param_hint="--annotation")
     annotations = {key.strip(): value for key, _, value in (text.partition("=") for text in annotation or ())}
@@ -76,6 +79,8 @@ def replay(
         fail(error)
 
     outcomes = [Outcome.of(recipe.name, result) for recipe, result in zip(recipes, results, strict=True)]
+    if has_standby(outcomes):
+        tell(f"This assumes that {waking(scenario)} (--wake-time).")
     if as_json:
         rows = [each.figures() | ({"functions": each.service_figures()} if by_service else {}) for each in outcomes]
         typer.echo(json.dumps(rows, indent=2))

@@ -21,6 +21,14 @@ def _reading(text: str, metavar: str | None = None) -> Any:
 
 TraceFile = Annotated[Path, typer.Argument(help="CSV or a JSON-lines access log, gzipped or not.", show_default=False)]
 StartTime = Annotated[str, typer.Option(metavar="DURATION", help="From a pod's creation until it is ready.")]
+WakeTime = Annotated[
+    str | None,
+    typer.Option(
+        metavar="DURATION",
+        help="How long a standby pod takes to wake, such as 400ms. Set it for a Guaranteed pod or a wake call.",
+        show_default="0s, or 1s with a wake call",
+    ),
+]
 Concurrency = Annotated[int, typer.Option(min=0, max=10**6, help="containerConcurrency; 0 is no limit.")]
 Spread = Annotated[
     Literal["random", "even", "start"],
@@ -101,6 +109,10 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     run.__name__, run.__doc__ = command.__name__, command.__doc__
     run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     return run
+
+
+def wake_seconds(wake_time: str | None) -> float | None:
+    return None if wake_time is None else seconds("--wake-time", wake_time)
 
 
 def check_report(report: Path | None, trace: Path) -> None:

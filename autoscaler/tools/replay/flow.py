@@ -57,7 +57,7 @@ class Flow:
         work, durations, arrivals = (
             _part(each, now, seconds) for each in (demand.work, demand.durations, demand.arrivals)
         )
-        room = len(ready) * self._limit
+        awake_room, room = len(ready) * self._limit, (len(ready) + len(pods.open_standby)) * self._limit
         if self._queued or work.max() > room:
             surplus = self._queued + np.cumsum(work - room)
             queued = surplus - np.minimum(np.minimum.accumulate(surplus), 0)
@@ -68,12 +68,16 @@ class Flow:
         loads = np.append(self._loads, arrivals if self._counts_requests else waiting + running)
 
         seconds = self._first_news(now, loads, waiting, running, watch) + 1
+        if room > awake_room and (overflows := running[:seconds] > awake_room).any():
+            seconds = int(overflows.argmax()) + 1
+            while pods.open_standby and running[seconds - 1] > len(ready) * self._limit:
+                pods.use_standby()
         if queued[:seconds].any():
             ready_at = max(next_ready_at, now) if next_ready_at < math.inf else now + seconds
             until_ready_s = 0 if ready else ready_at - now - np.arange(seconds)
             waits = queued[:seconds] / max(room, self._limit) + until_ready_s
             self._queues.append(
-                (now, not (ready or pods.has_cordons), waiting[:seconds].copy(), waits * (queued[:seconds] > 0))
+                (now, not (ready or pods.has_warm_pod), waiting[:seconds].copy(), waits * (queued[:seconds] > 0))
             )
         self._loads = loads[seconds : seconds + len(self._loads)]
         self._queued, self.now = float(queued[seconds - 1]), float(now + seconds)

@@ -7,7 +7,7 @@ from html import escape
 from typing import NamedTuple
 
 from autoscaler.kube.durations import format_duration
-from autoscaler.tools.replay.scenario import Scenario
+from autoscaler.tools.replay.scenario import WAKE_CALL_S, Scenario
 
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 68em; margin: 2em auto;
@@ -74,6 +74,12 @@ def items(lines: Iterable[str]) -> str:
 
 def assumptions(scenario: Scenario) -> str:
     return f"pods start in {format_duration(scenario.start_s)}; spread {scenario.spread}, seed {scenario.seed}"
+
+
+def waking(scenario: Scenario) -> str:
+    if scenario.wake_s is None:
+        return f"standby pods wake at once, or in {format_duration(WAKE_CALL_S)} with a wake call"
+    return f"standby pods wake in {format_duration(scenario.wake_s)}"
 
 
 def _class_of(cell: Cell) -> str:

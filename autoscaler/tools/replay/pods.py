@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +10,10 @@ import numpy as np
 from autoscaler.tools.replay.counted import Counted
 from autoscaler.tools.replay.scenario import Scenario, Tally, chart
 from decider.engine.result import Actions
+from decider.removal.standby_facts import NOT_ON_STANDBY, Move, StandbyFacts
 from decider.removal.workload import DeletionRank, PodState, Workload
+from decider.standby.reserve import StandbyPolicy
+from decider.value import replace
 
 _READY, _UNREADY = DeletionRank.READY, DeletionRank.UNREADY
 _NO_PODS = Workload(0)
@@ -25,10 +29,14 @@ class ModelPod:
     busy_until: float = 0.0
     cordoned: bool = False
     has_lowest_cost: bool = False
+    standby: StandbyFacts = NOT_ON_STANDBY
+    standby_since: float = 0.0
+    # When a closed standby pod that is waking will serve.
+    awake_at: float = math.inf
 
 
 class ModelDeployment:
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, standby: StandbyPolicy | None) -> None:
         self._start_s, self._warm_up_s = scenario.start_s, scenario.warm_up_s
         # All pods, oldest first; and the pods that are ready and not cordoned.
         self.pods: list[ModelPod] = []
@@ -37,8 +45,14 @@ class ModelDeployment:
         self.has_started_one = False
         # When the first of the cordoned pods that still have requests will have none.
         self.next_drained_at = math.inf
-        # A request that finds only cordoned pods is no cold start, since it lifts a cordon.
         self.has_cordons = False
+        # A request that finds only cordoned or standby pods is no cold start, since it lifts a cordon or wakes a pod.
+        self.has_warm_pod = False
+        # The standby pods that take a request at once, when no other pod has room.
+        self.open_standby: list[ModelPod] = []
+        self._wake_s, self._wakes = scenario.wake_time_s(standby), 0
+        self._on_standby = StandbyFacts(is_marked=True, is_settled=True, is_closed=self._wake_s > 0, is_restored=False)
+        self._standby_from, self._standby_until = array("d"), array("d")
         self._busy_removed = 0
         self._created_at, self._removed_at = array("d"), array("d")
 
@@ -60,6 +74,7 @@ class ModelDeployment:
                     serving=ready,
                     has_lowest_cost=pod.has_lowest_cost,
                     drained_cordon_at=drained_cordon_at,
+                    standby=pod.standby,
                     started=ready,
                 )
             )
@@ -77,32 +92,64 @@ class ModelDeployment:
                         self._note_removed(pod, now)
                     else:
                         self.pods.append(pod)
+        if actions.moves:
+            self._move(actions.moves, now)
         if actions.cordons or self.has_cordons:
             self._cordon(actions, now)
-        elif replicas is None:
+        elif replicas is None and not actions.moves:
             return
         self.start_pods(now)
 
     def start_pods(self, now: float) -> None:
-        """Put into service the pods that have become ready."""
-        self.serving, self.next_ready_at = [], math.inf
+        """Put into service the pods that have become ready, or have woken."""
+        self.serving, self.open_standby, self.next_ready_at = [], [], math.inf
+        self.has_warm_pod = self.has_cordons
         for pod in self.pods:
-            if pod.ready_at > now:
-                if not pod.cordoned:
-                    self.next_ready_at = pod.ready_at
-                    break
-            elif not pod.cordoned:
+            if pod.awake_at <= now:
+                pod.standby, pod.awake_at = NOT_ON_STANDBY, math.inf
+            if pod.standby is not NOT_ON_STANDBY:
+                self.has_warm_pod = self.has_started_one = True
+                self.next_ready_at = min(self.next_ready_at, pod.awake_at)
+                if not (pod.standby.is_closed or pod.cordoned):
+                    (self.serving if pod.standby.has_requests else self.open_standby).append(pod)
+            elif pod.cordoned:
+                continue
+            elif pod.ready_at > now:
+                self.next_ready_at = min(self.next_ready_at, pod.ready_at)
+                break
+            else:
                 self.serving.append(pod)
                 self.has_started_one = True
+
+    def use_standby(self) -> None:
+        """Send requests to one more open standby pod. The next step wakes it."""
+        pod = self.open_standby.pop(0)
+        pod.standby = replace(pod.standby, has_requests=True)
+        self.serving.append(pod)
 
     def count(self, tally: Tally, counted: Counted, span_s: float, now: float) -> None:
         for pod in self.pods:
             self._note_removed(pod, now)
         created_at, removed_at = np.array(self._created_at), np.array(self._removed_at)
-        tally.pod_seconds = counted.seconds(created_at, removed_at)
+        standby = np.array(self._standby_from), np.array(self._standby_until)
+        tally.standby_seconds, tally.pods_woken = counted.seconds(*standby), self._wakes
+        tally.pod_seconds = max(counted.seconds(created_at, removed_at) - tally.standby_seconds, 0)
         tally.pods_created = int(counted.has(created_at).sum())
         tally.busy_pods_removed = self._busy_removed
-        tally.pods_chart = chart(created_at, removed_at, span_s)
+        tally.standby_chart = chart(*standby, span_s)
+        tally.pods_chart = np.maximum(chart(created_at, removed_at, span_s) - tally.standby_chart, 0)
+
+    def _move(self, moves: Mapping[str, Move], now: float) -> None:
+        """A pod goes the whole way to standby, or back, at its first move."""
+        for pod in self.pods:
+            move = moves.get(pod.name)
+            if move is Move.MARK:
+                pod.standby, pod.standby_since = self._on_standby, now
+            elif move is Move.GROW:
+                self._note_standby_ended(pod, now)
+                self._wakes += now >= self._warm_up_s
+                pod.standby = replace(pod.standby, is_restored=True, move_under_way=True)
+                pod.awake_at = now + self._wake_s
 
     def _cordon(self, actions: Actions, now: float) -> None:
         self.has_cordons, self.next_drained_at = False, math.inf
@@ -118,3 +165,9 @@ class ModelDeployment:
     def _note_removed(self, pod: ModelPod, now: float) -> None:
         self._created_at.append(pod.created_at)
         self._removed_at.append(now)
+        if not pod.standby.is_restored:
+            self._note_standby_ended(pod, now)
+
+    def _note_standby_ended(self, pod: ModelPod, now: float) -> None:
+        self._standby_from.append(pod.standby_since)
+        self._standby_until.append(now)

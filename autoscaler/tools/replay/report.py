@@ -1,7 +1,7 @@
 """A replay as one HTML page that needs nothing else."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from html import escape
 from typing import Any
@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 from autoscaler.kube.durations import format_duration
-from autoscaler.tools.replay.page import Cell, assumptions, document, items, table, text
+from autoscaler.tools.replay.page import Cell, assumptions, document, items, table, text, waking
 from autoscaler.tools.replay.scenario import CHART_POINTS, Scenario
-from autoscaler.tools.replay.summary import COLUMNS, TITLES, Outcome, service_rows
+from autoscaler.tools.replay.summary import Outcome, columns_of, has_standby, service_rows
 from autoscaler.tools.traces.trace import Trace
 from decider.plugins.answers import one_line
 
@@ -37,6 +37,7 @@ def page(
 ) -> str:
     facts = [
         assumptions(scenario),
+        *[waking(scenario)] * has_standby(outcomes),
         f"concurrency {concurrency or 'unlimited'}",
         f"warm-up {format_duration(scenario.warm_up_s)}",
         *(f"{key}={value}" for key, value in annotations.items()),
@@ -50,22 +51,22 @@ def page(
     }
     with matplotlib.rc_context(settings):
         costs, timeline = _svg(_costs(outcomes)), _svg(_timeline(trace, scenario, outcomes))
-    services = ""
+    services, columns = "", columns_of(outcomes)
     if len(trace.services) > 1:
-        rows = [[text(service), *_cells(each)] for service, each in service_rows(outcomes)]
-        services = f"<h2>Each function</h2>{table(('Function', 'Policy', *TITLES), rows)}"
+        rows = [[text(service), *_cells(each, columns)] for service, each in service_rows(outcomes)]
+        services = f"<h2>Each function</h2>{table(('Function', 'Policy', *columns.values()), rows)}"
     body = f"""<h1>Replay of {escape(name)}</h1>
 <p>The pods are modelled; the decisions are podtide's own. It assumes: {escape("; ".join(facts))}.</p>
-{table(("Policy", *TITLES), list(map(_cells, outcomes)), sorts=False)}
+{table(("Policy", *columns.values()), [_cells(each, columns) for each in outcomes], sorts=False)}
 <h2>Cost against cold starts</h2><p>Nearer the bottom left is better.</p>{costs}
 <h2>Over time</h2><p>Means, for all functions together. A shaded warm-up is left out of the figures.</p>{timeline}
 {services}<h2>How the trace was read</h2>{items(trace.reading)}"""
     return document(f"Replay of {name}", body)
 
 
-def _cells(outcome: Outcome) -> list[Cell]:
-    figures, (policy, *shown) = outcome.figures(), outcome.cells()
-    return [text(policy), *(Cell(words, figures[name]) for words, name in zip(shown, COLUMNS, strict=True))]
+def _cells(outcome: Outcome, columns: Collection[str]) -> list[Cell]:
+    figures, (policy, *shown) = outcome.figures(), outcome.cells(columns)
+    return [text(policy), *(Cell(words, figures[name]) for words, name in zip(shown, columns, strict=True))]
 
 
 def _costs(outcomes: Sequence[Outcome]) -> Figure:
@@ -74,7 +75,7 @@ def _costs(outcomes: Sequence[Outcome]) -> Figure:
     for number, each in enumerate(outcomes):
         colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number % len(MARKERS)]
         axes.plot(each.total.cold_starts, each.total.pod_seconds / 3600, color=colour, marker=marker, **HOLLOW_POINT)
-    axes.set(xlabel="Cold starts", ylabel="Pod-hours")
+    axes.set(xlabel="Cold starts", ylabel="Pod-hours" + ", without standby" * has_standby(outcomes))
     axes.set_xlim(0, 1.08 * max(1, *(each.total.cold_starts for each in outcomes)))
     axes.set_ylim(0, 1.15 * max(1, *(each.total.pod_seconds for each in outcomes)) / 3600)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
@@ -84,21 +85,24 @@ def _costs(outcomes: Sequence[Outcome]) -> Figure:
 
 def _timeline(trace: Trace, scenario: Scenario, outcomes: Sequence[Outcome]) -> Figure:
     figure = Figure((9, 6.5), layout="constrained")
-    load, pods, waits = figure.subplots(3, sharex=True)
+    lines = {"Pods": "pods_chart", "Standby pods": "standby_chart", "Requests waiting": "wait_chart"}
+    if not has_standby(outcomes):
+        del lines["Standby pods"]
+    load, *others = figure.subplots(1 + len(lines), sharex=True)
     unit, unit_s = next((pair for pair in UNITS if trace.span_s >= 3 * pair[1]), ("Seconds", 1))
     point_s = max(trace.span_s, 1) / CHART_POINTS
     times = (np.arange(CHART_POINTS) + 0.5) * point_s / unit_s
     load.fill_between(times, outcomes[0].total.load_chart / point_s, color="#888", linewidth=0)
     for number, each in enumerate(outcomes):
         colour, dashes = COLOURS[number % len(COLOURS)], DASHES[number % len(DASHES)]
-        for axes, seconds in ((pods, each.total.pods_chart), (waits, each.total.wait_chart)):
-            axes.plot(times, seconds / point_s, color=colour, linestyle=dashes, linewidth=1.2)
-    for axes, label in ((load, "Load (requests at once)"), (pods, "Pods"), (waits, "Requests waiting")):
+        for axes, name in zip(others, lines.values(), strict=True):
+            axes.plot(times, getattr(each.total, name) / point_s, color=colour, linestyle=dashes, linewidth=1.2)
+    for axes, label in ((load, "Load (requests at once)"), *zip(others, lines, strict=True)):
         axes.set(ylabel=label, ylim=(0, None), xlim=(0, CHART_POINTS * point_s / unit_s))
         axes.axvspan(0, scenario.warm_up_s / unit_s, color="#000", alpha=0.07, linewidth=0)
     since = f" since {datetime.fromtimestamp(trace.origin, UTC):%Y-%m-%d %H:%M} UTC" if trace.origin > 10**8 else ""
-    waits.set_xlabel(unit + since)
-    _finish(figure, [load, pods, waits], pods, outcomes)
+    others[-1].set_xlabel(unit + since)
+    _finish(figure, [load, *others], others[0], outcomes)
     return figure
 
 

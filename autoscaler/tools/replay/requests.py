@@ -72,10 +72,12 @@ class Requests:
                 break
             now, level = arrival, level + 1
             self._changes += ((now // 1, 1), (now // 1 + 1, -1)) if self._counts_requests else ((now, 1),)
-            self._cold[self._arrived] = not (ready or pods.has_cordons)
+            self._cold[self._arrived] = not (ready or pods.has_warm_pod)
             self._arrived += 1
-            if ready:
-                self._dispatch(ready, now)
+            self._dispatch(ready, now)
+            if pods.open_standby and self._started < self._arrived:
+                pods.use_standby()
+                self._dispatch(ready, stop := now)
             if self._started < self._arrived and level > watch.backlog_room:
                 # The activator's news of a queue goes out at once, and is then gathered a little.
                 stop = min(stop, max(now, self.now + 0.25)) if watch.backlog_room else now

@@ -56,7 +56,7 @@ class Revision:
         self._config = engine_config(settings, entries, reuses_answers=scenario.skips_ticks)
         self._plugins = PluginSet(entries, lambda: None)
         self._answers = self._plugins.answers
-        self._deployment = ModelDeployment(scenario)
+        self._deployment = ModelDeployment(scenario, policy.standby)
         asleep = Lifecycle(INACTIVE, LONG_AGO, initialized=True)
         self._state = adopt(spec, self._deployment.observe(0), now=LONG_AGO, resumed=asleep)
         self._proxied_since: float | None = LONG_AGO
@@ -86,7 +86,7 @@ class Revision:
             if recheck_at is None or not deployment.pods:
                 # The traffic runs up to this bound.
                 recheck_at = math.inf
-            if recheck_at <= now or self._proxied_since != proxied_since:
+            if recheck_at <= now or self._proxied_since != proxied_since or result.actions.moves:
                 continue
             if deployment.next_drained_at < recheck_at:
                 recheck_at = deployment.next_drained_at
@@ -176,7 +176,7 @@ class Revision:
         unforeseen = loaded and (config.spec.weighted or change.panic_low >= 0)
         every_tick = unforeseen or change.at <= now or not self._scenario.skips_ticks
         room = math.inf
-        if not deployment.serving and deployment.next_ready_at == math.inf:
+        if not deployment.serving and (deployment.next_ready_at == math.inf or config.standby):
             room = 0
         elif config.backlog_shortcut or config.recommenders:
             room = result.explanation.backlog_pods * config.spec.slots
@@ -210,5 +210,5 @@ class Revision:
                 return True
             deployment.start_pods(traffic.now)
             # A pod that a plugin has warmed, with no load to decide on, changes nothing by being ready.
-            if watch.high or traffic.loaded_until >= self._asked_at or traffic.now >= until:
+            if watch.high or traffic.loaded_until >= self._asked_at or traffic.now >= until or self._config.standby:
                 return True

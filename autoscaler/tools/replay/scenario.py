@@ -7,8 +7,10 @@ from typing import Literal, Self
 import numpy as np
 
 from decider.load.columns import Array
+from decider.standby.reserve import StandbyPolicy
 
 CHART_POINTS = 240
+WAKE_CALL_S = 1.0
 # Where in the time that its row covers a request arrives.
 Spread = Literal["random", "even", "start"]
 
@@ -21,6 +23,14 @@ class Scenario:
     seed: int = 0
     # False decides at every tick, which is slow and only serves to check the skipping.
     skips_ticks: bool = True
+    # How long a standby pod takes to wake, if the user has said.
+    wake_s: float | None = None
+
+    def wake_time_s(self, standby: StandbyPolicy | None) -> float:
+        """A standby pod that takes no time to wake is open: it gets requests without a step."""
+        if self.wake_s is not None:
+            return self.wake_s
+        return WAKE_CALL_S if standby and standby.wake else 0.0
 
 
 @dataclass(slots=True)
@@ -29,8 +39,11 @@ class Tally:
 
     requests: int = 0
     cold_starts: int = 0
+    # The pods' time on standby is no part of `pod_seconds` or `pods_chart`.
     pod_seconds: float = 0.0
+    standby_seconds: float = 0.0
     pods_created: int = 0
+    pods_woken: int = 0
     busy_pods_removed: int = 0
     wait_seconds: float = 0.0
     # Requests by their wait, to three digits; those that did not wait are left out.
@@ -38,6 +51,7 @@ class Tally:
     # Request-seconds of work, pod-seconds and seconds waited, in each equal part of the trace.
     load_chart: Array = field(default_factory=lambda: np.zeros(CHART_POINTS))
     pods_chart: Array = field(default_factory=lambda: np.zeros(CHART_POINTS))
+    standby_chart: Array = field(default_factory=lambda: np.zeros(CHART_POINTS))
     wait_chart: Array = field(default_factory=lambda: np.zeros(CHART_POINTS))
 
     def __add__(self, other: Self) -> "Tally":

@@ -18,10 +18,12 @@ COLUMNS = {
     "wait_mean_s": ("Mean wait (s)", ".3f"),
     "wait_p99_s": ("p99 wait (s)", ".3g"),
     "pod_seconds": ("Pod-seconds", ",.0f"),
+    "standby_seconds": ("Standby seconds", ",.0f"),
     "pods_created": ("Pods created", ","),
+    "pods_woken": ("Pods woken", ","),
     "busy_pods_removed": ("Busy pods removed", ","),
 }
-TITLES = [title for title, _ in COLUMNS.values()]
+STANDBY_COLUMNS = ("standby_seconds", "pods_woken")
 
 
 class Outcome(NamedTuple):
@@ -40,7 +42,9 @@ class Outcome(NamedTuple):
             "requests": total.requests,
             "cold_starts": total.cold_starts,
             "pod_seconds": round(total.pod_seconds, 3),
+            "standby_seconds": round(total.standby_seconds, 3),
             "pods_created": total.pods_created,
+            "pods_woken": total.pods_woken,
             "busy_pods_removed": total.busy_pods_removed,
             "wait_seconds": round(total.wait_seconds, 3),
             "wait_mean_s": round(total.wait_seconds / max(total.requests, 1), 6),
@@ -55,9 +59,19 @@ class Outcome(NamedTuple):
     def of_service(self, name: str) -> "Outcome":
         return Outcome(self.policy, self.by_service[name])
 
-    def cells(self) -> list[str]:
+    def cells(self, columns: Iterable[str]) -> list[str]:
         figures = self.figures()
-        return [one_line(self.policy), *(format(figures[name], form) for name, (_, form) in COLUMNS.items())]
+        return [one_line(self.policy), *(format(figures[name], COLUMNS[name][1]) for name in columns)]
+
+
+def has_standby(outcomes: Sequence[Outcome]) -> bool:
+    return any(each.total.standby_seconds for each in outcomes)
+
+
+def columns_of(outcomes: Sequence[Outcome]) -> dict[str, str]:
+    """The title of each figure to show."""
+    hidden = () if has_standby(outcomes) else STANDBY_COLUMNS
+    return {name: title for name, (title, _) in COLUMNS.items() if name not in hidden}
 
 
 def service_rows(outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Outcome]]:
@@ -65,11 +79,14 @@ def service_rows(outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Outcome]]:
 
 
 def table(outcomes: Sequence[Outcome]) -> Table:
-    return text_table(["Policy"], TITLES, (each.cells() for each in outcomes))
+    columns = columns_of(outcomes)
+    return text_table(["Policy"], columns.values(), (each.cells(columns) for each in outcomes))
 
 
 def service_table(outcomes: Sequence[Outcome]) -> Table:
-    return text_table(["Function", "Policy"], TITLES, ([name, *each.cells()] for name, each in service_rows(outcomes)))
+    columns = columns_of(outcomes)
+    rows = ([name, *each.cells(columns)] for name, each in service_rows(outcomes))
+    return text_table(["Function", "Policy"], columns.values(), rows)
 
 
 def text_table(names: Iterable[str], figures: Iterable[str], rows: Iterable[Iterable[str]]) -> Table:
