@@ -169,7 +169,7 @@ def plan_requested(
 def _leaving(
     request: RemovalRequest, pod: PodState, before: RequestedState, goal: Goal, verdicts: Verdicts, now: float
 ) -> Leaving:
-    # The annotation is for a controller that has just taken over. It trails this controller's own state.
+    # The annotation is for a controller that has just gained the shard. It trails this controller's state.
     held_since = before.held_since.get(pod.uid, None if pod.uid in before.judged else request.held_since)
     told_since = before.told_since.get(pod.uid, None if pod.uid in before.judged else request.told_since)
     each = Leaving(request, pod, verdicts.holds.get(pod.uid), held_since, told_since)

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 SECRET_POLL_S = 5.0
 # Reads start this many at a time, so that the event loop gets turns between them.
 READS_AT_ONCE = 100
-# New reads wait this long for others, as when a controller takes over many revisions.
+# New reads wait this long for others, as when a controller gains many revisions.
 GATHER_S = 0.02
 # A condition reports a failure once it has lasted this long, so that a blip causes no write for each revision.
 LASTING_S = 1.5

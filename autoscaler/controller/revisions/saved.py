@@ -84,7 +84,7 @@ class SaveSchedule:
         self._saved_at, self._has_learned = now, False
 
     def is_superseded(self, stored: Mapping[str, str], now: float) -> bool:
-        """Whether the last controller's final write showed in the cache only after this one had taken over."""
+        """Whether the last controller's final write showed in the cache only after this one gained the shard."""
         return now - self._adopted_at < LATE_S and _fingerprint(stored) not in self._known
 
 
