@@ -76,6 +76,8 @@ class Reports:
                 revision.latency.reported(activator, message, now)
             if finished:
                 revision.traffic.note_service_time(demand.service.seconds / finished)
+            elif demand.running:
+                revision.traffic.note_none_finished(now)
             if stat.average_concurrent_requests > 0 and not (why and why.window_pods):
                 self._load.tick_now(revision.row, now)
                 return True

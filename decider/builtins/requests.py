@@ -43,7 +43,7 @@ def backlog(
     max_scale_down_rate: Rate | None = None,
     damp: bool = False,
 ) -> tuple[Recommendation, Peaks | None]:
-    """Room for every request at once, as soon as any waits in the activator; kept for a stable window."""
+    """Room for the requests that wait in the activator, where short ones take turns; kept for a stable window."""
     reason = f"room for the longest recent queue at {fleet.load.slots:g} requests a pod"
     return _limited(fleet, state, fleet.load.backlog_pods, reason, max_scale_up_rate, max_scale_down_rate, damp)
 

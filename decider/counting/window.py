@@ -22,6 +22,8 @@ class WindowCount(Value, frozen=True):
     stable_low: float = -math.inf
     stable_high: float = 0.0
     panic_high: float = 0.0
+    # The averages ask for more, because they count a queue that `backlog` has damped.
+    is_damped: bool = False
 
 
 def count_after_restart(pods: int, now: float) -> WindowCount:
@@ -29,7 +31,9 @@ def count_after_restart(pods: int, now: float) -> WindowCount:
     return WindowCount(pods=pods, last_surge_at=now, peak=pods) if pods > 1 else WindowCount()
 
 
-def next_window_count(before: WindowCount, spec: Spec, load: Averages, ready: int, replaced: int = 0) -> WindowCount:
+def next_window_count(
+    before: WindowCount, spec: Spec, load: Averages, ready: int, replaced: int = 0, most: int | None = None
+) -> WindowCount:
     """The count after this tick. The count moves only once for each tick, however many steps there are."""
     at = load.at
     if at <= before.at:
@@ -38,7 +42,7 @@ def next_window_count(before: WindowCount, spec: Spec, load: Averages, ready: in
     stable_need = math.ceil(load.stable / target)
     # The fewest pods whose need counts as a surge.
     surge = math.ceil(spec.panic_threshold * (ready or 1) - 1e-9)
-    pods, peak = 0, before.peak
+    pods, peak, is_damped = 0, before.peak, False
     if load.has_data:
         panic_need, limits = math.ceil(load.panic / target), rate_limits(spec, ready, replaced)
         if panic_need >= surge:
@@ -47,9 +51,12 @@ def next_window_count(before: WindowCount, spec: Spec, load: Averages, ready: in
         elif last_surge_at is not None and at > last_surge_at + spec.stable_window_s:
             last_surge_at = None
             peak = 0
-        pods = _limited(stable_need, limits, spec)
+        need = stable_need if last_surge_at is None or stable_need > panic_need else panic_need
+        if most is not None and need > most:
+            need, is_damped = most, True
+        pods = _limited(need, limits, spec)
         if last_surge_at is not None:
-            pods = peak = max(peak, pods, _limited(panic_need, limits, spec))
+            pods = peak = max(peak, pods)
     return WindowCount(
         pods=pods,
         last_surge_at=last_surge_at,
@@ -61,6 +68,7 @@ def next_window_count(before: WindowCount, spec: Spec, load: Averages, ready: in
         stable_low=stable_need * target - target,
         stable_high=stable_need * target,
         panic_high=(surge - 1 if last_surge_at is None or surge <= peak else peak) * target,
+        is_damped=is_damped,
     )
 
 

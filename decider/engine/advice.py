@@ -54,6 +54,8 @@ def advise(observation: Observation, window: WindowCount, backlog: BacklogCount 
 
 
 def _window_cause(name: str, pods: int, window: WindowCount, observation: Observation) -> Cause:
+    if window.is_damped:
+        return Cause(name, f"{name} asks for them, and no more, since waiting for a busy pod is about as quick")
     if window.last_surge_at is None:
         return _asks(name, pods == 1)
     until = window.last_surge_at + observation.config.spec.stable_window_s + 1
@@ -61,7 +63,10 @@ def _window_cause(name: str, pods: int, window: WindowCount, observation: Observ
 
 
 def _backlog_cause(name: str, backlog: BacklogCount | None) -> Cause:
-    return Cause(name, f"{name} asked for them when requests queued", backlog.until if backlog else None)
+    text = f"{name} asked for them when requests queued"
+    if backlog and backlog.undamped > backlog.pods:
+        text += f", and not for {backlog.undamped}, since waiting for a busy pod is about as quick as starting one"
+    return Cause(name, text, backlog.until if backlog else None)
 
 
 @lru_cache(maxsize=1024)

@@ -48,6 +48,8 @@ class Config:
     # The policy may see work, so the removal of its pods is put off.
     protects_pods: bool = False
     standby: StandbyPolicy | None = None
+    # The windows average requests a second, which a queue does not raise.
+    counts_requests: bool = False
 
     # Places in `entries`, without the recommenders whose shortcut spares the call.
     called: tuple[int, ...] = field(init=False)
@@ -58,6 +60,8 @@ class Config:
     # The name of the recommender that each shortcut stands for, if any.
     window_shortcut: str | None = field(init=False)
     backlog_shortcut: str | None = field(init=False)
+    # A recommender that follows the backlog answers for queues, so the windows need not.
+    damps_window: bool = field(init=False)
 
     def __post_init__(self) -> None:
         called = [(place, entry) for place, entry in enumerate(self.entries) if not entry.uses_shortcut]
@@ -69,3 +73,5 @@ class Config:
         self.shadows = tuple(place for place, entry in called if entry.shadow)
         shortcuts = {entry.follows: entry.name for entry in reversed(self.entries) if entry.uses_shortcut}
         self.window_shortcut, self.backlog_shortcut = shortcuts.get("window_pods"), shortcuts.get("backlog_pods")
+        follows_backlog = any(entry.follows == "backlog_pods" and not entry.shadow for entry in self.entries)
+        self.damps_window = follows_backlog and not self.counts_requests

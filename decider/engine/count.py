@@ -83,6 +83,9 @@ def decide_count(
 
     if observation.needs_pod and not desired:
         desired, cause = 1, FOR_SERVICE
+    if backlog and backlog.window_most and observation.waiting:
+        # The requests may turn out to be longer than was thought.
+        change_at = earliest(change_at, tick_after(now))
     if config.count_kept:
         change_at = earliest(change_at, config.count_kept.until)
 
@@ -284,6 +287,7 @@ def _outlook(
         # The next tick may differ even with the same load: its basis has changed, or it renews a surge.
         window.ready != (ready or 1)
         or window.replaced
+        or window.is_damped
         or window.spec is not spec
         or load.panic > window.panic_high
         # Only the requests in flight keep the count up, and their end is not reported as a change.

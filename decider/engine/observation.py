@@ -62,6 +62,9 @@ class Observation(Value, frozen=True):
     ceiling_s: float = 3600.0
     # Kubernetes lists the pods behind a user's Service, which would have no address without one.
     needs_pod: bool = False
+    # Measured: how long a pod takes over a request, and to start.
+    service_time_s: float | None = None
+    start_time_s: float | None = None
 
     @property
     def is_asleep(self) -> bool:

@@ -5,7 +5,7 @@ Replay takes millions of steps, so a stage with nothing to do is not called.
 
 from collections.abc import Callable, Mapping
 
-from decider.counting.backlog import next_backlog_count
+from decider.counting.backlog import BacklogCount, next_backlog_count
 from decider.counting.window import next_window_count
 from decider.engine import freshness
 from decider.engine.conclusion import conclude
@@ -47,10 +47,9 @@ def step(state: RevisionState, observation: Observation, now: float) -> Result |
 
     # 2. Count from the load, and ask the recommenders.
     replaced = ready_and_replaced(state.removals, workload) if state.removals and workload.requests else 0
-    window = next_window_count(state.window, config.spec, observation.load, ready, replaced)
-    backlog = next_backlog_count(
-        state.backlog, config.spec, waiting=observation.waiting, running=observation.running, now=now
-    )
+    backlog = _backlog(state, observation, ready, now) if state.backlog or observation.waiting else None
+    most = backlog.window_most if backlog and config.damps_window else None
+    window = next_window_count(state.window, config.spec, observation.load, ready, replaced, most)
     if config.recommenders and (due := recommenders_to_ask(observation, now)):
         return Question(
             entries=due,
@@ -96,6 +95,20 @@ def take_in(state: RevisionState, observation: Observation, now: float) -> tuple
     if adoption.held_since and now - adoption.at > observation.config.spec.stable_window_s + INHERITED_HOLDS_S:
         state = replace(state, adoption=replace(adoption, held_since=EMPTY))
     return state, observation
+
+
+def _backlog(state: RevisionState, observation: Observation, ready: int, now: float) -> BacklogCount | None:
+    return next_backlog_count(
+        state.backlog,
+        observation.config.spec,
+        waiting=observation.waiting,
+        running=observation.running,
+        recent_load=observation.load.panic,
+        ready=ready,
+        service_time_s=observation.service_time_s,
+        start_time_s=observation.start_time_s,
+        now=now,
+    )
 
 
 def _survey(workload: Workload, cordons: Mapping[str, float]) -> tuple[int, frozenset[str]]:

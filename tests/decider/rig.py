@@ -74,6 +74,7 @@ class Run:
         workload = Workload(len(self.created_at), tuple(states))
         load, answers = self.table.averages(self.row), self.plugins.answers
         observation = Observation(self.config, workload, load, answers, waiting, running, self.proxied_since)
+        observation = value.replace(observation, service_time_s=self.service_time_s, start_time_s=self.start_s)
         result = decide(self.state, observation, self.now, self._ask)
         self.state, self.why, self.steps = result.state, result.explanation, self.steps + 1
         self.events += result.actions.events

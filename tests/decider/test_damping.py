@@ -25,7 +25,7 @@ def simulate(policy, arrivals, *, start_s, service_s, limit):
 
 def test_damping_lowers_the_peak_of_a_slow_starter_and_still_clears_the_queue():
     burst = {"arrivals": [1000] + [0] * 99, "start_s": 25, "service_s": lambda _: 0.05, "limit": 1}
-    plain, damped = simulate("{}", **burst), simulate(DAMPED, **burst)
+    plain, damped = simulate("recommenders: [window]", **burst), simulate(DAMPED, **burst)
     assert max(pods for pods, _ in plain) >= 1000
     assert max(pods for pods, _ in damped) <= 20
     assert damped[60][1] == 0

@@ -2,6 +2,7 @@
 
 from autoscaler.kube.questions import Minute
 from autoscaler.runtime import clock
+from decider.counting.averages import REPORT_STALE_AFTER_S
 from decider.load.windows import smoothed
 
 MINUTES_KEPT = 60
@@ -10,7 +11,7 @@ CHART_POINTS = 60
 
 
 class TrafficLog:
-    __slots__ = ("_minutes", "_samples", "service_time_s")
+    __slots__ = ("_minutes", "_samples", "_unfinished", "service_time_s")
 
     def __init__(self, service_time_s: float | None = None) -> None:
         self.service_time_s = service_time_s
@@ -18,6 +19,8 @@ class TrafficLog:
         self._minutes: dict[int, list[float]] = {}
         # (interval, load, pods), for the last intervals in which the revision had pods.
         self._samples: tuple[tuple[int, float, int], ...] = ()
+        # The first and the last of a run of reports in which requests ran and none finished.
+        self._unfinished: tuple[float, float] | None = None
 
     def add(self, arrived: float, finished: float, service_s: float) -> None:
         if not (arrived or finished or service_s):
@@ -29,6 +32,18 @@ class TrafficLog:
 
     def note_service_time(self, seconds: float) -> None:
         self.service_time_s = smoothed(self.service_time_s, seconds)
+        self._unfinished = None
+
+    def note_none_finished(self, now: float) -> None:
+        run = self._unfinished
+        self._unfinished = run[0] if run and now - run[1] <= REPORT_STALE_AFTER_S else now, now
+
+    def least_service_time_s(self, now: float) -> float | None:
+        """The measured time, or longer if requests have run for longer and none has finished."""
+        run = self._unfinished
+        if run and now - run[1] <= REPORT_STALE_AFTER_S and run[1] - run[0] > (self.service_time_s or 0):
+            return run[1] - run[0]
+        return self.service_time_s
 
     def minutes(self) -> list[Minute]:
         """Oldest first. The last minute may not be over."""

@@ -65,6 +65,8 @@ class Observer:
             allowance=self._budgets.allowance(key, revision.budget, revision.deployment),
             has_webhook=webhook_covers(key.namespace, config),
             ceiling_s=config["eviction-ceiling"],
+            service_time_s=revision.traffic.least_service_time_s(now),
+            start_time_s=pods.start_time_s,
             needs_pod=any(each.needs_pod for each in self._cluster.taken_services.group(key)),
         )
 

@@ -43,6 +43,7 @@ def engine_config(
         policy_unreadable=settings.policy_unreadable,
         drain_hook=Hook(policy.drain.port, policy.drain.path) if policy.drain else None,
         job_doubt=_UNGUARDED if policy.drains_unguarded else None,
+        counts_requests=settings.counts_requests,
         paused=settings.paused,
         standby=policy.standby,
         protects_pods=settings.protects_pods,

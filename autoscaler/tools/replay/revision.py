@@ -123,6 +123,8 @@ class Revision:
             running=running,
             proxied_since=proxied_since,
             loaded_at=traffic.loaded_until,
+            service_time_s=traffic.service_time_s,
+            start_time_s=self._scenario.start_s if self._deployment.has_started_one else None,
         )
         result = decide(self._state, observation, now, self._ask)
         self._state, explanation = result.state, result.explanation
@@ -152,7 +154,7 @@ class Revision:
         load = question.load(
             self._table.windows.history(self._row, int(now)),
             service_time_s=self.traffic.service_time_s,
-            start_time_s=self._scenario.start_s if deployment.has_started_one else None,
+            start_time_s=question.observation.start_time_s,
         )
         if self._latency:
             self.traffic.measure(self._latency)
