@@ -139,3 +139,23 @@ class UserService:
         autoscaler = self.app.manifest("podautoscalers")
         is_served = autoscaler and parse_pod_autoscaler(autoscaler).is_ours
         return is_served and open_ports(self.store.all("leases")).get(port) == self.app.key
+
+
+def delete(app):
+    app.store.delete("podautoscalers", *app.key)
+
+
+def names(addresses):
+    return sorted(name for name, _ in addresses)
+
+
+def finalizers(app):
+    return app.manifest("podautoscalers").get("metadata", {}).get("finalizers")
+
+
+async def taken_over(rig, pods=2, *args, **spec):
+    app, service = app_with_service(rig, pods, *args, **spec)
+    await rig.start()
+    await service.taken()
+    service.watch_for_outages()
+    return app, service
