@@ -14,9 +14,7 @@ def prepare_uninstall(
     ] = None,
     force: Annotated[
         bool,
-        typer.Option(
-            "--force", help="Refuse nothing, and give back the Services taken over. Stop the controllers first."
-        ),
+        typer.Option("--force", help="Refuse nothing, give back Services and end standby. Stop the controllers first."),
     ] = False,
     in_cluster: Annotated[bool, typer.Option("--in-cluster", help="Use the pod's service account.")] = False,
     kubeconfig: Kubeconfig = None,

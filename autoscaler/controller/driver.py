@@ -33,6 +33,7 @@ from decider.load.table import LoadTable
 from decider.removal.drain_calls import RETRY_S, resume_all
 from decider.removal.state import Stage
 from decider.standby.moves import wake_all
+from decider.standby.planner import keeps_failing_to_wake
 from decider.times import earliest
 
 
@@ -105,9 +106,10 @@ class Driver:
         )
         if (calls or journeys) and self._work.shards.owns(key):
             self._registry.resuming[key] = calls, journeys
+        lost = [uid for uid, journey in journeys.items() if keeps_failing_to_wake(journey, now)]
         self._standby.carry_out(key, pods, moves, None)
         self._drain_calls.carry_out(key, pods, plan)
-        await self._removals.carry_out(key, pods.values(), None, ())
+        await self._removals.carry_out(key, pods.values(), None, lost)
         return earliest(plan.recheck_at, now + RETRY_S if journeys else None)
 
     def _step(self, revision: Revision, now: float) -> Actions:

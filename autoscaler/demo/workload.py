@@ -1,6 +1,7 @@
 """A small app to scale. It needs only the standard library, and runs as a file with `python -S` to start quickly.
 
 /?ms=N           reply with the pod's name after N milliseconds
+/?cpu=N          first use N milliseconds of CPU
 /?background=S   keep working for S seconds after the reply; 0 ends the work
 /?activity=X     set the base level of the `activity` gauge; background work adds 100 to it
 /?unready=S      fail the readiness probe for S seconds
@@ -8,6 +9,7 @@
 /?mib=N          keep N mebibytes in use
 /metrics         the gauge, as Prometheus text
 /ready           for a probe
+/sleep, /wake    between these calls, a request for work gets a 503
 
 PORT (8080) is where it listens, after START_DELAY_S (0). SIGTERM ends it at once, with no draining, so that a pod
 removed at the wrong moment shows as a failed request.
@@ -37,6 +39,7 @@ class Server(socketserver.ThreadingTCPServer):
     unready_until = 0.0
     burning_until = 0.0
     ballast = b""
+    is_asleep = False
 
     def burn(self) -> None:
         while time.monotonic() < self.burning_until:
@@ -67,6 +70,11 @@ class Handler(BaseHTTPRequestHandler):
             self._reply(200, f"# TYPE activity gauge\nactivity {level}")
         elif url.path == "/ready":
             self._reply(*((503, "busy") if time.monotonic() < self.server.unready_until else (200, "ready")))
+        elif url.path in ("/sleep", "/wake"):
+            self.server.is_asleep = url.path == "/sleep"
+            self._reply(200, "ok")
+        elif self.server.is_asleep:
+            self._reply(503, "asleep")
         else:
             self._work(dict(parse_qsl(url.query)))
 
@@ -77,13 +85,16 @@ class Handler(BaseHTTPRequestHandler):
 
     def _work(self, query: dict[str, str]) -> None:
         options = {}
-        for name in query.keys() & {"ms", "background", "activity", "unready", "burn", "mib"}:
+        for name in query.keys() & {"ms", "cpu", "background", "activity", "unready", "burn", "mib"}:
             with suppress(ValueError):
                 options[name] = float(query[name])
             if not 0 <= options.get(name, -1) <= LARGEST_OPTION:
                 self._reply(400, f"{name} is {query[name]!r}; give a number from 0 to {LARGEST_OPTION}")
                 return
         self.server.base_activity = options.get("activity", self.server.base_activity)
+        done_at = time.thread_time() + options.get("cpu", 0) / 1000
+        while time.thread_time() < done_at:
+            pass
         time.sleep(options.get("ms", 0) / 1000)
         if "background" in options:
             self.server.working_until = time.monotonic() + options["background"]

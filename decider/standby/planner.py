@@ -259,6 +259,11 @@ def _is_impaired(pod: PodState, journey: Journey | None, now: float) -> bool:
     return has_failed or now >= journey.waking_since + SLOW_WAKE_S
 
 
+def keeps_failing_to_wake(journey: Journey, now: float) -> bool:
+    since = journey.waking_since
+    return since is not None and journey.failed_move in (Move.GROW, Move.WAKE) and now >= since + GIVE_UP_S
+
+
 def _is_hopeless(pod: PodState, journey: Journey | None, *, is_replaced: bool, now: float) -> bool:
     if journey is None or journey.waking_since is None or journey.failed_move not in (Move.GROW, Move.WAKE):
         return is_replaced and pod.standby.cpu_pending is not None

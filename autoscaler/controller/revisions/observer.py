@@ -46,6 +46,9 @@ class Observer:
         workload = self._workloads.read(revision.autoscaler, revision.deployment, settings, pods, cordons, now)
         bypass = bypass_of(revision.autoscaler, settings, self._cluster, workload.request_timeout_s, now)
         engine = revision.resolved.config
+        # Neither a Service's selector nor the stock activator knows which pods are on standby.
+        if engine.standby and (bypass or any(each.key != key for each in self._cluster.services.group(key))):
+            engine = replace(engine, standby=None)
         return Observation(
             config=replace(engine, count_kept=bypass) if bypass and not engine.count_kept else engine,
             workload=workload,

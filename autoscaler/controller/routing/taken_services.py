@@ -192,7 +192,7 @@ class TakenServices:
             patience_s = _patience_s(served, began_at, now) if record.selector else 0
             if not served:
                 await self._wake(Key(key.namespace, record.deployment))
-            has_pod = served and served.revision.pods.serving(served.revision.cordons)
+            has_pod = served and _can_serve_directly(served.revision)
             if record.selector and not service.selector and (has_pod or not patience_s):
                 service = await self._save(key, service, record, {"selector": record.selector})
             slices = self._addresses.of(key, service.key)
@@ -284,6 +284,12 @@ def _with_selector_seen(record: Record, service: UserService, now: float) -> Rec
         restores = record.restores + 1 if now < record.removed_at + SOON_S else 1
         record = replace(record, restored_at=now, restores=restores)
     return replace(record, selector=service.selector)
+
+
+def _can_serve_directly(revision: Revision) -> bool:
+    """A selector would list the standby pods too."""
+    pods = revision.pods
+    return bool(pods.serving(revision.cordons)) and not any(pod.record.standby for pod in pods.by_uid.values())
 
 
 def _patience_s(served: Served | None, began_at: float, now: float) -> float:

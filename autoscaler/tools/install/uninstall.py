@@ -5,9 +5,11 @@ from collections.abc import Callable
 from autoscaler.kube.client import Api
 from autoscaler.kube.owned import OWNED_LABEL
 from autoscaler.kube.podautoscalers import CLASS, CLASS_KEY
-from autoscaler.kube.removals import DETACHED_KEY
+from autoscaler.kube.pods import PodRecord, parse_pod
+from autoscaler.kube.removals import DETACHED_KEY, Draining, Standby
 from autoscaler.kube.resources import CONFIG_MAPS, POD_AUTOSCALERS, PODS, REVISIONS, SERVICES, Json, Resource, key_of
 from autoscaler.kube.revisions import NO_GC_KEY, parse_revision
+from autoscaler.kube.standby import given_back, resize_patch, unmarking
 from autoscaler.kube.taken_services import RECORD_KEY, TAKEN_BY_LABEL
 from autoscaler.tools.install.give_back import give_back_all
 from autoscaler.tools.install.registration import REGISTRATION
@@ -32,6 +34,8 @@ async def prepare(api: Api, knative_namespace: str | None) -> None:
         raise InUseError(f"These Services are not yet handed over or deleted. Try again in a moment:\n{names}")
     if names := await _names(api, SERVICES, TAKEN_BY_LABEL):
         raise InUseError(f"podtide is still giving these Services back. Try again once they have a pod:\n{names}")
+    if names := await _names(api, PODS, keep=_is_on_standby):
+        raise InUseError(f"podtide has yet to wake these pods from standby. Try again in a moment:\n{names}")
     # The webhook goes first, so that no more pods are detached.
     await api.delete(REGISTRATION)
     unregistered = "The webhook is no longer registered. To keep podtide after all, deploy it again."
@@ -48,10 +52,28 @@ async def prepare(api: Api, knative_namespace: str | None) -> None:
 
 
 async def prepare_by_force(api: Api) -> None:
-    """Refuses nothing, and gives back the Services itself. Raises InUseError if one has no selector in the end."""
+    """Refuses nothing, and does a controller's work. Raises InUseError if a Service has no selector in the end."""
     await api.delete(REGISTRATION)
+    for pod in [parse_pod(each) async for each in api.list_all(PODS.path()) if _is_on_standby(each)]:
+        await _end_standby(api, pod)
     if names := "\n".join(map(str, await give_back_all(api))):
         raise InUseError(f"The {RECORD_KEY} of these Services cannot be read. Set each one's spec.selector:\n{names}")
+
+
+async def _end_standby(api: Api, pod: PodRecord) -> None:
+    """Only a controller can call an app, or wait for its CPU, so a pod that needs either is replaced."""
+    assert pod.standby
+    if pod.standby.is_closed or Draining.KEY in pod.annotations:
+        await api.delete(PODS.path(*pod.key), {"preconditions": {"uid": pod.uid}})
+        return
+    if given_back(pod.cpu, pod.standby):
+        grown = {"spec": resize_patch(pod.cpu, pod.standby.cpu, is_small=False)}
+        await api.patch(PODS.path(*pod.key, "resize"), grown, strategic=True)
+    await api.patch(PODS.path(*pod.key), {"metadata": {"annotations": unmarking(pod.annotations, pod.standby)}})
+
+
+def _is_on_standby(pod: Json) -> bool:
+    return Standby.KEY in pod["metadata"].get("annotations", {}) and parse_pod(pod).active
 
 
 def _is_ours(autoscaler: Json) -> bool:
