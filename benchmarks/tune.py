@@ -24,6 +24,7 @@ from benchmarks.predictive import LONG, PRICE, groups_of, is_held_out, show, tot
 PODTIDE = Path(sys.executable).with_name("podtide")
 MOST_REPLAY_RATIO, MOST_TUNE_RATIO = 3, 10
 TUNED_FUNCTIONS = 100
+STANDBY_PRICE, MOST_STANDBY_RATIO = 0.25, 0.5
 
 
 def cost(trace: Trace, options: argparse.Namespace) -> bool:
@@ -57,6 +58,32 @@ def cost(trace: Trace, options: argparse.Namespace) -> bool:
         )
     print(Counter(each.summary() for each in advice.values()).most_common())
     return met
+
+
+def standby(trace: Trace, options: argparse.Namespace) -> bool:
+    aim, currents = Aim(PRICE, standby_price=STANDBY_PRICE), [Current(stock(Recipe("")))] * len(trace.services)
+    plain, priced = (
+        {each.service: each for each in tune(trace, currents, each_aim, Scenario())} for each_aim in (Aim(PRICE), aim)
+    )
+    groups = groups_of(options.traces, LONG, trace)
+    groups["held out"] = list(filter(is_held_out, groups["all"]))
+    show("Functions", "Cost against no standby", "Pod-hours", "On standby", "Cold starts", "Get standby", "Cost more")
+    ratios = {}
+    for group, names in filter(lambda pair: pair[1], groups.items()):
+        before, after = (total(advice[name].after for name in names) for advice in (plain, priced))
+        ratios[group] = aim.cost(after) / aim.cost(before)
+        show(
+            f"{len(names)} {group}",
+            f"{ratios[group]:.3f}",
+            f"{before.pod_seconds / 3600:,.0f} to {after.pod_seconds / 3600:,.0f}",
+            f"{after.standby_seconds / 3600:,.0f}",
+            f"{before.cold_starts:,} to {after.cold_starts:,}",
+            sum(bool(priced[name].added_standby) for name in names),
+            sum(aim.cost(priced[name].after) > aim.cost(plain[name].after) for name in names),
+        )
+    print(Counter(each.summary() for each in priced.values()).most_common())
+    print(f"With standby, the cost is {ratios['all']:.3f}; the target is {MOST_STANDBY_RATIO}")
+    return ratios["all"] <= MOST_STANDBY_RATIO
 
 
 def replay_time(trace: Trace, options: argparse.Namespace) -> bool:
@@ -95,7 +122,7 @@ def timed(*command: object) -> float:
 
 
 def main() -> None:
-    parts = {part.__name__.replace("_", "-"): part for part in (cost, replay_time, tune_time)}
+    parts = {part.__name__.replace("_", "-"): part for part in (cost, standby, replay_time, tune_time)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.tune", description=__doc__)
     parser.add_argument("traces", type=Path, help="the folder with the traces and functions.csv")
     parser.add_argument(
@@ -103,10 +130,12 @@ def main() -> None:
     )
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--not-held-out", action="store_true", help="only the functions that design choices may see")
+    parser.add_argument("--every", type=int, default=1, help="for a quick look: one function in this many")
     options = parser.parse_args()
     trace = read_trace(options.traces / LONG, 0)
     if options.not_held_out:
         trace = replace(trace, services=tuple(each for each in trace.services if not is_held_out(each.name)))
+    trace = replace(trace, services=trace.services[:: options.every])
     results = [parts[name](trace, options) for name in options.only or parts]
     sys.exit(not all(results))
 

@@ -28,7 +28,18 @@ def tune(
     ] = None,
     cold_start_price: Annotated[
         float | None,
-        typer.Option(min=0, max=HIGHEST_PRICE, help="The pod-seconds that one is worth.", show_default="600"),
+        typer.Option(
+            min=0,
+            max=HIGHEST_PRICE,
+            help="How many pod-seconds you would spend to avoid one cold start.",
+            show_default="600",
+        ),
+    ] = None,
+    standby_price: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1, help="Also try standby pods, which cost this share of a serving pod's cost, such as 0.25."
+        ),
     ] = None,
     objective: Annotated[
         str | None,
@@ -36,6 +47,7 @@ def tune(
     ] = None,
     percentile: Annotated[float, typer.Option(min=50, max=99.99, help="Of requests, for --objective.")] = 99,
     start_time: shared.StartTime = "5s",
+    wake_time: shared.WakeTime = None,
     concurrency: shared.Concurrency = 0,
     service: shared.Only = None,
     spread: shared.Spread = "random",
@@ -59,13 +71,15 @@ def tune(
 
     if objective and cold_start_price is not None:
         fail("Give --cold-start-price or --objective, not both")
-    if math.isnan(percentile + (cold_start_price or 0)):
-        fail("--cold-start-price and --percentile take numbers, such as 600 and 99")
+    if math.isnan(percentile + (cold_start_price or 0) + (standby_price or 0)):
+        fail("--cold-start-price, --standby-price and --percentile take numbers, such as 600, 0.25 and 99")
     under_s = None if objective is None else seconds("--objective", objective)
     if under_s is not None and not 0 < under_s <= 3600:
         fail(f"--objective is {objective}; give a time above 0 and up to 1h, such as 1s")
-    aim = Aim(DEFAULT_PRICE if cold_start_price is None else cold_start_price, under_s, percentile)
-    scenario = Scenario(seconds("--start-time", start_time), spread=spread, seed=seed)
+    aim = Aim(DEFAULT_PRICE if cold_start_price is None else cold_start_price, under_s, percentile, standby_price)
+    scenario = Scenario(
+        seconds("--start-time", start_time), spread=spread, seed=seed, wake_s=shared.wake_seconds(wake_time)
+    )
     shared.check_report(report, trace)
 
     try:
@@ -89,6 +103,6 @@ def tune(
     if as_json:
         typer.echo(json.dumps([each.as_json() for each in advice], indent=2))
     else:
-        for part in text.parts(advice, recorded.span_s, search.held_out_from(recorded)):
+        for part in text.parts(advice, scenario, recorded.span_s, search.held_out_from(recorded)):
             # A wrapped annotation could not be pasted.
             console().print(part, soft_wrap=isinstance(part, str))

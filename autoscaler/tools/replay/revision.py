@@ -145,7 +145,8 @@ class Revision:
                 age_s=now - pod.created_at,
                 ready=pod.ready_at <= now,
                 started=pod.ready_at <= now,
-                cordoned=pod.name in question.cordoned,
+                cordoned=pod.name in question.cordoned or pod.standby.is_marked,
+                standby=pod.standby.is_marked,
                 held=pod.name in question.held,
                 requests=len([end for end in pod.ends if end > now]),
             )
@@ -161,7 +162,7 @@ class Revision:
         fleet = Fleet(
             name=self._name,
             now=self._origin + now,
-            replicas=len(pods),
+            replicas=self._state.awake_count(question.observation.workload),
             pods=tuple(pods),
             load=load,
             signals=self._signals,

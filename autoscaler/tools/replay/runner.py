@@ -17,11 +17,13 @@ from autoscaler.tools.replay.rounds import Run, simulate
 from autoscaler.tools.replay.scenario import Scenario, Tally
 from autoscaler.tools.traces.trace import Trace
 
-BATCH_WEIGHT = 6e6
+# For all the batches that run at once, so that more cores need little more memory.
+WEIGHT_AT_ONCE = 8e6
 BATCH_ROWS = 2000
 # Below this weight, starting processes takes longer than the work.
 LIGHT_WEIGHT = 20_000
-MOST_PROCESSES = 4
+# Each process takes about 50 MB before its batch.
+MOST_PROCESSES = 16
 POLL_S = 0.2
 
 Job = tuple[Trace, list[Run], Scenario]
@@ -47,8 +49,8 @@ def replay_runs(
     cores = min(
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_PROCESSES
     )
-    processes = min(cores, len(runs)) if total > LIGHT_WEIGHT else 1
-    count = min(math.ceil(max(total / BATCH_WEIGHT, len(runs) / BATCH_ROWS) / processes) * processes, len(runs))
+    processes = min(cores, len(runs), math.ceil(total / LIGHT_WEIGHT) or 1)
+    count = min(math.ceil(max(total / WEIGHT_AT_ONCE, len(runs) / BATCH_ROWS / processes)) * processes, len(runs))
     # Runs are dealt out by policy and then by weight, so that each batch gets its share of the slow ones.
     order = sorted(range(len(runs)), key=lambda number: (runs[number].recipe.name, weights[runs[number].service]))
     batches = [order[first::count] for first in range(count)]

@@ -11,7 +11,10 @@ from autoscaler.tools.replay.policies import Recipe
 from autoscaler.tools.replay.scenario import Tally
 from autoscaler.tools.replay.summary import Outcome
 from autoscaler.tools.tuning.aim import Aim
+from autoscaler.tools.tuning.candidates import standby_period
 from autoscaler.tools.tuning.current import Current
+from decider.standby.reserve import StandbyPolicy
+from decider.text import counted
 
 
 class Verdict(StrEnum):
@@ -40,19 +43,29 @@ class Advice(NamedTuple):
     def saved(self) -> float:
         return self.aim.cost(self.before) - self.aim.cost(self.after)
 
+    @property
+    def added_standby(self) -> StandbyPolicy | None:
+        if POLICY_KEY not in self.annotations or self.current.recipe.settings().policy.standby:
+            return None
+        return self.recipe.settings().policy.standby
+
     def summary(self) -> str:
         if self.verdict is not Verdict.CHANGE:
             return self.verdict.value
         had, policy = self.current.recipe.annotations, self.annotations.get(POLICY_KEY, "")
         name = self.recipe.name
-        if policy != had.get(POLICY_KEY, ""):
+        if not self.current.has_own_policy and policy:
             price = re.search(r"cold-start-price: ([^}]+)", policy)
-            name = f"predictive, price {price[1]}" if price else "latency"
-        changed = (
+            name = f"predictive, price {price[1]}" if price else "latency" if "use: latency" in policy else "default"
+        changed = [
             f"{key.removeprefix(KNATIVE).replace('scale-to-zero-pod-retention-period', 'retention')} {value}"
             for key, value in self.annotations.items()
             if had.get(key) != value and key not in (CLASS_KEY, PROFILE_KEY, POLICY_KEY)
-        )
+        ]
+        if standby := self.added_standby:
+            changed.append(
+                f"{counted(standby.pods, 'standby pod')} for {standby_period(standby.for_s)}".replace("for a", "a")
+            )
         return ", ".join((name, *changed))
 
     def notes(self) -> Iterator[str]:

@@ -12,12 +12,14 @@ from autoscaler.policy.settings.keys import POLICY_KEY, PROFILE_KEY
 from autoscaler.tools.replay.scenario import Scenario, Tally
 from autoscaler.tools.traces.trace import Service
 from autoscaler.tools.tuning.aim import Aim
-from autoscaler.tools.tuning.current import Changes, Current
+from autoscaler.tools.tuning.current import STANDBY, Changes, Current
+from decider.load.columns import Array
 
 DEFAULT_PRICE = float(built_in_plugins()["forecast"].options["cold-start-price"].default or 0)
 RETENTION = "scale-to-zero-pod-retention-period"
 RETENTIONS_S = (0, 120, 300, 600, 900, 1800, 3600)
-DEFAULT_WINDOW_S, SHORT_WINDOW_S = 60, 15
+DEFAULT_WINDOW_S, SHORT_WINDOW_S, SHORTEST_WINDOW_S = 60, 15, 6
+STANDBY_PERIODS_S = (120, 300, 900, 1800, 3600, 7200, 4 * 3600, 12 * 3600, math.inf)
 UTILIZATIONS = (90, 80, 70, 60, 50, 40, 30)
 DELAYS_S = (0, 60, 300, 900)
 # With cold starts a smaller part of the cost than this, there is too little to gain from avoiding more.
@@ -61,6 +63,35 @@ def finer_ways_to_zero(case: Case, best: Changes, tally: Tally) -> Iterator[Chan
         yield {**_or_default(case, best), "window": format_duration(SHORT_WINDOW_S)}
 
 
+def standby_periods(case: Case, best: Changes, tally: Tally) -> Iterator[Changes]:
+    """One standby pod, in place of a pod that is kept or started ahead."""
+    if not _may_add_standby(case):
+        return
+    # A pod serves for a window after each request. Where waking is free, the shortest window costs the least.
+    windows: list[Changes] = [{"window": format_duration(SHORTEST_WINDOW_S)}] if _uses_one_pod(case, tally) else []
+    if case.scenario.wake_s or not windows:
+        windows.insert(0, {})
+    for for_s in _likeliest_standby_periods(case):
+        least = _standby_cost(case, for_s, since_s=case.scenario.warm_up_s)
+        if case.aim.under_s is not None or least < case.aim.cost(tally):
+            yield from ({**_or_default(case, {}), **TO_ZERO, **each, **_standby(1, for_s)} for each in windows)
+
+
+def standby_pods(case: Case, best: Changes, tally: Tally) -> Iterator[Changes]:
+    """A reserve for bursts, in place of a high min-scale or a scale-down delay."""
+    if not (case.current.recipe.concurrency and _may_add_standby(case)):
+        return
+    burst = _most_at_once(case) / case.current.recipe.concurrency
+    counts = {burst / 2, burst} if burst > 1 else set()
+    if not _is_plenty(case, tally):
+        counts |= {_mean_pods(case, tally) * factor for factor in ((1,) if case.aim.under_s is None else (1, 2, 4))}
+    # `forecast` and `latency` would keep pods awake ahead of time, which the reserve makes needless.
+    plain = {} if _has_forecast(best) or _has_latency(best) else best
+    base = {**_or_default(case, plain), **TO_ZERO, "scale-down-delay": "0s"}
+    for_s = _likeliest_standby_periods(case)[-1]
+    yield from ({**base, **_standby(pods, for_s)} for pods in sorted(set(map(math.ceil, counts))))
+
+
 def utilizations(case: Case, best: Changes, tally: Tally) -> Iterator[Changes]:
     # With no limit, the model's pods take any load, and a higher target would seem to cost nothing.
     if case.current.recipe.concurrency and not (_has_latency(best) or _is_plenty(case, tally)):
@@ -75,24 +106,43 @@ def delays(case: Case, best: Changes, tally: Tally) -> Iterator[Changes]:
 def minimums(case: Case, best: Changes, tally: Tally) -> Iterator[Changes]:
     """Pods that are always there are the only answer to a burst that comes quicker than they start."""
     if case.current.recipe.concurrency and not _is_plenty(case, tally):
-        mean = tally.pod_seconds / (case.span_s - case.scenario.warm_up_s)
         factors = (0.5, 1) if case.aim.is_met(tally) else (1, 1.5, 2, 3, 5, 8)
-        counts = sorted({math.ceil(max(mean, 1) * factor) for factor in factors})
+        counts = sorted({math.ceil(_mean_pods(case, tally) * factor) for factor in factors})
         yield from ({**_or_default(case, best), "min-scale": str(count)} for count in counts)
 
 
 ROUNDS: tuple[Callable[[Case, Changes, Tally], Iterator[Changes]], ...] = (
     ways_to_zero,
     finer_ways_to_zero,
+    standby_periods,
     utilizations,
     delays,
     minimums,
+    standby_pods,
     utilizations,
 )
 
 
 def _or_default(case: Case, best: Changes) -> Changes:
     return best or ({} if case.current.has_own_policy else {PROFILE_KEY: "default"})
+
+
+def _may_add_standby(case: Case) -> bool:
+    """A Service's own `standby` is kept, since it may name calls."""
+    return case.aim.standby_price is not None and case.current.recipe.settings().policy.standby is None
+
+
+def _mean_pods(case: Case, tally: Tally) -> float:
+    return max(tally.pod_seconds / (case.span_s - case.scenario.warm_up_s), 1)
+
+
+def _most_at_once(case: Case) -> int:
+    """The largest burst that the trace shows. Rows that sum requests show none, unless these all come at once."""
+    service = case.service
+    if service.counts is not None:
+        return int(service.counts.max()) if case.scenario.spread == "start" else 0
+    ended = np.searchsorted(np.sort(service.times + service.durations), service.times, "right")
+    return int((np.arange(1, len(ended) + 1) - ended).max())
 
 
 def _uses_one_pod(case: Case, tally: Tally) -> bool:
@@ -103,7 +153,8 @@ def _uses_one_pod(case: Case, tally: Tally) -> bool:
 
 def _is_plenty(case: Case, tally: Tally) -> bool:
     """One pod does all the work, and nothing queues for it."""
-    return _uses_one_pod(case, tally) and tally.wait_seconds <= tally.cold_starts * case.scenario.start_s
+    unqueued_s = tally.cold_starts * case.scenario.start_s + tally.pods_woken * (case.scenario.wake_s or 0)
+    return _uses_one_pod(case, tally) and tally.wait_seconds <= unqueued_s
 
 
 def _has_latency(changes: Changes) -> bool:
@@ -126,15 +177,44 @@ def _latency(aim: Aim) -> Changes:
     return {PROFILE_KEY: "default", POLICY_KEY: f"recommenders: [{{{entry}}}]"}
 
 
-def _likeliest_retentions(case: Case) -> list[int]:
-    """Worked out from the pauses between requests, which is much quicker than replaying each."""
-    service, aim = case.service, case.aim
+def _standby(pods: int, for_s: float) -> Changes:
+    return {STANDBY: f"{{pods: {pods}, for: {standby_period(for_s)}}}"}
+
+
+def standby_period(for_s: float) -> str:
+    return "always" if for_s == math.inf else format_duration(for_s)
+
+
+def _pauses(service: Service, since_s: float = 0) -> Array:
+    """The times between requests. Judging settings by these is much quicker than replaying each."""
     times = service.times if service.counts is None else service.times[service.counts > 0]
     pauses = np.diff(times)
     if service.counts is not None:
         # A row's requests are spread over its interval.
         each = service.counts[service.counts > 0]
         pauses = pauses - service.interval_s * (each[:-1] / (each[:-1] + 1) - 1 / (each[1:] + 1))
+    late: Array = pauses[times[:-1] >= since_s]
+    return late
+
+
+def _standby_cost(case: Case, for_s: float, since_s: float = 0) -> float:
+    """The cost of one standby pod and of the cold starts that it leaves, without the time that any pod serves."""
+    aim, pauses = case.aim, _pauses(case.service, since_s)
+    return float((aim.standby_price or 0) * np.minimum(pauses, for_s).sum() + aim.price * (pauses > for_s).sum())
+
+
+def _likeliest_standby_periods(case: Case) -> list[float]:
+    aim, pauses = case.aim, _pauses(case.service)
+    if aim.under_s is not None:
+        allowed = (1 - aim.percentile / 100) * case.service.requests
+        return [for_s for for_s in STANDBY_PERIODS_S if (pauses > for_s).sum() <= allowed][:2]
+    # Of periods that the trace cannot tell apart, the safest is the one that costs as much as a cold start.
+    by_safety = sorted(STANDBY_PERIODS_S, key=lambda for_s: abs(min(for_s, 1e6) * (aim.standby_price or 0) - aim.price))
+    return [min(by_safety, key=lambda for_s: _standby_cost(case, for_s))]
+
+
+def _likeliest_retentions(case: Case) -> list[int]:
+    service, aim, pauses = case.service, case.aim, _pauses(case.service)
     cold = {kept_s: int((pauses > kept_s + DEFAULT_WINDOW_S).sum()) for kept_s in RETENTIONS_S}
     if aim.under_s is not None:
         allowed = (1 - aim.percentile / 100) * service.requests

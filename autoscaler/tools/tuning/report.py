@@ -40,19 +40,21 @@ def page(name: str, trace: Trace, scenario: Scenario, advice: Sequence[Advice], 
         f"<div><dt>{title}</dt><dd>{was} \u2192 <b>{now}</b> <small>{change}</small></dd></div>"
         for title, was, now, change in wording.comparisons(advice)
     )
+    has_standby = wording.has_standby(advice)
     titles = (
         "Function",
         "Requests",
         "Pods",
         "Pod-hours",
+        *["Standby hours"] * has_standby,
         "Cold starts",
         f"p{aim.percentile:g} wait",
         "Cost saved",
         "Advice",
     )
-    rows = [_row(each, point_s) for each in sorted(advice, key=lambda each: -each.saved)]
+    rows = [_row(each, point_s, has_standby=has_standby) for each in sorted(advice, key=lambda each: -each.saved)]
     about = [
-        *wording.basis(advice, trace.span_s, searched_s),
+        *wording.basis(advice, scenario, trace.span_s, searched_s),
         f"The pods are modelled: {assumptions(scenario)}.",
         *notes,
     ]
@@ -61,7 +63,7 @@ def page(name: str, trace: Trace, scenario: Scenario, advice: Sequence[Advice], 
     body = f"""<small>podtide tune, on the last {held_out} of {escape(name)}</small>
 <h1>{escape(wording.headline(advice))}</h1>
 <dl class="figures">{figures}</dl>
-<p>Cost is pod time{priced}. The chart has all pods over those {held_out}: {key}</p>
+<p>Cost is pod time{priced}. The chart has all{" awake" * has_standby} pods over those {held_out}: {key}</p>
 <div class="fleet">{_pods(before, after, point_s)}</div>
 <h2>Each function</h2>
 <p>Click a title to sort. Open the advice for annotations to paste into <code>{wording.WHERE}</code>.</p>
@@ -71,13 +73,14 @@ def page(name: str, trace: Trace, scenario: Scenario, advice: Sequence[Advice], 
     return document(f"What podtide would save: {name}", body, STYLE)
 
 
-def _row(advice: Advice, point_s: float) -> list[Cell]:
+def _row(advice: Advice, point_s: float, *, has_standby: bool) -> list[Cell]:
     before, after, percentile = advice.before, advice.after, advice.aim.percentile
     words = escape(advice.summary())
     if advice.annotations:
         words = f"<details><summary>{words}</summary><pre>{escape(wording.as_yaml(advice.annotations))}</pre></details>"
     cost = advice.aim.cost(before)
     share = f"<small>{advice.saved / cost:.0%}</small>" if cost and advice.saved else ""
+    standby = _pair(hours(before.standby_seconds), hours(after.standby_seconds), round(after.standby_seconds))
     load = before.load_chart[HELD_OUT]
     return [
         text(advice.service),
@@ -87,6 +90,7 @@ def _row(advice: Advice, point_s: float) -> list[Cell]:
         ),
         Cell(_pods(before, after, point_s), round(after.pods_chart[HELD_OUT].max() / point_s, 3)),
         _pair(hours(before.pod_seconds), hours(after.pod_seconds), round(after.pod_seconds)),
+        *[standby] * has_standby,
         _pair(f"{before.cold_starts:,}", f"{after.cold_starts:,}", after.cold_starts),
         _pair(f"{waits(before, percentile)}s", f"{waits(after, percentile)}s", after.wait_quantile_s(percentile / 100)),
         Cell(f"{'-' * (advice.saved < 0)}{hours(abs(advice.saved))} h{share}", round(advice.saved)),

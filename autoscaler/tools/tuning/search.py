@@ -26,7 +26,7 @@ LEAST_GAIN_IN_EXCESS = 0.2
 # Each Service keeps the figures of all its candidates until its round ends.
 SERVICES_AT_ONCE = 500
 # Rough shares of the time: each round, and then the measuring.
-_SHARES = (0.45, 0.13, 0.03, 0.02, 0.01, 0.01, 0.35)
+_SHARES = (0.42, 0.12, 0.04, 0.03, 0.02, 0.01, 0.01, 0.01, 0.34)
 
 
 def held_out_from(trace: Trace) -> float:

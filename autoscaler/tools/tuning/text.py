@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.table import Table
 
+from autoscaler.tools.replay.scenario import Scenario
 from autoscaler.tools.replay.summary import text_table
 from autoscaler.tools.tuning import wording
 from autoscaler.tools.tuning.advice import Advice
@@ -12,10 +13,12 @@ from autoscaler.tools.tuning.wording import hours
 from decider.plugins.answers import one_line
 
 
-def parts(advice: Sequence[Advice], span_s: float, held_out_from_s: float) -> Iterator[str | Table]:
+def parts(advice: Sequence[Advice], scenario: Scenario, span_s: float, held_out_from_s: float) -> Iterator[str | Table]:
     ranked, aim = sorted(advice, key=lambda each: -each.saved), advice[0].aim
-    titles = ("Pod-hours", "after", "Cold starts", "after", f"p{aim.percentile:g} wait (s)", "after")
-    yield text_table(("Function", "Advice"), titles, map(_row, ranked))
+    has_standby = wording.has_standby(advice)
+    figures = ("Pod-hours", *["Standby"] * has_standby, "Cold starts", f"p{aim.percentile:g} wait (s)")
+    titles = (title for figure in figures for title in (figure, "after"))
+    yield text_table(("Function", "Advice"), titles, (_row(each, has_standby=has_standby) for each in ranked))
     by_annotations = defaultdict(list)
     for each in ranked:
         by_annotations[wording.as_yaml(each.annotations)].append(each.service)
@@ -27,17 +30,18 @@ def parts(advice: Sequence[Advice], span_s: float, held_out_from_s: float) -> It
     if notes := [f"{each.service}: {one_line(note)}" for each in ranked for note in each.notes()]:
         yield "\n" + "\n".join(notes)
     # The summary comes last, where a terminal leaves it in view.
-    yield "\n" + "\n".join(wording.basis(advice, span_s, held_out_from_s)) + "\n"
+    yield "\n" + "\n".join(wording.basis(advice, scenario, span_s, held_out_from_s)) + "\n"
     yield text_table([""], ("Before", "After", "Change"), wording.comparisons(advice))
     yield "\n" + wording.headline(advice)
 
 
-def _row(advice: Advice) -> list[str]:
+def _row(advice: Advice, *, has_standby: bool) -> list[str]:
     both = (advice.before, advice.after)
     return [
         advice.service,
         one_line(advice.summary()),
         *(hours(each.pod_seconds) for each in both),
+        *(hours(each.standby_seconds) for each in both if has_standby),
         *(f"{each.cold_starts:,}" for each in both),
         *(wording.waits(each, advice.aim.percentile) for each in both),
     ]

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from autoscaler.kube.durations import format_duration
-from autoscaler.tools.replay.scenario import Tally
+from autoscaler.tools.replay.page import waking
+from autoscaler.tools.replay.scenario import Scenario, Tally
 from autoscaler.tools.traces.trace import DAY_S
 from autoscaler.tools.tuning.advice import Advice, Verdict, totals
 from autoscaler.tools.tuning.search import FEWEST_ACTIVE_MINUTES
@@ -23,7 +24,7 @@ def headline(advice: Sequence[Advice]) -> str:
     outcome = f"save {share:.0%} of the {what}" if share >= 0 else f"add {-share:.0%} to the {what}"
     if aim.under_s is None:
         cold = _less_or_more(before.cold_starts, after.cold_starts, "fewer")
-        pods = _less_or_more(before.pod_seconds, after.pod_seconds, "less")
+        pods = _less_or_more(aim.pod_cost(before), aim.pod_cost(after), "less")
         return f"These settings would {outcome}: {pods} pod time and {cold} cold starts."
     met, was_met = (sum(aim.is_met(getattr(each, side)) for each in advice) for side in ("after", "before"))
     return f"These settings would {outcome}. The objective is met by {met:,} of {len(advice):,}; it was by {was_met:,}."
@@ -35,11 +36,16 @@ def _less_or_more(before: float, after: float, less: str) -> str:
     return f"{change(before, after)[1:]} {less if after < before else 'more'}".strip()
 
 
+def has_standby(advice: Sequence[Advice]) -> bool:
+    return any(each.before.standby_seconds or each.after.standby_seconds for each in advice)
+
+
 def comparisons(advice: Sequence[Advice]) -> Iterator[tuple[str, str, str, str]]:
     """A title, before, after, and the change."""
     before, after = totals(advice)
     figures: tuple[tuple[str, Callable[[Tally], float], Callable[[float], str]], ...] = (
         ("Pod-hours", lambda each: each.pod_seconds, hours),
+        *[("Standby pod-hours", lambda each: each.standby_seconds, hours)] * has_standby(advice),
         ("Cold starts", lambda each: each.cold_starts, "{:,}".format),
         ("Mean wait for a pod", lambda each: each.wait_seconds / max(each.requests, 1), "{:.3f}s".format),
     )
@@ -47,7 +53,7 @@ def comparisons(advice: Sequence[Advice]) -> Iterator[tuple[str, str, str, str]]
         yield title, shown(figure(before)), shown(figure(after)), change(figure(before), figure(after))
 
 
-def basis(advice: Sequence[Advice], span_s: float, held_out_from_s: float) -> Iterator[str]:
+def basis(advice: Sequence[Advice], scenario: Scenario, span_s: float, held_out_from_s: float) -> Iterator[str]:
     """What the figures rest on."""
     counts, aim = Counter(each.verdict for each in advice), advice[0].aim
     yield (
@@ -55,8 +61,15 @@ def basis(advice: Sequence[Advice], span_s: float, held_out_from_s: float) -> It
         f"The figures are for the last {length(span_s - held_out_from_s)}, which the search did not see."
     )
     yield f"The aim is {aim}.{' That sum is the cost.' * (aim.under_s is None)}"
+    if aim.standby_price is not None:
+        yield (
+            f"Time on standby counts as {aim.standby_price:g} of pod time. It is assumed that {waking(scenario)} "
+            "(--wake-time), and that their nodes have room for that. A wake is no cold start."
+        )
+    elif has_standby(advice):
+        yield "Time on standby counts in full as pod time; --standby-price gives its real share."
     before, after = totals(advice)
-    if aim.under_s is None and after.pod_seconds > before.pod_seconds:
+    if aim.under_s is None and aim.pod_cost(after) > aim.pod_cost(before):
         yield "If a cold start matters less to you than that, lower --cold-start-price for fewer pods."
     known = sum(bool(each.current.location) and not each.current.obstacle for each in advice)
     if known < len(advice):
