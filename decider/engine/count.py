@@ -215,7 +215,8 @@ def _bounded(
             config.spec,
             asked,
             ready=ready,
-            replicas=state.awake_count(workload),
+            # A count that is kept includes the pods whose standby has ended.
+            replicas=workload.replicas if config.count_kept and not config.standby else state.awake_count(workload),
             proxied_since=observation.proxied_since,
             now=now,
         )
