@@ -1,4 +1,4 @@
-"""How the time and the memory of `podtide tune` grow with a fleet. It needs Linux; docs/benchmarks.md has the method."""
+"""How the time and the memory of `podtide tune` grow with a fleet. Linux only. docs/benchmarks.md has the method."""
 
 import argparse
 import csv
