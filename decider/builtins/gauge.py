@@ -25,7 +25,8 @@ def gauge(
     missing: float | None = None,
 ) -> tuple[Recommendation, Peaks | None]:
     """One pod for each `target` of a scraped metric, added up over the pods."""
-    readings = [(pod, pod.metric(metric, labels, read=read, missing=missing)) for pod in fleet.pods if pod.started]
+    counted = (pod for pod in fleet.pods if pod.started and not pod.standby)
+    readings = [(pod, pod.metric(metric, labels, read=read, missing=missing)) for pod in counted]
     values = [value for _, value in readings if value is not None]
     total = sum(values) if across == "sum" else max(values, default=0)
     needed = math.ceil(min(total / target, MOST_PODS)) if total > max(idle, 0) else 0

@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from autoscaler.kube.quantities import parse_quantity
+from decider.builtins.gauge import gauge
 from decider.builtins.moves import pending_limit, rebalance
 from decider.builtins.placement import drain_node, node_load, qos_class
 from decider.builtins.resources import cpu, memory, work
@@ -98,6 +99,58 @@ def test_a_share_of_no_request_holds_and_idle_memory_keeps_no_pod():
     only = pod("a", usage=Resources(1, 2**30))
     assert "request no cpu" in cpu(fleet(only, load=BUSY), None)[0].reason
     assert [memory(fleet(only, load=load), None, target=Quantity(2**28))[0].pods for load in (BUSY, Load())] == [4, 0]
+
+
+def follow_memory(used, load=lambda _: 10):
+    """The answer every 5 s for 20 minutes. `used` gets the time and a pod's load, and gives a share of the target."""
+    count, state, answers = 2, None, []
+    for now in range(0, 1200, 5):
+        pods = (pod(str(n), usage=Resources(0, used(now, load(now) / count) * 2**30)) for n in range(count))
+        answer, state = memory(fleet(*pods, now=now, load=Load(stable=load(now))), state, target=Quantity(2**30))
+        count = max(answer.pods, 1)
+        assert count < 200
+        answers.append(answer)
+    return answers
+
+
+@pytest.mark.parametrize(("idle", "most"), [(1.15, 3), (2, 4), (8, 16)])
+def test_memory_that_does_not_fall_gets_one_try(idle, most):
+    answers = follow_memory(lambda *_: idle)
+    assert max(each.pods for each in answers) == most
+    assert {each.pods for each in answers[13:]} == {2}
+    assert "more pods did not lower it" in answers[-1].reason
+    assert "raise the target" in answers[-1].unattainable
+
+
+@pytest.mark.parametrize("load", [lambda _: 10, lambda now: 10 + min(now, 900) / 10])
+def test_memory_that_follows_requests_reaches_its_target(load):
+    answers = follow_memory(lambda _, each: 0.6 + 0.3 * each, load)
+    assert 0.6 + 0.3 * load(1200) / answers[-1].pods <= 1.1 + 1e-9
+    assert not any(each.unattainable for each in answers)
+
+
+def test_memory_stops_where_the_gain_ends():
+    answers = follow_memory(lambda _, each: 1.5 + each)
+    assert answers[-1].unattainable
+    assert 10 < answers[-1].pods < 60
+
+
+def test_memory_tries_again_when_usage_rises():
+    answers = follow_memory(lambda now, each: 1.5 if now < 600 else 0.4 * each)
+    assert answers[119].unattainable
+    assert (answers[-1].pods, answers[-1].unattainable) == (4, None)
+
+
+def test_memory_that_does_not_help_lets_the_count_follow_the_load_down():
+    assert follow_memory(lambda *_: 2, lambda now: 10 if now < 600 else 1)[-1].pods == 1
+
+
+def test_a_pod_on_standby_does_not_count():
+    asleep = Pod(name="s", standby=True, cordoned=True, usage=Resources(0, 9 * 2**30))
+    pods = fleet(using(2), asleep, Pod(name="unread", standby=True), load=BUSY)
+    answers = [cpu(pods, None, target=Quantity(1, share=True))[0], memory(pods, None, target=Quantity(2**30))[0]]
+    answers.append(gauge(fleet(pod("a", metrics={"jobs": 2}), asleep), None, metric="jobs", target=1)[0])
+    assert [(each.pods, each.hold) for each in answers] == [(2, False)] * 3
 
 
 def test_work_asks_for_no_more_pods_than_there_are_jobs():
