@@ -9,7 +9,7 @@ from autoscaler.wire.port_table import SHARD_LABEL, as_bits
 from tests.in_memory.ports import open_ports
 from tests.in_memory.store import Selector
 from tests.simulation.loop import Channel
-from tests.simulation.pods import cost_of, is_active, is_detached, is_ready, name_of
+from tests.simulation.pods import is_active, is_closed, is_detached, is_ready, is_victim, name_of, standby_of
 
 # A cordon that no controller confirms lapses. It lasts longer on a pod that a late write could still remove.
 LAPSE_S = 10
@@ -173,13 +173,14 @@ class Activator:
     def _usable(self, queue):
         if not queue.revision.has_autoscaler:
             return []
-        if open_to_requests := [uid for uid in queue.ready if uid not in queue.cordons]:
-            return open_to_requests
+        pods = {uid: pod for uid, pod in queue.ready.items() if not is_closed(pod)}
+        if uncordoned := [uid for uid in pods if uid not in queue.cordons]:
+            return [uid for uid in uncordoned if not standby_of(pods[uid])] or [min(uncordoned)]
         unconfirmed_s = self._unconfirmed_s(queue)
         return [
             uid
-            for uid, pod in queue.ready.items()
-            if unconfirmed_s >= (LONG_LAPSE_S if cost_of(pod) or is_detached(pod) else LAPSE_S)
+            for uid, pod in pods.items()
+            if unconfirmed_s >= (LONG_LAPSE_S if is_victim(pod) or is_detached(pod) else LAPSE_S)
         ]
 
     def _release(self, queue):

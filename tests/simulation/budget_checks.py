@@ -2,7 +2,7 @@
 
 from tests.simulation.faults import WITH_WEBHOOK
 from tests.simulation.network import LATEST_WRITE_S
-from tests.simulation.pods import gpus_of, is_detached, is_ready, name_of, takes_room
+from tests.simulation.pods import gpus_of, is_detached, is_ready, name_of, standby_of, takes_room
 
 # What no controller can know of yet when it reserves: a lower limit, or a pod that someone else has added.
 UNSEEN_S = LATEST_WRITE_S + 10
@@ -42,7 +42,7 @@ class BudgetChecks:
     def unfair(self, wanted):
         """What is wrong with the shares, if anything. `wanted` has each revision's count with no budget."""
         has = {revision: revision.replicas + sum(map(is_detached, revision.pods())) for revision in wanted}
-        runs = {revision: sum(map(is_ready, revision.pods())) for revision in wanted}
+        runs = {each: sum(is_ready(pod) and not standby_of(pod) for pod in each.pods()) for each in wanted}
         shares = {revision.key.name: f"{runs[revision]} of {has[revision]}" for revision in wanted}
         if (room := self._limit - self._taken()) < 0:
             return f"the limit is still exceeded, with {shares}"

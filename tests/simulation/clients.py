@@ -44,6 +44,7 @@ class Clients:
     def serve(self, name, finished=None):
         """Run a request on a pod. Returns False if the pod is gone. With no `finished`, it came past the activators."""
         if app := self._kubelet.apps.get(name):
+            self._kubelet.standby.request_arrives(app)
             app.requests += 1
             app.direct_requests += finished is None
             takes_s = 4 if self._is_steady else self._run.chance.choice((0.3, 1.5, 4))

@@ -69,13 +69,26 @@ WITH_BUDGET = {
     "another writer raises the count": 0.05,
     "revision is deleted": 0.02,
 }
-RATES = ANY_RUN | ONE_REVISION | WITH_WEBHOOK | WITH_BUDGET
+WITH_STANDBY = {
+    "resize is slow": 0.4,
+    "node is full": 0.4,
+    "sleep or wake call fails": 0.3,
+    "sleep or wake call is slow": 0.5,
+    "sleep or wake call hangs": 0.15,
+    "sleep or wake call arrives late": 0.3,
+    "load returns as a pod falls asleep": 0.5,
+}
+RATES = ANY_RUN | ONE_REVISION | WITH_WEBHOOK | WITH_BUDGET | WITH_STANDBY
 
 
 class Faults:
     def __init__(self, names, chance, counts):
         self.names, self._chance, self._counts = tuple(names), chance, counts
         self._rates = {name: RATES[name] for name in names}
+
+    @property
+    def are_on(self):
+        return bool(self._rates)
 
     def start(self, name):
         """At every opportunity."""

@@ -6,8 +6,10 @@ import math
 from tests.in_memory.store import stamp
 from tests.simulation.pods import DO_NOT_REMOVE, key_of, name_of, node_of, version_of
 from tests.simulation.scheduler import Scheduler
+from tests.simulation.standby import StandbyModel
 
 CRASHES, NEVER_READY = "crashes", "never gets ready"
+DEFERRED = {"type": "PodResizePending", "status": "True", "reason": "Deferred", "message": "the node is full"}
 
 
 class App:
@@ -21,6 +23,10 @@ class App:
         self.starts, self.stopped, self.polls = 0, False, False
         self.job_began_at = self.restarted_at = -math.inf
         self.started_at, self.is_ready, self.ready_changed_at = 0.0, False, 0.0
+        # What the kubelet has applied, until when it cannot grow the pod, and whether it has been asked to.
+        self.resources, self.no_room_until, self.is_deferred = pod["spec"]["containers"][0]["resources"], 0.0, False
+        # When it last restarted or was unready on standby.
+        self.is_asleep, self.troubled_at = False, -math.inf
 
 
 class Kubelet:
@@ -28,6 +34,7 @@ class Kubelet:
         self._run, self._api, self._loop, self._chance = run, api, run.loop, run.chance
         self.apps, self.by_ip, self._addresses = {}, {}, itertools.count(1)
         self.scheduler = Scheduler(run, api, nodes, self._pull_image)
+        self.standby = StandbyModel(run, api, self)
         # By revision: when a pod last changed in a way that outweighs a deletion cost.
         self.changed_at = {}
 
@@ -59,15 +66,15 @@ class Kubelet:
     def restart(self, app):
         """The app forgets that it was told to stop. The kubelet reports the new container a moment later."""
         self._run.tell(app.name, "restarts")
-        app.job_ends_at, app.restarted_at = -math.inf, self._loop.now
+        app.job_ends_at, app.restarted_at, app.is_asleep = -math.inf, self._loop.now, False
         self._start_container(app)
-        self._loop.after(self._chance.random(), self._report, app)
+        self._loop.after(self._chance.random(), self.report, app)
 
     def set_ready(self, app, ready):
         if app.name in self.apps and app.is_ready != ready:
             self._run.tell(app.name, "is ready" if ready else "turns unready")
             app.is_ready, app.ready_changed_at = ready, self._run.wall()
-            self._report(app)
+            self.report(app)
 
     def tell_app(self, app, *, stop):
         if app.name in self.apps:
@@ -116,7 +123,7 @@ class Kubelet:
             return
         self._start_container(app)
         reported_s = self._chance.random() * (3 if self._run.faults("kubelet is slow to report") else 0.3)
-        self._loop.after(reported_s, self._report, app)
+        self._loop.after(reported_s, self.report, app)
         if defect != NEVER_READY:
             self._loop.after(reported_s + self._chance.random(), self.set_ready, app, True)
 
@@ -125,17 +132,20 @@ class Kubelet:
         self.changed_at[app.revision] = self._loop.now
         self.tell_app(app, stop=False)
 
-    def _report(self, app):
+    def report(self, app):
         if app.name in self.apps:
             self.changed_at[app.revision] = self._loop.now
             ready = {"type": "Ready", "status": str(app.is_ready), "lastTransitionTime": stamp(app.ready_changed_at)}
             state = {"running": {"startedAt": stamp(app.started_at)}}
-            containers = [{"name": "app", "restartCount": app.starts - 1, "state": state}]
+            containers = [{"name": "app", "restartCount": app.starts - 1, "state": state, "resources": app.resources}]
             status = {"phase": "Running", "podIP": app.ip, "conditions": [ready], "containerStatuses": containers}
+            status["conditions"] += [DEFERRED] * app.is_deferred
+            status["qosClass"] = "Guaranteed" if "limits" in app.resources else "Burstable"
             self._api.edit("pods", *app.key, {"status": status})
 
     def _take_job(self, app):
         app.polls = app.name in self.apps and not app.stopped
         if app.polls:
+            self.standby.job_is_taken(app)
             self.start_job(app, takes_s := self._chance.uniform(0.5, app.revision.setting.longest_job_s))
             self._loop.after(takes_s + 8 * self._chance.random(), self._take_job, app)

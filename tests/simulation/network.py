@@ -62,6 +62,8 @@ class FaultyTransport(InMemoryTransport):
 
     async def _write(self, call):
         run, faults, chance = self._run, self._faults, self._run.chance
+        if call.subresource == "resize" and not self._world.can_resize(call.name):
+            raise call.error(404, "the server could not find the requested resource")
         if faults("write is refused"):
             self._tell(call, "is refused")
             await asyncio.sleep(0.005)
@@ -147,6 +149,9 @@ class PodSession:
         yield await self.fetch(*request)
 
     async def call(self, method, ip, port, path, timeout_s=None):
+        if path in ("/sleep", "/wake"):
+            await self._kubelet.standby.call(self._running_app(ip, None), path)
+            return
         app, chance = self._running_app(ip, "drain call fails"), self._run.chance
         takes_s = LATEST_CALL_S * chance.random() if self._faults("drain call is slow") else 0.003
         self._run.loop.after(takes_s * chance.random(), lambda: self._kubelet.tell_app(app, stop=method == "PUT"))

@@ -1,10 +1,13 @@
 """Facts about a pod's manifest. The model reads them itself, so that a fault in podtide's parser cannot hide."""
 
+import json
+
 GPU = "example.com/gpu"
 COST = "controller.kubernetes.io/pod-deletion-cost"
 DO_NOT_REMOVE = "podtide.dev/do-not-remove"
 REQUESTED = "podtide.dev/removal-requested"
 STATUS = "podtide.dev/removal-status"
+STANDBY = "podtide.dev/standby"
 
 
 def name_of(pod):
@@ -30,6 +33,20 @@ def gpus_of(pod):
 
 def cost_of(pod):
     return int(annotations_of(pod).get(COST, 0))
+
+
+def is_victim(pod):
+    return cost_of(pod) == -(2**31)
+
+
+def standby_of(pod):
+    return json.loads(text) if (text := annotations_of(pod).get(STANDBY)) else None
+
+
+def is_closed(pod):
+    """It is on standby, and needs a call to wake or has a shrunk limit."""
+    note = standby_of(pod)
+    return bool(note and (note["wake"] or any(each["limit_too"] for each in note["cpu"].values())))
 
 
 def is_active(pod):

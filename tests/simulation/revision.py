@@ -110,9 +110,10 @@ class Revision:
 
     def apply_deployment(self, replicas):
         setting = self.setting
-        deployment, _ = workload(
-            *reversed(self.key), replicas=replicas, resources={"requests": {GPU: str(setting.gpus)}}
+        resources = merged(
+            {"requests": {GPU: str(setting.gpus)}}, setting.standby.resources() if setting.standby else {}
         )
+        deployment, _ = workload(*reversed(self.key), replicas=replicas, resources=resources)
         spec, bounds = (
             deployment["spec"],
             dict(zip(("maxSurge", "maxUnavailable"), setting.rolling_update or (), strict=False)),
@@ -172,6 +173,8 @@ class Revision:
             del policy["guards"]
         elif setting.has_workers:
             policy["drain"] = {"port": DRAIN_PORT}
+        if setting.standby and self._is_guarded:
+            policy["standby"] = setting.standby.policy()
         if self._has_signal:
             policy["signals"] = {"waiting": {"source": "queue"}}
             policy["recommenders"].append({"use": "signal", "name": "waiting", "target": 1})

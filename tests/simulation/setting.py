@@ -5,10 +5,29 @@ import random
 from dataclasses import dataclass, replace
 
 from autoscaler.kube.resources import Key
-from tests.simulation.faults import ANY_RUN, ONE_REVISION, WITH_BUDGET, WITH_WEBHOOK
+from tests.simulation.faults import ANY_RUN, ONE_REVISION, WITH_BUDGET, WITH_STANDBY, WITH_WEBHOOK
 
 KEYS = [Key("one", "a"), Key("one", "b"), Key("two", "c"), Key("two", "d")]
 ROOMY = (99, 99, 99)
+
+
+@dataclass(frozen=True)
+class StandbySetting:
+    MILLICORES = 500
+    pods: int = 1
+    lasts: str = "always"
+    # Whether the policy has each call.
+    sleeps: bool = True
+    wakes: bool = True
+    is_guaranteed: bool = False
+    can_resize: bool = True
+
+    def policy(self):
+        calls = {name: {"port": 8082} for name, has in (("sleep", self.sleeps), ("wake", self.wakes)) if has}
+        return {"pods": self.pods, "for": self.lasts, **calls}
+
+    def resources(self):
+        return {part: {"cpu": f"{self.MILLICORES}m"} for part in ("requests", "limits")[: 1 + self.is_guaranteed]}
 
 
 @dataclass(frozen=True)
@@ -34,6 +53,7 @@ class RevisionSetting:
     disruption_budget: tuple[str, int] | None = None
     # maxSurge and maxUnavailable. None is Recreate.
     rolling_update: tuple[int | str, int | str] | None = ("25%", 0)
+    standby: StandbySetting | None = None
     # In a budget.
     gpus: int = 1
     priority: int = 0
@@ -67,14 +87,34 @@ def setting_of(seed, faults=None, *, has_webhook=None, has_budget=None, is_scarc
     sizes = chance.choice(([1], [1], [1, 2], [1, 2, 3])) if has_budget else [1]
     nodes = chance.choice((ROOMY, (1,), (1, 1), (2, 1), (2, 2), (2, 2, 2), (3, 3)))
     quota = chance.choice((1, 2, 4)) if nodes == ROOMY else math.inf
+    # Standby has its own chance, so that a seed's other choices do not depend on it.
+    own = random.Random(f"standby {seed}")
+    has_standby = own.random() < 0.3 if faults is None else bool(WITH_STANDBY.keys() & set(faults))
+    chosen += [name for name in WITH_STANDBY if has_standby and own.random() < 0.4]
+    changes = [({"standby": _standby(own)} if has_standby else {}) | fixed for _ in keys]
     return Setting(
-        revisions=tuple(replace(_revision(key, chance, chance.choice(sizes)), **fixed) for key in keys),
+        revisions=tuple(
+            replace(_revision(key, chance, chance.choice(sizes)), **each)
+            for key, each in zip(keys, changes, strict=True)
+        ),
         faults=tuple(chosen if faults is None else faults),
         has_webhook=has_webhook,
         budget_limit=chance.randint(2, 8) if has_budget else None,
         ingress_reads_slices=chance.random() < 0.5,
         nodes=nodes if is_scarce else ROOMY,
         quota=quota if is_scarce else math.inf,
+    )
+
+
+def _standby(chance):
+    sleeps, wakes = chance.choice(((True, True), (True, True), (False, False), (True, False), (False, True)))
+    return StandbySetting(
+        pods=chance.choice((1, 1, 2)),
+        lasts=chance.choice(("15s", "always")),
+        sleeps=sleeps,
+        wakes=wakes,
+        is_guaranteed=chance.random() < 0.4,
+        can_resize=chance.random() < 0.85,
     )
 
 

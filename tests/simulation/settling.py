@@ -7,7 +7,9 @@ from decider.removal.serving import UNTIL_REPLACED
 from tests.in_memory.api_server import Call
 from tests.simulation.controller_manager import GARBAGE_COLLECTOR
 from tests.simulation.pods import (
+    COST,
     REQUESTED,
+    STANDBY,
     STATUS,
     annotations_of,
     is_detached,
@@ -15,10 +17,12 @@ from tests.simulation.pods import (
     key_of,
     name_of,
     node_of,
+    standby_of,
     version_of,
 )
 from tests.simulation.revision import TARGET
 from tests.simulation.rollout import surge_of
+from tests.simulation.standby import cannot_grow, reserve_of, wrong_reserve, wrongly_sized
 
 # The stated bound, from the last fault. It has room for the longest job, a late write, a failed plugin's retry, the
 # progress deadline and a client's pause between bursts.
@@ -156,6 +160,7 @@ def _untidy_revision(world, revision, wanted):
     count = revision.replicas + sum(is_detached(pod) and not _outlasts_rollout(revision, pod) for pod in pods)
     # A disruption budget may insist on a replacement, and a stuck rollout keeps a pod of the version that works.
     most = max(wanted, _kept_through_rollout(revision)) + (is_evicted and bool(revision.setting.disruption_budget))
+    most += reserve_of(revision, world.clients[revision.key].wanted) + cannot_grow(world, revision)
     is_working = any(world.kubelet.apps[name_of(pod)].job_ends_at > world.run.loop.now - SEEN_IDLE_S for pod in pods)
     if is_rolling and not (world.setting.has_webhook and revision.setting.rolling_update):
         # Nothing would see to the pod that a lower count removes.
@@ -169,6 +174,8 @@ def _untidy_revision(world, revision, wanted):
         return f"{name} has {count} pods and wants {wanted}"
     if sum(map(is_ready, pods)) < count and world.could_run_another(revision) and not is_rolling:
         return f"{name} lacks a pod that there is room for"
+    if not (is_evicted or is_rolling or is_in_panic) and (problem := wrong_reserve(world, revision, count)):
+        return problem
     # Through an evicting client's pause, a pod stays out of service if the revision can spare it.
     can_spare = sum(map(is_ready, pods)) > wanted
     pods = [pod for pod in pods if not (can_spare and is_rolling and REQUESTED in annotations_of(pod))]
@@ -181,6 +188,11 @@ def _untidy_pod(world, revision, pod):
         return f"{name} is still detached"
     if name in world.evictions.tried:
         return None
+    if problem := wrongly_sized(pod, world.kubelet.apps[name]):
+        return problem
+    if standby_of(pod):
+        is_tidy = written <= {REQUESTED, STATUS, "podtide.dev/detached", STANDBY, COST, "podtide.dev/draining"}
+        return None if is_tidy else f"{name} is still annotated"
     # A client that has given up may come back, and a detached pod of the current version may be wanted.
     if written - {REQUESTED, STATUS, "podtide.dev/detached"}:
         return f"{name} is still annotated"

@@ -10,7 +10,7 @@ from tests.simulation.controller_manager import ControllerManager
 from tests.simulation.controllers import SYSTEM, Controllers, system_pod
 from tests.simulation.evictions import DisruptionBudget, Evictions
 from tests.simulation.kubelet import Kubelet
-from tests.simulation.pods import GPU, STATUS, annotations_of, cost_of, key_of, name_of, takes_room
+from tests.simulation.pods import GPU, STANDBY, STATUS, annotations_of, is_victim, key_of, name_of, takes_room
 from tests.simulation.revision import Revision
 
 
@@ -53,6 +53,9 @@ class World:
         has_room = max(self.kubelet.scheduler.free_gpus().values(), default=0) >= revision.setting.gpus
         return has_room and used < self.setting.quota and revision.template not in revision.defects
 
+    def can_resize(self, name):
+        return name in self.kubelet.apps and self.kubelet.apps[name].revision.setting.standby.can_resize
+
     def is_signal_missing(self):
         return any(revision.signal_missing_since is not None for revision in self.revisions.values())
 
@@ -70,6 +73,10 @@ class World:
         return 1
 
     def written(self, call):
+        is_mark = call.resource == "pods" and call.body["metadata"].get("annotations", {}).get(STANDBY)
+        if is_mark and call.name in self.kubelet.apps and self.run.faults("load returns as a pod falls asleep"):
+            clients = self.clients[self.kubelet.apps[call.name].revision.key]
+            self.run.loop.after(self.run.chance.random() ** 3, lambda: self.run.faults.are_on and clients.set(9))
         is_detachment = call.resource == "pods" and "podtide.dev/detached" in call.body["metadata"].get("labels", ())
         if is_detachment and self.run.faults("controllers freeze at the worst moment"):
             for process in self.controllers.processes.values():
@@ -80,7 +87,7 @@ class World:
         if not (app := self.kubelet.apps.get(name)):
             return
         pod, faults = self.api.find("pods", *app.key), self.run.faults
-        if cost_of(pod) and faults("load returns at the worst moment"):
+        if is_victim(pod) and faults("load returns at the worst moment"):
             self._want_the_victims_back(app.revision, len(app.revision.pods()))
         elif STATUS in annotations_of(pod) and faults("other pods fail at the worst moment"):
             for other in list(self.kubelet.apps.values()):
