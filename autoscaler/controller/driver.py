@@ -98,7 +98,8 @@ class Driver:
         pods = {
             pod.uid: pod for pod in annotated if not (pod.detached or self._cluster.is_scaled_for_another(pod, key))
         }
-        facts = {uid: self._workloads.facts(pod) for uid, pod in pods.items()}
+        # A worker is told to take jobs only once it is awake.
+        facts = {uid: self._workloads.facts(pod) for uid, pod in pods.items() if not pod.standby}
         now, (calls, journeys) = clock.now(), self._registry.resuming.pop(key, ({}, {}))
         calls, plan = resume_all(calls, facts, now)
         journeys, moves = wake_all(

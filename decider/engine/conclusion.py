@@ -156,6 +156,9 @@ def _with_drain_calls(result: Result, observation: Observation, now: float) -> R
     told = result.state.removals.requested.told if result.state.removals else ()
     stop = apps_to_stop(workload, actions.cordons, told, reachable=config.spec.reachable)
     hooks = {pod.uid: pod.drain_hook for pod in workload.all_pods if pod.uid in stop}
+    # A standby pod is resumed only once it is awake, even if the policy has lost its `drain`.
+    asleep = (pod.uid for pod in workload.all_pods if pod.standby.is_marked and not pod.drain_hook)
+    hooks |= {uid: workload.facts[uid].annotated_hook for uid in asleep}
     calls, plan = plan_calls(history.calls, workload.facts, stop=hooks, now=now)
     return replace(
         result,

@@ -99,13 +99,13 @@ def decide_count(
     asked = Desired(desired, cause, hold=hold, release=released, max_scale=max_scale, allowed=allowed)
     lifecycle, needed, want, cause = _bounded(state, observation, asked, pause=pause, ready=ready, now=now)
     wanted = stall = reserve = None
-    if (
-        config.standby
-        or state.reserve
-        or (ready != len(observation.workload.pods) and has_standby_facts(observation.workload))
-    ):
+    pods = observation.workload.all_pods
+    if config.standby or state.reserve or (ready != len(pods) and has_standby_facts(observation.workload)):
         is_loaded = busy or load.stable > 0 or advice.pods > 0
-        reserve = _reserve(state, observation, want, needed=needed, ready=ready, is_loaded=is_loaded, now=now)
+        is_held = not config.paused and bool(advice.hold or pause_hold(pause, config))
+        reserve = _reserve(
+            state, observation, want, needed=needed, ready=ready, is_loaded=is_loaded, is_held=is_held, now=now
+        )
     if allowance:
         wanted = next_wanted(state.wanted, want + (reserve.stand_ins if reserve else 0), now)
         want, cause, allowed = _within_budget(observation, want, cause)
@@ -161,7 +161,15 @@ def decide_count(
 
 
 def _reserve(
-    state: RevisionState, observation: Observation, want: int, *, needed: int, ready: int, is_loaded: bool, now: float
+    state: RevisionState,
+    observation: Observation,
+    want: int,
+    *,
+    needed: int,
+    ready: int,
+    is_loaded: bool,
+    is_held: bool,
+    now: float,
 ) -> Reserve | None:
     config, workload = observation.config, observation.workload
     pods = state.removals.standby if state.removals else NO_STANDBY
@@ -178,7 +186,8 @@ def _reserve(
         is_served=ready - sum(pod.serving and not pod.standby.is_marked for pod in slow) >= needed,
         impaired=0 if config.paused else len(pods.impaired),
         is_loaded=is_loaded,
-        max_scale=config.spec.max_scale,
+        is_held=is_held,
+        max_scale=_max_scale(observation, config.spec.max_scale),
         now=now,
     )
 

@@ -30,9 +30,12 @@ class Journey(Value, frozen=True):
 def after_result(journey: Journey | None, facts: StandbyFacts, now: float) -> Journey:
     result = facts.last_move
     if journey is None:
-        # Someone else has left the pod half-way.
-        late_until = now + LATE_CALL_S if facts.is_marked and not facts.is_settled else 0.0
-        return Journey(late_until=late_until, result_at=result.at if result else None)
+        journey = Journey(result_at=result.at if result else None)
+        if facts.is_marked and not facts.is_settled:
+            # Someone else has left the pod half-way, and may have sent its call to sleep or the removal of its
+            # annotation. Putting it to sleep now could leave it asleep with no annotation.
+            return replace(journey, waking_since=now, late_until=now + LATE_CALL_S)
+        return journey
     if result is None or result.at == journey.result_at:
         return journey
     move, journey = result.move, replace(journey, result_at=result.at, next_at=0.0)

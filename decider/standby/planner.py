@@ -122,7 +122,7 @@ def plan_standby(
     journeys = _journeys(before, pods, now)
     present = {pod.uid for pod in pods}
     retired = {uid: since for uid, since in before.retired.items() if uid in present}
-    impaired = frozenset(pod.uid for pod in pods if pod.uid in retired or _is_impaired(pod, journeys.get(pod.uid), now))
+    impaired = frozenset(retired).union(pod.uid for pod in pods if _is_impaired(pod, journeys.get(pod.uid), goal, now))
     gone = leaving.union(aim.victims, aim.requested, impaired)
     awake = [pod for pod in pods if pod.serving and not pod.standby.is_marked and pod.uid not in gone]
 
@@ -143,9 +143,9 @@ def plan_standby(
 
     # 3. Move each of them on.
     has_other = bool(awake) or any(pod.is_starting and not pod.standby.is_marked for pod in pods)
-    moving = _Moving(before, journeys, Progress(before.drained_at, goal, verdicts, now), now)
+    moving = _Moving(before, journeys, goal, verdicts, now)
     for pod in (*asleep, *chosen):
-        moving.rest(pod, verdicts.holds.get(pod.uid), has_sleep_call=bool(aim.policy and aim.policy.sleep))
+        moving.rest(pod, verdicts.holds.get(pod.uid), has_sleep_call=_may_sleep(pod, aim.policy))
     for pod in marked:
         if journeys[pod.uid].waking_since is not None:
             moving.wake(pod, is_last_resort=not has_other)
@@ -187,8 +187,11 @@ def failures_of(workload: Workload, state: StandbyState) -> dict[str, str]:
 class _Moving:
     """Takes pods one move further, and collects the results by UID."""
 
-    def __init__(self, before: StandbyState, journeys: dict[str, Journey], progress: Progress, now: float) -> None:
-        self._before, self._journeys, self._now, self.progress = before, journeys, now, progress
+    def __init__(
+        self, before: StandbyState, journeys: dict[str, Journey], goal: Goal, verdicts: Verdicts, now: float
+    ) -> None:
+        self._before, self._journeys, self._cordons, self._now = before, journeys, goal.cordons, now
+        self.progress = Progress(before.drained_at, goal, verdicts, now)
         self.moves: dict[str, Move] = {}
         self.phases: dict[str, Phase] = {}
         self.held: dict[str, Hold] = {}
@@ -226,9 +229,10 @@ class _Moving:
         self._start(pod, journey, towards_waking(journey, facts, may_stay_throttled=may_stay_throttled, now=now))
 
     def _keep_cordon(self, uid: str) -> bool:
-        if uid in self._before.cordons:
-            self.progress.cordons[uid] = self._before.cordons[uid]
-        return uid in self._before.cordons
+        """Whoever made it: a scale-down may have had the pod for a while."""
+        if uid in self._cordons:
+            self.progress.cordons[uid] = self._cordons[uid]
+        return uid in self._cordons
 
     def _start(self, pod: PodState, journey: Journey, move: Move | None) -> None:
         self._journeys[pod.uid], move = start(journey, pod.standby, move, self._now)
@@ -248,11 +252,15 @@ def _journeys(before: StandbyState, pods: Sequence[PodState], now: float) -> dic
     return journeys
 
 
-def _is_impaired(pod: PodState, journey: Journey | None, now: float) -> bool:
-    if pod.standby is NOT_ON_STANDBY:
-        return False
+def _may_sleep(pod: PodState, policy: StandbyPolicy | None) -> bool:
+    """Not if the policy has gained its wake call since the pod was annotated, since only the annotation's is made."""
+    return bool(policy and policy.sleep and (pod.standby.has_wake_call or not policy.wake))
+
+
+def _is_impaired(pod: PodState, journey: Journey | None, goal: Goal, now: float) -> bool:
     if not pod.standby.is_marked:
-        return pod.standby.cpu_pending is not None
+        # With no load the pod can go back on standby, which ends its wait for CPU.
+        return pod.standby.cpu_pending is not None and goal.needed > 0
     if journey is None or journey.waking_since is None:
         return False
     has_failed = journey.failed_move in (Move.GROW, Move.WAKE) or pod.standby.cpu_pending is not None

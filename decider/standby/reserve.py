@@ -54,25 +54,35 @@ def next_reserve(
     is_served: bool,
     impaired: int,
     is_loaded: bool,
+    is_held: bool,
     max_scale: float,
     now: float,
 ) -> Reserve:
-    """`want` pods should serve, and the revision has `count`. `is_served` means that enough sound ones do."""
+    """`want` pods should serve, and the revision has `count`.
+
+    `is_served` means that enough sound pods serve, and `is_held` that the count may not fall.
+    """
     idle_since = None if is_loaded else now if before is None or before.idle_since is None else before.idle_since
     room = max(max_scale - want, 0)
     stand_ins = int(min(impaired, room)) if want and not is_served else 0
-    if policy is None or (idle_since is not None and now >= idle_since + policy.for_s):
-        return Reserve(want, stand_ins, 0, idle_since)
-    pods = int(min(policy.pods, room - stand_ins))
-    # A new pod could take the room that a waking one needs, so the reserve is refilled afterwards.
-    if not (is_served and (is_loaded or policy.for_s == math.inf)):
-        pods = min(pods, count - want - stand_ins)
-    # With no standby there would be no such pod for a PodDisruptionBudget to keep on its node.
+    room, spare, pods, until = room - stand_ins, count - want - stand_ins, 0, None
+    # A rollout that has stalled may need the standby pods' room.
+    is_wanted = not (workload.rolling and workload.is_stalled)
+    if policy and is_wanted and (idle_since is None or now < idle_since + policy.for_s):
+        # A new pod could take the room that a waking one or a rollout needs, so the reserve is refilled afterwards.
+        may_refill = is_served and (is_loaded or policy.for_s == math.inf) and not workload.rolling
+        in_the_way = _in_the_way(workload, want)
+        pods = policy.pods if may_refill and not in_the_way else min(policy.pods, spare - in_the_way)
+        until = idle_since + policy.for_s if pods > 0 and idle_since is not None and policy.for_s < math.inf else None
+    if is_held and before:
+        pods = max(pods, min(before.stand_ins + before.pods, spare))
+    return Reserve(want, stand_ins, int(max(min(pods, room), 0)), idle_since, until)
+
+
+def _in_the_way(workload: Workload, want: int) -> int:
+    """How many pods a PodDisruptionBudget keeps on their nodes, that would not be there without standby."""
     blocked = {each.uid for each in workload.requests if each.disruptions == 0 and not each.is_paused}
-    if kept := sum(pod.uid in blocked and (pod.standby.is_marked or not want) for pod in workload.pods):
-        pods = min(pods, count - want - stand_ins - kept)
-    until = idle_since + policy.for_s if pods > 0 and idle_since is not None and policy.for_s < math.inf else None
-    return Reserve(want, stand_ins, max(pods, 0), idle_since, until)
+    return sum(pod.uid in blocked and (pod.standby.is_marked or not want) for pod in workload.pods)
 
 
 def found(workload: Workload, idle_since: float | None) -> Reserve | None:
