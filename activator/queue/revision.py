@@ -9,7 +9,7 @@ from time import monotonic
 from activator.limits import Limits
 from activator.peers.relay import Relay
 from activator.peers.roster import Peers
-from activator.pods.backends import Backend, Backends, Fits, Lapse
+from activator.pods.backends import Backend, Backends, Lapse
 from activator.queue.jobs import Jobs
 from activator.queue.meter import Meter, Reading
 from activator.queue.no_pod import HEALTHY, NoPodAnswers
@@ -272,13 +272,13 @@ class Revision:
             if relay.election.resign_if_stalled():
                 relay.destination = relay.leader
             if self.jobs and relay.is_leading:
-                fits = partial(self.jobs.fits, request.work)
-                return self.backends.take_if(fits) or self._take_standby(request, 0, fits)
-        return relay.destination.take(ramp_limit) or self._take_standby(request, ramp_limit, None)
+                return self.backends.take_if(partial(self.jobs.fits, request.work)) or self._take_standby(request, 0)
+        return relay.destination.take(ramp_limit) or self._take_standby(request, ramp_limit)
 
-    def _take_standby(self, request: ProxiedRequest, ramp_limit: int, fits: Fits | None) -> Backend | None:
+    def _take_standby(self, request: ProxiedRequest, ramp_limit: int) -> Backend | None:
         if not self.backends.open_standby or not self.relay.is_leading or request.path in self._ignored_paths:
             return None
+        fits = partial(self.jobs.fits, request.work) if self.jobs else None
         if backend := self.backends.take_standby(ramp_limit, fits):
             self._observer.demand_changed(self)
         return backend
@@ -376,7 +376,7 @@ class Revision:
             if backend is None and self.waiting and not request.is_load:
                 # A request for an ignored path uses no standby pod, and must not keep the others from one.
                 request = next(each for each in self._queue if each.is_load)
-                backend = self._take_standby(request, ramp_limit, self.jobs and partial(self.jobs.fits, request.work))
+                backend = self._take_standby(request, ramp_limit)
             if backend is None:
                 return False
             self._dequeue(request)

@@ -65,12 +65,13 @@ class Knative:
 
     @asynccontextmanager
     async def service(
-        self, name, settings=None, *, concurrency=0, env=None, command=None, ready=True, h2c=False, timeout_s=120
+        self, name, settings=None, *, concurrency=0, env=None, ready=True, h2c=False, timeout_s=120, **container
     ):
         """A Knative Service of class podtide. On leaving, no request has failed and no Endpoints were ever empty."""
         container = {
             "image": self.image,
-            "command": command or self.command,
+            **container,
+            "command": container.get("command") or self.command,
             "env": [{"name": key, "value": value} for key, value in (env or {}).items()],
             **({"ports": [{"name": "h2c", "containerPort": 8080}]} if h2c else {}),
         }

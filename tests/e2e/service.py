@@ -54,6 +54,17 @@ class Revision:
         return {pod.key.name for pod in self.knative.pods.group(self.deployment) if pod.ready and pod.active}
 
     @property
+    def records(self):
+        return [pod for pod in self.knative.pods.group(self.deployment) if pod.active]
+
+    def rests(self, count=1):
+        """Whether it has just this many pods, all on standby, and the kubelet has shrunk them."""
+        pods = self.records
+        are_settled = all(pod.standby and pod.standby.settled for pod in pods)
+        are_shrunk = all(each.actual_request == each.request for pod in pods for each in pod.cpu)
+        return len(pods) == self.replicas == count and are_settled and are_shrunk
+
+    @property
     def at_zero(self):
         return self.replicas == 0 and not any(pod.active for pod in self.knative.pods.group(self.deployment))
 

@@ -34,7 +34,7 @@ async def prepare(api: Api, knative_namespace: str | None) -> None:
         raise InUseError(f"These Services are not yet handed over or deleted. Try again in a moment:\n{names}")
     if names := await _names(api, SERVICES, TAKEN_BY_LABEL):
         raise InUseError(f"podtide is still giving these Services back. Try again once they have a pod:\n{names}")
-    if names := await _names(api, PODS, keep=_is_on_standby):
+    if names := await _names(api, PODS, keep=_standby_pod):
         raise InUseError(f"podtide has yet to wake these pods from standby. Try again in a moment:\n{names}")
     # The webhook goes first, so that no more pods are detached.
     await api.delete(REGISTRATION)
@@ -54,7 +54,7 @@ async def prepare(api: Api, knative_namespace: str | None) -> None:
 async def prepare_by_force(api: Api) -> None:
     """Refuses nothing, and does a controller's work. Raises InUseError if a Service has no selector in the end."""
     await api.delete(REGISTRATION)
-    for pod in [parse_pod(each) async for each in api.list_all(PODS.path()) if _is_on_standby(each)]:
+    for pod in [pod async for each in api.list_all(PODS.path()) if (pod := _standby_pod(each))]:
         await _end_standby(api, pod)
     if names := "\n".join(map(str, await give_back_all(api))):
         raise InUseError(f"The {RECORD_KEY} of these Services cannot be read. Set each one's spec.selector:\n{names}")
@@ -72,8 +72,9 @@ async def _end_standby(api: Api, pod: PodRecord) -> None:
     await api.patch(PODS.path(*pod.key), {"metadata": {"annotations": unmarking(pod.annotations, pod.standby)}})
 
 
-def _is_on_standby(pod: Json) -> bool:
-    return Standby.KEY in pod["metadata"].get("annotations", {}) and parse_pod(pod).active
+def _standby_pod(manifest: Json) -> PodRecord | None:
+    pod = parse_pod(manifest) if Standby.KEY in manifest["metadata"].get("annotations", {}) else None
+    return pod if pod and pod.active else None
 
 
 def _is_ours(autoscaler: Json) -> bool:
@@ -84,7 +85,7 @@ def _has_own_mark(revision: Json) -> bool:
     return parse_revision(revision).has_own_mark
 
 
-async def _names(api: Api, resource: Resource, label: str = "", keep: Callable[[Json], bool] = bool) -> str:
+async def _names(api: Api, resource: Resource, label: str = "", keep: Callable[[Json], object] = bool) -> str:
     """The objects' names, one on each line."""
     names: list[str] = []
     async for each in api.list_all(resource.path(), label):
