@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 @asynccontextmanager
 async def running_kubectl(*words):
     assert shutil.which("kubectl"), "this test needs kubectl on PATH"
-    process = await asyncio.create_subprocess_exec("kubectl", *words, stdout=PIPE, stderr=PIPE)
+    process = await asyncio.create_subprocess_exec("kubectl", *words, stdin=PIPE, stdout=PIPE, stderr=PIPE)
     try:
         yield process
     finally:
