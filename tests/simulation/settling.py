@@ -22,7 +22,7 @@ from tests.simulation.pods import (
 )
 from tests.simulation.revision import TARGET
 from tests.simulation.rollout import surge_of
-from tests.simulation.standby import cannot_grow, reserve_of, wrong_reserve, wrongly_sized
+from tests.simulation.standby import cannot_grow, kept_from_others, reserve_of, wrong_reserve, wrongly_sized
 
 # The stated bound, from the last fault. It has room for the longest job, a late write, a failed plugin's retry, the
 # progress deadline and a client's pause between bursts.
@@ -98,6 +98,7 @@ def _take_podtide_out(world):
         kept = kept[: _wanted(world, revision)]
         # The one difference that the manual states: a broken version's rollout keeps a pod of the version that works.
         count = max(_wanted(world, revision), _kept_through_rollout(revision) * (revision.template in revision.defects))
+        count += kept_from_others(world, revision)
         revision.set_count(min(count, revision.replicas + len(detached)) - len(kept))
         for pod in (pod for pod in detached if pod not in kept):
             call = Call.of("DELETE", PODS.path(*key_of(pod)), user=GARBAGE_COLLECTOR)

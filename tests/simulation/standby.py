@@ -6,7 +6,7 @@ import math
 from autoscaler.controller.reconcile.standby import CALL_TIMEOUT_S
 from autoscaler.controller.scraping.fetch import RefusedError, ScrapeError
 from decider.standby.planner import AWAKE_AFTER_FAULT_S
-from tests.simulation.pods import is_ready, name_of, standby_of
+from tests.simulation.pods import is_ready, name_of, standby_of, version_of
 
 # A call that its controller has given up, or died in, may still arrive this much later.
 LATEST_CALL_S = 3
@@ -107,6 +107,14 @@ def reserve_of(revision, clients):
     if not (standby and (clients or standby.lasts == "always")):
         return 0
     return min(standby.pods, (revision.max_scale or math.inf) - revision.wanted(clients))
+
+
+def kept_from_others(world, revision):
+    """Standby pods keep their GPUs from other revisions, as min-scale would. They make way only for their own."""
+    is_waiting = any(
+        version_of(pod) != revision.template or name_of(pod) in world.evictions.tried for pod in revision.pods()
+    )
+    return 0 if is_waiting else reserve_of(revision, world.clients[revision.key].wanted)
 
 
 def cannot_grow(world, revision):

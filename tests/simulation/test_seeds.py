@@ -7,9 +7,9 @@ from collections import Counter
 
 import pytest
 
-from tests.simulation.faults import RATES
+from tests.simulation.faults import RATES, WITH_STANDBY
 from tests.simulation.seed import simulate
-from tests.simulation.setting import setting_of
+from tests.simulation.setting import StandbySetting, setting_of
 
 SEEDS = range(100)
 REMOVALS = [f"pods removed by {remover}" for remover in ("the ReplicaSet", "an eviction", "podtide")]
@@ -29,11 +29,21 @@ def test_every_fault_is_among_those_seeds():
 @pytest.mark.parametrize("has_budget", [False, True])
 def test_every_fault_that_is_turned_on_happens(has_budget):
     missing = {name for seed in SEEDS for name in setting_of(seed, has_webhook=True, has_budget=has_budget).faults}
+    missing -= WITH_STANDBY.keys()
     missing |= {"seconds with a revision short of its budget"} if has_budget else set(REMOVALS)
     for seed in SEEDS:
         causes = ["controller crashes", "link drops", "node is drained", "template changes", "admitted removal is slow"]
         faults = [name for name in RATES if name in missing or name in causes]
         counts = simulate(seed, faults, has_webhook=True, has_budget=has_budget, has_workers=True).counts
+        if not (missing := missing - (+counts).keys()):
+            break
+    assert not missing
+
+
+def test_pods_sleep_and_wake_under_every_fault_of_standby():
+    missing = {*WITH_STANDBY, "calls to sleep", "calls to wake", "pods woken"}
+    for seed in SEEDS:
+        counts = simulate(seed, WITH_STANDBY, has_budget=False, standby=StandbySetting(), job_chance=0).counts
         if not (missing := missing - (+counts).keys()):
             break
     assert not missing
