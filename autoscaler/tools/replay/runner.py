@@ -5,25 +5,27 @@ import math
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
-from autoscaler.tools.replay.arrivals import weight
+from autoscaler.tools.replay.arrivals import is_heavy, weight
 from autoscaler.tools.replay.policies import Recipe
 from autoscaler.tools.replay.rounds import Run, simulate
 from autoscaler.tools.replay.scenario import Scenario, Tally
 from autoscaler.tools.traces.trace import Trace
 
 # For all the batches that run at once, so that more cores need little more memory.
-WEIGHT_AT_ONCE = 8e6
+WEIGHT_AT_ONCE = 1.2e7
 BATCH_ROWS = 2000
 # Below this weight, starting processes takes longer than the work.
 LIGHT_WEIGHT = 20_000
 # Each process takes about 50 MB before its batch.
 MOST_PROCESSES = 16
+# With fewer Services than this for each process, whole Services would load the processes unevenly.
+SERVICES_TO_SPREAD = 16
 POLL_S = 0.2
 
 Job = tuple[Trace, list[Run], Scenario]
@@ -50,15 +52,30 @@ def replay_runs(
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_PROCESSES
     )
     processes = min(cores, len(runs), math.ceil(total / LIGHT_WEIGHT) or 1)
-    count = min(math.ceil(max(total / WEIGHT_AT_ONCE, len(runs) / BATCH_ROWS / processes)) * processes, len(runs))
-    # Runs are dealt out by policy and then by weight, so that each batch gets its share of the slow ones.
-    order = sorted(range(len(runs)), key=lambda number: (runs[number].recipe.name, weights[runs[number].service]))
-    batches = [order[first::count] for first in range(count)]
+    batches = _batches(trace, runs, weights, processes)
     jobs = [(*_only_used(trace, [runs[number] for number in batch]), scenario) for batch in batches]
     outcomes = _in_turn(jobs, progress) if processes == 1 else _in_parallel(jobs, processes, progress)
     progress(1)
     by_number = dict(zip(chain(*batches), chain(*outcomes), strict=True))
     return [by_number[number] for number in range(len(runs))]
+
+
+def _batches(trace: Trace, runs: Sequence[Run], weights: Mapping[int, float], processes: int) -> list[list[int]]:
+    """The numbers of the runs, dealt out by weight, so that each batch gets its share of the slow ones."""
+    if len(weights) < SERVICES_TO_SPREAD * processes:
+        order = sorted(range(len(runs)), key=lambda number: (runs[number].recipe.name, weights[runs[number].service]))
+        hands = [[number] for number in order]
+    else:
+        # A Service's runs stay together, since its arrivals are then worked out once.
+        order = sorted(range(len(runs)), key=lambda number: (weights[runs[number].service], runs[number].service))
+        hands = [list(numbers) for _, numbers in groupby(order, lambda number: runs[number].service)]
+    total = 0.0
+    for hand in hands:
+        place = runs[hand[0]].service
+        # The runs of a heavy Service share its arrays.
+        total += weights[place] * (1 if is_heavy(trace.services[place]) else len(hand))
+    count = min(math.ceil(max(total / WEIGHT_AT_ONCE, len(runs) / BATCH_ROWS / processes)) * processes, len(hands))
+    return [list(chain(*hands[first::count])) for first in range(count)]
 
 
 def _only_used(trace: Trace, runs: list[Run]) -> tuple[Trace, list[Run]]:
