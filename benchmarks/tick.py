@@ -1,7 +1,8 @@
 """One tick for many revisions: recording a second of load, finding those that need a step, and stepping them."""
 
+import argparse
 import sys
-from statistics import median
+from statistics import mean, median
 from time import perf_counter
 
 import numpy as np
@@ -20,7 +21,8 @@ from decider.plugins.snapshot import Fleet, Pod
 from decider.removal.workload import PodState, Workload
 
 TARGET_MS = 5
-WARM_UP_S, MEASURE_S = 70, 20
+# `forecast` learns for four of its slots, and is asked again as each new one begins.
+WARM_UP_S, MEASURE_S = 310, 60
 # Each revision has this many pods, and a load that calls for as many on average.
 PODS = tuple(PodState(name, name) for name in "ab")
 USUAL_LOAD = 100
@@ -45,8 +47,8 @@ class Revision:
         self.table.expect(self.row, result.actions.next_change)
 
 
-def measure(profile: str, count: int) -> tuple[float, float, float]:
-    """Return the medians of the array work in ms, of the revisions that were due, and of their steps in ms."""
+def measure(profile: str, count: int) -> tuple[float, float, float, float]:
+    """Return the median array work in ms, the mean revisions due, and their steps' mean and longest time in ms."""
     table, chance = LoadTable(), np.random.default_rng(1)
     settings = resolve(Subject({PROFILE_KEY: profile}), Defaults())
     revisions, ticks = [Revision(settings, table) for _ in range(count)], []
@@ -62,16 +64,21 @@ def measure(profile: str, count: int) -> tuple[float, float, float]:
             revisions[row].step(second)
         if second >= WARM_UP_S:
             ticks.append(((found - began) * 1000, len(due), (perf_counter() - found) * 1000))
-    arrays_ms, stepped, steps_ms = map(median, zip(*ticks, strict=True))
-    return arrays_ms, stepped, steps_ms
+    arrays_ms, stepped, steps_ms = zip(*ticks, strict=True)
+    return median(arrays_ms), mean(stepped), mean(steps_ms), max(steps_ms)
 
 
 def main() -> None:
-    print("| Profile | Revisions | Arrays | Revisions stepped | Their steps |\n|---|--:|--:|--:|--:|")
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.tick", description=__doc__)
+    parser.add_argument("--revisions", type=int, default=10_000)
+    most = parser.parse_args().revisions
+    print("| Profile | Revisions | Arrays | Revisions stepped | Their steps | In the slowest tick |")
+    print("|---|--:|--:|--:|--:|--:|")
     slowest_ms = 0.0
-    for profile, count in (("default", 1000), ("default", 10_000), ("predictive", 10_000)):
-        arrays_ms, stepped, steps_ms = measure(profile, count)
-        print(f"| `{profile}` | {count:,} | {arrays_ms:.1f} ms | {stepped:,.0f} | {steps_ms:,.1f} ms |", flush=True)
+    for profile, count in (("default", most // 10), ("default", most), ("predictive", most)):
+        arrays_ms, stepped, *steps_ms = measure(profile, count)
+        steps = " | ".join(f"{each:,.1f} ms" for each in steps_ms)
+        print(f"| `{profile}` | {count:,} | {arrays_ms:.1f} ms | {stepped:,.0f} | {steps} |", flush=True)
         slowest_ms = max(slowest_ms, arrays_ms)
     sys.exit(slowest_ms > TARGET_MS)
 

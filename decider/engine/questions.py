@@ -94,17 +94,19 @@ def others_to_ask(
 
 def next_question_at(observation: Observation, now: float) -> tuple[float, float]:
     """Bounds for `NextChange`: when to ask the recommenders again if no request comes, and if one does."""
-    config = observation.config
-    if not (config.reuses_answers or observation.is_asleep):
-        return tick_after(now), math.inf
+    config, next_tick = observation.config, tick_after(now)
+    assumes_load = not (config.reuses_answers or observation.is_asleep)
     idle_at = loaded_at = math.inf
     for place in config.recommenders:
-        if not (valid := _valid_until(observation.answers[place], observation)):
-            return tick_after(now), -math.inf
+        valid = _valid_until(observation.answers[place], observation)
+        # A worker's answer is unsure once it is old, and its next one comes too late for the step that asks.
+        if not valid or (assumes_load and config.entries[place].remote):
+            return next_tick, -math.inf
         idle_until, loaded_until = valid
         idle_at = idle_until if idle_until < idle_at else idle_at
         loaded_at = loaded_until if loaded_until < loaded_at else loaded_at
-    return max(idle_at, tick_after(now)), loaded_at
+    at = loaded_at if assumes_load else idle_at
+    return at if at > next_tick else next_tick, loaded_at
 
 
 def retry_at(answer: Answer) -> float | None:

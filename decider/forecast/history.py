@@ -44,6 +44,11 @@ class ArrivalHistory:
         return self.onsets > 0 or 2 * self.busy_s > self.slot_s
 
     @property
+    def is_unbroken(self) -> bool:
+        """Whether the revision has been busy without a pause for a slot's length."""
+        return self.busy and self.seen_until - self.onset_at >= self.slot_s
+
+    @property
     def level(self) -> float:
         """The current slot's mean load while busy."""
         return self.load_sum / (self.busy_s or 1)
@@ -52,10 +57,13 @@ class ArrivalHistory:
         """`history` has a load for each second up to `now`; earlier seconds that were not seen count as quiet."""
         observed_s = len(history) - (now - self.seen_until)
         fresh = history[observed_s:] if observed_s > 0 else history
-        follows = now - len(fresh)
+        follows, next_slot_at = now - len(fresh), 0
         for second in compress(range(follows, now), fresh):
-            self.busy = self.busy and second == follows
-            self.note_request(second, pod_target)
+            # Most seconds of a busy revision neither begin a slot nor follow a pause.
+            if second != follows or second >= next_slot_at:
+                self.busy = self.busy and second == follows
+                self.note_request(second, pod_target)
+                next_slot_at = (self.slot + 1) * self.slot_s
             self.busy_s += 1
             self.load_sum += fresh[second - now]
             follows = second + 1

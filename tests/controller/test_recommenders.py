@@ -6,6 +6,7 @@ import time
 import pytest
 import yaml
 
+from autoscaler.policy.plugins.instance import PluginSet
 from autoscaler.runtime import clock
 from tests.cli.run import ROOT
 from tests.controller.rig import throughout, until
@@ -108,6 +109,20 @@ async def test_a_pod_is_warmed_before_a_timers_request_and_released_after_it(rig
     assert rounds[0] == (False, False)
     assert rounds[-3:] == [(True, True)] * 3
     assert any("forecast: a request is" in message for message in app.events("Waking"))
+
+
+@pytest.mark.parametrize("pods", [1, 3])
+async def test_a_steadily_busy_revision_is_seldom_asked_for_a_forecast_and_still_follows_load(rig, monkeypatch, pods):
+    app = await running(rig, 0, settings={"podtide.dev/profile": "predictive", "window": "60s", "target": 10})
+    await request(app)
+    app.load = 7 * pods - 2
+    await asyncio.sleep(330)
+    asked, ask = [], PluginSet.ask
+    monkeypatch.setattr(PluginSet, "ask", lambda *arguments: asked.append(clock.now()) or ask(*arguments))
+    await asyncio.sleep(120)
+    assert 2 <= len(asked) <= 12
+    app.load = 100
+    await until(lambda: app.replicas > 2 * pods, 10)
 
 
 async def test_the_llm_recipe_goes_back_to_zero_after_a_time_of_slow_first_tokens(rig):
