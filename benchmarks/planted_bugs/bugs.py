@@ -1,6 +1,7 @@
 """The planted bugs. Each takes out one safeguard, and is named for what the product then does."""
 
 from benchmarks.planted_bugs.bug import Bug, Exposure
+from tests.simulation.setting import StandbySetting
 
 # Pods that start soon, are often idle and can take all the load make for many removals in a seed.
 ROOMY = {"is_scarce": False, "max_scale": 4, "start_s": 0.5, "pin_s": 0, "scale_down_delay_s": 0, "job_chance": 0.15}
@@ -9,6 +10,7 @@ NO_WEBHOOK = PLAIN | {"has_budget": False, "has_webhook": False}
 WEBHOOK = NO_WEBHOOK | {"has_webhook": True, "rolling_update": ("25%", 0)}
 WORKERS = WEBHOOK | {"has_workers": True, "longest_job_s": 6}
 BUDGET = NO_WEBHOOK | {"has_budget": True, "job_chance": 0}
+SLEEPERS = WEBHOOK | {"standby": StandbySetting()}
 
 DRAINS = {"node is drained": 0.4}
 ROLLOUTS = {"template changes": 0.12}
@@ -16,6 +18,7 @@ SLOW_SCRAPES = {"scrape is slow": 1}
 SLOW_REMOVALS = {"admitted removal is slow": 1}
 WANTED_BACK = {"load returns at the worst moment": 1, "write lands late": 0.2}
 STALE_VIEWS = {"controller cache lags": 0.2, "write lands late": 0.3, "priority changes": 0.5}
+LATE_SLEEP = {"sleep or wake call arrives late": 0.5, "load returns as a pod falls asleep": 1}
 PAST_THE_LIMIT = "past the limit"
 
 SEQUENCE = [
@@ -290,4 +293,38 @@ BUDGETS = [
     ),
 ]
 
-BUGS = {bug.name: bug for bug in (*SEQUENCE, *SCALE_DOWNS, *REQUESTS, *CONTROLLERS, *BUDGETS)}
+STANDBY = [
+    Bug(
+        "sleep-before-the-drain",
+        "decider/standby/planner.py",
+        old="if not self.progress.advance(pod, hold=hold, is_overdue=False, is_requested=False):",
+        new="if self.progress.advance(pod, hold=hold, is_overdue=False, is_requested=False) is None:",
+        likely="controller/test_standby.py",
+        exposure=Exposure({}, SLEEPERS, "was put to sleep while it|while it slept"),
+    ),
+    Bug(
+        "worker-takes-jobs-on-standby",
+        "decider/removal/sequence.py",
+        old="if pod.standby.is_marked or not reachable",
+        new="if not reachable",
+        likely="controller/test_standby.py",
+        exposure=Exposure({}, SLEEPERS | {"has_workers": True}, "took a job"),
+    ),
+    Bug(
+        "wake-before-a-late-call-to-sleep",
+        "decider/standby/moves.py",
+        old="if now < journey.late_until or (facts.is_throttled and not may_stay_throttled):",
+        new="if facts.is_throttled and not may_stay_throttled:",
+        likely="controller/test_standby.py",
+        exposure=Exposure(LATE_SLEEP, SLEEPERS, "was put to sleep while it|while it slept|still sleeps"),
+    ),
+    Bug(
+        "standby-pod-blocks-a-rollout",
+        "decider/standby/reserve.py",
+        old="not (workload.rolling and workload.is_stalled)",
+        new="True",
+        likely="simulation/test_standby_scenes.py",
+    ),
+]
+
+BUGS = {bug.name: bug for bug in (*SEQUENCE, *SCALE_DOWNS, *REQUESTS, *CONTROLLERS, *BUDGETS, *STANDBY)}

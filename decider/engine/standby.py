@@ -36,7 +36,7 @@ def with_standby(
         requested=state.requested.cordons,
     )
     standby = plan_standby(before.standby, workload, goal, verdicts, aim, now)
-    if standby.state == NO_STANDBY and not standby.moves:
+    if standby.state == NO_STANDBY and not (standby.moves or standby.held):
         return plan
     state = replace(state, standby=standby.state)
     return replace(

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from decider.plugins.combine import Hold
 from decider.removal.order import removal_order
+from decider.removal.planner import POLL_S
 from decider.removal.sequence import Progress
 from decider.removal.standby_facts import NOT_ON_STANDBY, Move
 from decider.removal.state import Goal, Verdicts
@@ -138,8 +139,9 @@ def plan_standby(
     # 2. Choose the pods that go on standby.
     asleep = [pod for pod in marked if journeys[pod.uid].waking_since is None and pod.uid not in leaving]
     room = 0 if wakes_all or verdicts.in_doubt else min(len(awake) - goal.needed, aim.pods - len(asleep))
-    able = [pod for pod in awake if pod.uid in before.cordons or (aim.may_begin and not leaving)] if room > 0 else []
-    chosen = _to_rest([pod for pod in able if pod.uid not in awake_until], verdicts, before)[: max(room, 0)]
+    able = (pod for pod in awake if pod.uid in before.cordons or (aim.may_begin and not leaving))
+    rested = [pod for pod in able if pod.uid not in awake_until] if room > 0 else []
+    chosen = removal_order(rested, verdicts.holds, verdicts.costs, before.cordons, ())[: max(room, 0)]
 
     # 3. Move each of them on.
     has_other = bool(awake) or any(pod.is_starting and not pod.standby.is_marked for pod in pods)
@@ -200,6 +202,10 @@ class _Moving:
 
     def rest(self, pod: PodState, hold: Hold | None, *, has_sleep_call: bool) -> None:
         uid, facts, now = pod.uid, pod.standby, self._now
+        if hold and hold.pinned and not facts.is_marked:
+            # The pod serves on, as in a scale-down.
+            self.held[uid], self.recheck_at = hold, earliest(self.recheck_at, now + POLL_S)
+            return
         journey = self._journeys.get(uid) or after_result(None, facts, now)
         self.phases[uid] = Phase.STANDBY if facts.is_settled else Phase.ENTERING
         if facts.is_settled:
@@ -311,9 +317,3 @@ def _to_wake(
     lacking -= sum(pod.serving for pod in woken)
     rest = (pod for pod in asleep if pod.serving and pod not in woken)
     return woken + sorted(rest, key=lambda pod: (pod.uid in leaving, pod.standby.is_closed, pod.uid))[: max(lacking, 0)]
-
-
-def _to_rest(pods: Sequence[PodState], verdicts: Verdicts, before: StandbyState) -> Sequence[PodState]:
-    holds = verdicts.holds
-    unpinned = [pod for pod in pods if not (pod.uid in holds and holds[pod.uid].pinned)]
-    return removal_order(unpinned, holds, verdicts.costs, before.cordons, ())

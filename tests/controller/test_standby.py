@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from autoscaler.controller.scraping.fetch import RefusedError, ScrapeError
 from autoscaler.kube.pods import parse_pod
@@ -85,6 +86,14 @@ def served(app, load):
     app.load, app.demand = load, {}
 
 
+def slow_down(rig, slow_call, seconds):
+    async def call(method, ip, port, *rest, at_once=rig.call):
+        await asyncio.sleep(seconds * ((method, port) == slow_call))
+        await at_once(method, ip, port, *rest)
+
+    rig.call = call
+
+
 async def test_the_last_pod_goes_on_standby_until_its_time_has_passed(rig):
     app = await asleep(rig)
     assert (cpu(app, "app-0"), app.status["actualScale"], app.state("Active")) == (
@@ -151,6 +160,15 @@ async def test_a_held_pod_is_left_awake_and_a_worker_on_standby_takes_no_jobs(ri
     assert [each for each in calls(app, "app-0") if each != ("PUT", 8081)] == [SLEEP, WAKE, ("DELETE", 8081)]
 
 
+async def test_a_pinned_pod_serves_on_and_goes_on_standby_when_its_pin_ends(rig):
+    app = deploy(rig, 1, policy=STANDBY + "guards: [{use: min-age, age: 5m}]", resources=BURSTABLE)
+    app.annotate({"min-scale": 0})
+    await rig.start()
+    await throughout(lambda: serving(app) == ["app-0"], 200)
+    assert app.state("ScaleDownAllowed") == ("False", "PodsHeld")
+    await until(lambda: on_standby(app), 120)
+
+
 async def test_a_guaranteed_pod_gets_no_request_until_the_kubelet_has_grown_it(rig):
     app = await asleep(rig, resources=GUARANTEED)
     await until(lambda: record(app, "app-0").cpu[0].actual_limit == 50)
@@ -201,6 +219,18 @@ async def test_another_pod_is_started_while_a_wake_call_hangs(rig):
     await until(lambda: serving(app) == ["app-1"], 7)
 
 
+async def test_a_pod_is_not_woken_while_a_call_to_sleep_that_got_no_answer_may_still_arrive(rig):
+    app = deploy(rig, 1, settings={"max-scale": 1}, policy=WITH_CALLS, resources=BURSTABLE)
+    app.annotate({"min-scale": 0})
+    rig.call_errors[address_of(app, "app-0")] = ScrapeError("did not answer")
+    await rig.start()
+    await until(lambda: calls(app, "app-0"))
+    rig.call_errors.clear()
+    request(app)
+    await throughout(lambda: calls(app, "app-0") == [SLEEP], 2)
+    await until(lambda: serving(app), 3)
+
+
 @pytest.mark.parametrize("writes", range(1, 6))
 async def test_a_controller_may_stop_after_any_write(rig, writes):
     app = deploy(rig, 1, settings={"max-scale": 1}, policy=WITH_CALLS, resources=BURSTABLE)
@@ -222,6 +252,67 @@ async def test_a_controller_may_stop_after_any_write(rig, writes):
     await rig.start()
     await until(lambda: serving(app), 5)
     assert (cpu(app, "app-0"), app.notes_on("app-0"), calls(app, "app-0")[-1]) == ((500, 1000), [], WAKE)
+
+
+async def test_a_pod_found_half_way_is_woken_since_its_annotation_may_be_about_to_go(rig):
+    app = await asleep(rig, WITH_CALLS)
+    await rig.stop()
+    note = replace(record(app, "app-0").standby, settled=False)
+    app.edit("pods", {"metadata": {"annotations": {Standby.KEY: note.text()}}}, "app-0")
+    await rig.start()
+    await until(lambda: on_standby(app))
+    assert calls(app, "app-0") == [SLEEP, WAKE, SLEEP]
+
+
+async def test_the_next_controller_cordons_a_closed_pod_that_an_activator_may_not_know_of_yet(rig):
+    app = await asleep(rig, WITH_CALLS)
+    await rig.restart()
+    await until(lambda: app.is_cordoned("app-0"), 1)
+    await until(lambda: not app.cordoned, 15)
+
+
+@pytest.mark.parametrize("change", [{"podtide.dev/policy": None, "min-scale": 1}, None])
+async def test_a_worker_that_is_left_behind_takes_jobs_only_once_it_is_awake(rig, change):
+    app = deploy(rig, 1, policy=GUARDED + WITH_CALLS + "drain: {port: 8081}", resources=BURSTABLE)
+    app.annotate({"min-scale": 0})
+    set_activity(app, 0)
+    await rig.start()
+    await until(lambda: on_standby(app))
+    slow_down(rig, WAKE, 4)
+    app.annotate(change) if change else rig.store.remove("podautoscalers", *app.key)
+    await until(lambda: ("DELETE", 8081) in calls(app, "app-0"))
+    assert [each for each in calls(app, "app-0") if each != ("PUT", 8081)][:3] == [SLEEP, WAKE, ("DELETE", 8081)]
+
+
+async def test_calls_that_are_added_half_way_do_not_put_a_pod_to_sleep_with_nothing_to_wake_it(rig):
+    app = deploy(rig, 1, policy=STANDBY, resources=BURSTABLE)
+    app.annotate({"min-scale": 0})
+    rig.store.refusals["pods/resize"] = 503
+    await rig.start()
+    await until(lambda: record(app, "app-0").standby)
+    app.annotate({"podtide.dev/policy": WITH_CALLS})
+    await asyncio.sleep(5)
+    rig.store.refusals.clear()
+    await until(lambda: on_standby(app))
+    assert calls(app, "app-0") == []
+
+
+async def test_a_count_that_may_not_fall_keeps_its_standby_pods(rig):
+    app = await asleep(rig)
+    app.annotate({"podtide.dev/paused": "ture"})
+    await throughout(lambda: app.pods == on_standby(app) == ["app-0"], 700)
+    app.annotate({"podtide.dev/paused": None})
+    await until(lambda: app.replicas == 0)
+
+
+async def test_a_pod_that_could_not_grow_goes_back_on_standby_when_the_load_ends(rig):
+    app = await asleep(rig, settings={"max-scale": 1})
+    await asyncio.sleep(1)
+    app.kubelet.full.add("app-0")
+    served(app, 1)
+    await until(lambda: serving(app) and record(app, "app-0").memory.pending)
+    served(app, 0)
+    await until(lambda: on_standby(app) == ["app-0"])
 
 
 async def test_a_restart_neither_wakes_it_nor_begins_its_time_again(rig):
