@@ -140,8 +140,12 @@ class ProxiedRequest:
         """A header, by its name in lower case, with repeats joined by commas."""
         raise NotImplementedError
 
-    def set_field(self, name: bytes, value: bytes) -> None:
-        """Add or replace a header that the pod will get."""
+    def add_field(self, name: bytes, value: bytes) -> None:
+        """Add a header that the pod will get."""
+        raise NotImplementedError
+
+    def drop_field(self, name: bytes) -> None:
+        """Keep a header from the pod."""
         raise NotImplementedError
 
     def start(self, backend: Backend) -> None:

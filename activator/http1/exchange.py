@@ -97,8 +97,11 @@ class Exchange(ClientRequest[PodConnection]):
     def field(self, name: bytes) -> bytes | None:
         return self._request.field(name)
 
-    def set_field(self, name: bytes, value: bytes) -> None:
-        self._request.set_field(name, value)
+    def add_field(self, name: bytes, value: bytes) -> None:
+        self._request.add_field(name, value)
+
+    def drop_field(self, name: bytes) -> None:
+        self._request.drop_field(name)
 
     def start(self, backend: Backend) -> None:
         pool = self._client.server.pool

@@ -1,6 +1,7 @@
 """A request's head: checked as it comes from the client, and rewritten for the pod."""
 
 import re
+from functools import lru_cache
 
 import httptools
 
@@ -70,12 +71,17 @@ class Request:
         return self.body is NO_BODY and self.method in SAFE_METHODS
 
     def field(self, name: bytes) -> bytes | None:
-        values = re.findall(rb"(?i)\r\n%b:([^\r]*)" % re.escape(name), self._head)
-        return b",".join(values).strip() if values else None
+        # Most fields that are asked for are absent, which a plain search shows sooner.
+        if self._head.lower().find(name) < 0 or not (values := _lines_of(name).findall(self._head)):
+            return None
+        return b",".join(values).strip()
 
-    def set_field(self, name: bytes, value: bytes) -> None:
-        others = re.sub(rb"(?i)\r\n%b:[^\r]*" % re.escape(name), b"", self._head)
-        self._head = b"%b%b: %b\r\n" % (others, name, value)
+    def add_field(self, name: bytes, value: bytes) -> None:
+        self._head = b"%b%b: %b\r\n" % (self._head, name, value)
+
+    def drop_field(self, name: bytes) -> None:
+        if self._head.lower().find(name) >= 0:
+            self._head = _lines_of(name).sub(b"", self._head)
 
     def head_for(self, backend: Backend) -> bytes:
         if backend.pod.has_queue_proxy:
@@ -118,3 +124,8 @@ class Request:
             return False
         fields.lines.append(b"Connection: Upgrade\r\nUpgrade: %b\r\n" % protocols)
         return True
+
+
+@lru_cache
+def _lines_of(name: bytes) -> re.Pattern[bytes]:
+    return re.compile(rb"(?i)\r\n%b:([^\r]*)" % re.escape(name))

@@ -47,15 +47,23 @@ class Head:
         return grpc.is_grpc(self.fields.get(b"content-type", b""))
 
     def field(self, name: bytes) -> bytes | None:
+        if name not in self.fields and name != b"x-forwarded-for":
+            return None
         values = [value for key, value in self._passed if key == name]
         return b",".join(values) if values else None
 
-    def set_field(self, name: bytes, value: bytes) -> None:
-        self._passed = [*(field for field in self._passed if field[0] != name), (name, value)]
+    def add_field(self, name: bytes, value: bytes) -> None:
+        self.fields[name] = value
+        self._passed.append((name, value))
+
+    def drop_field(self, name: bytes) -> None:
+        if name in self.fields:
+            self._passed = [field for field in self._passed if field[0] != name]
 
     def for_pod(self, backend: Backend) -> Headers:
         if self.deadline is not None:
-            self.set_field(grpc.TIMEOUT_FIELD, grpc.format_timeout(self.deadline - monotonic()))
+            self.drop_field(grpc.TIMEOUT_FIELD)
+            self.add_field(grpc.TIMEOUT_FIELD, grpc.format_timeout(self.deadline - monotonic()))
         host, passed = self.target[2], self._passed
         original = (b"k-original-host", self.fields.get(b"k-original-host") or host)
         if backend.relay_fields:

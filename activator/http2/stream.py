@@ -69,8 +69,11 @@ class Stream(ClientRequest[PodConnection]):
     def field(self, name: bytes) -> bytes | None:
         return self._head.field(name)
 
-    def set_field(self, name: bytes, value: bytes) -> None:
-        self._head.set_field(name, value)
+    def add_field(self, name: bytes, value: bytes) -> None:
+        self._head.add_field(name, value)
+
+    def drop_field(self, name: bytes) -> None:
+        self._head.drop_field(name)
 
     def start(self, backend: Backend) -> None:
         if connection := self._pool.take(backend):

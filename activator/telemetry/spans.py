@@ -1,132 +1,142 @@
 """A request's spans, sent over OTLP. This module is imported only when tracing is on."""
 
-import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable
+from functools import partial
+from random import getrandbits
+from time import time_ns
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from opentelemetry import trace
-from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter, SpanExporter
-from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON, ParentBasedTraceIdRatio, Sampler
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags, TraceState
 
 from activator.pods.backends import Backend
 from activator.request import ProxiedRequest
+from activator.telemetry.sampling import Parent, Sampler
 from autoscaler.kube.resources import Key
-from autoscaler.wire.activator_settings import Tracing, parse_rate
+from autoscaler.wire.activator_settings import Tracing
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MOST_UNSENT_SPANS = 8192
 EXPORT_EVERY_MS = 1000
 EXPORT_TIMEOUT_S = 5
 LONGEST_PATH = 512
-_PROPAGATOR = TraceContextTextMapPropagator()
 _METHODS = {name.encode(): name for name in ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE")}
+_WAIT = "wait for a pod"
+_UNSET, _FAILED = Status(), Status(StatusCode.ERROR)
+_NOT_REACHED = Status(StatusCode.ERROR, "the request did not reach the pod")
+_CLIENT_LEFT = Status(StatusCode.ERROR, "the client left before the reply")
 
 
 class Tracer:
+    """Spans are made once they have ended. The SDK's live spans cost several times as much, in locks and checks."""
+
     def __init__(self, settings: Tracing, own_pod: Key) -> None:
         names = {"k8s.namespace.name": own_pod.namespace, "k8s.pod.name": own_pod.name}
         resource = Resource.create({"service.name": os.getenv("OTEL_SERVICE_NAME") or "podtide-activator", **names})
-        sampler = _unless_set(_sampler(settings), "OTEL_TRACES_SAMPLER")
-        self._provider = TracerProvider(sampler, resource, shutdown_on_exit=False)
+        self._new_span = partial(ReadableSpan, resource=resource, instrumentation_scope=InstrumentationScope("podtide"))
+        self._sampler = Sampler(settings)
         queue_size = _unless_set(MOST_UNSENT_SPANS, "OTEL_BSP_MAX_QUEUE_SIZE")
         every_ms = _unless_set(EXPORT_EVERY_MS, "OTEL_BSP_SCHEDULE_DELAY")
-        self._provider.add_span_processor(BatchSpanProcessor(_exporter(settings), queue_size, every_ms))
-        self._tracer = self._provider.get_tracer("podtide")
+        self._processor = BatchSpanProcessor(_exporter(settings), queue_size, every_ms)
 
     def begin(self, key: Key, request: ProxiedRequest) -> "RequestTrace | None":
         """None for a request that is not sampled."""
-        caller = Context()
-        if parent := request.field(b"traceparent"):
-            state = request.field(b"tracestate") or b""
-            carrier = {"traceparent": parent.decode("latin-1"), "tracestate": state.decode("latin-1")}
-            caller = _PROPAGATOR.extract(carrier, caller)
-        method = _METHODS.get(request.method, "_OTHER")
-        span = self._tracer.start_span("HTTP" if method == "_OTHER" else method, caller, trace.SpanKind.SERVER)
-        if not span.is_recording():
-            # Without our decision, the pod would make its own, and start a trace that lacks its first spans.
-            if not parent:
-                _pass_on(span, request)
-            return None
-        span.set_attributes(
-            {
-                "http.request.method": method,
-                "url.path": request.path[:LONGEST_PATH].decode("ascii", "backslashreplace"),
-                "network.protocol.version": request.protocol,
-                "k8s.namespace.name": key.namespace,
-                "kn.revision.name": key.name,
-            }
-        )
-        return RequestTrace(self._tracer, span)
+        parent = self._sampler.sample(request)
+        return RequestTrace(self._new_span, self._processor.on_end, parent, key, request) if parent else None
 
     def close(self) -> None:
         """Blocks until the remaining spans are sent."""
-        self._provider.shutdown()
+        self._processor.shutdown()  # type: ignore[no-untyped-call]
 
 
 class RequestTrace:
     """The request's own span has one child at a time: the wait for a pod, or the pod's time."""
 
-    def __init__(self, tracer: trace.Tracer, span: trace.Span) -> None:
-        self._tracer, self._span, self._context = tracer, span, trace.set_span_in_context(span, Context())
-        self.trace_id = trace.format_trace_id(span.get_span_context().trace_id)
-        self._child = tracer.start_span("wait for a pod", self._context)
-        self._is_waiting = True
+    def __init__(
+        self,
+        new_span: Callable[..., ReadableSpan],
+        send: Callable[[ReadableSpan], None],
+        parent: Parent,
+        key: Key,
+        request: ProxiedRequest,
+    ) -> None:
+        self._new_span, self._send = new_span, send
+        self.trace_id = f"{parent.trace_id:032x}"
+        header = request.field(b"tracestate")
+        state = TraceState.from_header([header.decode("latin-1")]) if header else None
+        self._context_of = partial(
+            SpanContext, parent.trace_id, trace_flags=TraceFlags(parent.flags), trace_state=state
+        )
+        self._caller = self._context_of(parent.span_id, True) if parent.span_id else None
+        self._own = self._context_of(getrandbits(64) or 1, False)
+        self._method = _METHODS.get(request.method)
+        self._attributes: dict[str, str | int] = {
+            "http.request.method": self._method or "_OTHER",
+            "url.path": request.path[:LONGEST_PATH].decode("ascii", "backslashreplace"),
+            "network.protocol.version": request.protocol,
+            "k8s.namespace.name": key.namespace,
+            "kn.revision.name": key.name,
+        }
+        self._began_ns = self._child_began_ns = time_ns()
+        self._begin_child(_WAIT, {})
 
     def waiting_again(self) -> None:
-        if not self._is_waiting:
-            self._child.set_status(trace.StatusCode.ERROR, "the request did not reach the pod")
-            self._next_child("wait for a pod", trace.SpanKind.INTERNAL, {})
+        if self._child_name != _WAIT:
+            self._end_child(_NOT_REACHED)
+            self._begin_child(_WAIT, {})
 
     def sending(self, request: ProxiedRequest, backend: Backend) -> None:
+        self._end_child(_UNSET)
         pod = {"k8s.pod.name": backend.pod.key.name, "server.address": backend.address[0]}
-        self._next_child("relay" if backend.relay_fields else "proxy", trace.SpanKind.CLIENT, pod)
-        _pass_on(self._child, request)
+        self._begin_child("relay" if backend.relay_fields else "proxy", pod)
+        child = self._child
+        request.drop_field(b"traceparent")
+        request.add_field(b"traceparent", b"00-%032x-%016x-%02x" % (child.trace_id, child.span_id, child.trace_flags))
 
     def end(self, status: int) -> None:
+        self._end_child(_UNSET)
         if status:
-            self._span.set_attribute("http.response.status_code", status)
-        if status >= 500 or not status:
-            self._span.set_status(trace.StatusCode.ERROR, None if status else "the client left before the reply")
-        self._child.end()
-        self._span.end()
+            self._attributes["http.response.status_code"] = status
+        span = self._new_span(
+            self._method or "HTTP",
+            self._own,
+            self._caller,
+            attributes=self._attributes,
+            kind=SpanKind.SERVER,
+            status=_FAILED if status >= 500 else _UNSET if status else _CLIENT_LEFT,
+            start_time=self._began_ns,
+            end_time=self._child_began_ns,
+        )
+        self._send(span)
 
-    def _next_child(self, name: str, kind: trace.SpanKind, attributes: Mapping[str, str]) -> None:
-        self._child.end()
-        self._child = self._tracer.start_span(name, self._context, kind, attributes)
-        self._is_waiting = kind is trace.SpanKind.INTERNAL
+    def _begin_child(self, name: str, attributes: dict[str, str]) -> None:
+        self._child = self._context_of(getrandbits(64) or 1, False)
+        self._child_name, self._child_attributes = name, attributes
 
-
-def _pass_on(span: trace.Span, request: ProxiedRequest) -> None:
-    """`tracestate` and `baggage` pass unchanged."""
-    fields: dict[str, str] = {}
-    _PROPAGATOR.inject(fields, trace.set_span_in_context(span, Context()))
-    request.set_field(b"traceparent", fields["traceparent"].encode())
+    def _end_child(self, status: Status) -> None:
+        began_ns, self._child_began_ns = self._child_began_ns, time_ns()
+        span = self._new_span(
+            self._child_name,
+            self._child,
+            self._own,
+            attributes=self._child_attributes,
+            kind=SpanKind.INTERNAL if self._child_name == _WAIT else SpanKind.CLIENT,
+            status=status,
+            start_time=began_ns,
+            end_time=self._child_began_ns,
+        )
+        self._send(span)
 
 
 def _unless_set(value: T, *variables: str) -> T | None:
     """As in Knative, OpenTelemetry's variables win. Its SDK reads one only in place of an argument that is None."""
     return None if any(map(os.getenv, variables)) else value
-
-
-def _sampler(settings: Tracing) -> Sampler:
-    """As Knative's components sample, so that a trace has all of their spans and ours, or none."""
-    rate = settings.rate
-    if text := os.getenv("OTEL_TRACES_SAMPLER_ARG"):
-        try:
-            rate = parse_rate(text)
-        except ValueError as remedy:
-            log.warning("OTEL_TRACES_SAMPLER_ARG is %r, so tracing-sampling-rate applies; %s", text, remedy)
-    if rate == 1 or settings.protocol == "stdout":
-        return ALWAYS_ON
-    return ParentBasedTraceIdRatio(rate) if rate else ALWAYS_OFF
 
 
 def _exporter(settings: Tracing) -> SpanExporter:

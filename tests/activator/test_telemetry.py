@@ -3,6 +3,8 @@
 import asyncio
 import io
 import json
+import random
+import re
 import subprocess
 import sys
 import threading
@@ -12,9 +14,13 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from prometheus_client.parser import text_string_to_metric_families
 
-from activator.telemetry import request_log, revision_metrics
+from activator.http1.request import Request
+from activator.telemetry import request_log, revision_metrics, sampling
+from activator.telemetry.sampling import Sampler
 from autoscaler.kube.resources import Key
 from autoscaler.tools.traces.reader import read_trace
 from autoscaler.wire.activator_settings import Tracing
@@ -187,6 +193,66 @@ async def test_the_callers_choice_to_sample_is_followed_and_ours_is_passed_on(ri
     await until(lambda: not rig.activator.recorder.tracer)
     await rig.ask(request("/", f"traceparent: {TRACEPARENT}"))
     assert pod.requests[3]["traceparent"] == [TRACEPARENT]
+
+
+async def fields_at_pod(rig, version, *fields):
+    if version == 1:
+        pod = await rig.pod(OK)
+        await rig.ask(request("/", *(f"{name.title()}: {value}" for name, value in fields)))
+        return {name: ",".join(values) for name in ("traceparent", "tracestate") if (values := pod.requests[0][name])}
+    pods, client = await pod_of(rig), await client_of(rig)
+    client.request("/", *fields)
+    return {name: value for name, value in (await asked(pods)).seen[1].fields.items() if name.startswith("trace")}
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    "parents",
+    [
+        pytest.param([], id="none"),
+        pytest.param(["junk"], id="malformed"),
+        pytest.param([TRACEPARENT.upper()], id="upper case"),
+        pytest.param([f"00-{'0' * 32}-{CALLER}-01"], id="a trace id of zeros"),
+        pytest.param([f"00-{TRACE_ID}-{'0' * 16}-01"], id="a parent id of zeros"),
+        pytest.param([f"ff-{TRACE_ID}-{CALLER}-01"], id="version ff"),
+        pytest.param([f"{TRACEPARENT}-more"], id="version 00 with another field"),
+        pytest.param([TRACEPARENT] * 2, id="two"),
+    ],
+)
+async def test_an_unsampled_request_with_no_valid_parent_gets_a_new_one_and_no_state(rig, version, parents):
+    await Collector().listen(rig, rate=1e-12)
+    passed = await fields_at_pod(rig, version, *(("traceparent", each) for each in parents), ("tracestate", "a=b"))
+    assert passed.keys() == {"traceparent"}
+    assert re.fullmatch("00-[0-9a-f]{32}-[0-9a-f]{16}-02", passed["traceparent"])
+    assert TRACE_ID not in passed["traceparent"]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("parent", [f"00-{TRACE_ID}-{CALLER}-02", f"01-{TRACE_ID}-{CALLER}-00-more"])
+async def test_an_unsampled_request_keeps_its_valid_parent_and_state(rig, version, parent):
+    await Collector().listen(rig, rate=0.999)
+    fields = {"traceparent": parent, "tracestate": "a=b"}
+    assert await fields_at_pod(rig, version, *fields.items()) == fields
+
+
+@pytest.mark.parametrize("kind", ["always_on", "always_off", "traceidratio"])
+@pytest.mark.parametrize("prefix", ["", "parentbased_"])
+def test_each_sampler_chooses_as_opentelemetrys_does(monkeypatch, prefix, kind):
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", prefix + kind)
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER_ARG", "0.3")
+    ours, theirs = Sampler(Tracing("grpc", "", 0)), TracerProvider(shutdown_on_exit=False).sampler
+    rng = random.Random(0)
+    for _ in range(200):
+        parent = f"00-{(trace_id := rng.getrandbits(128)):032x}-{CALLER}-0{rng.randrange(4)}"
+        expected = theirs.should_sample(TraceContextTextMapPropagator().extract({"traceparent": parent}), trace_id, "")
+        chosen = ours.sample(Request(request("/", f"traceparent: {parent}"), b"peer", 1000))
+        assert bool(chosen) == expected.decision.is_sampled()
+
+
+def test_the_rate_is_the_share_of_new_traces_that_are_sampled(monkeypatch):
+    monkeypatch.setattr(sampling, "getrandbits", random.Random(0).getrandbits)
+    sampler = Sampler(Tracing("grpc", "", 0.1))
+    assert 160 < sum(bool(sampler.sample(Request(request(), b"peer", 1000))) for _ in range(2000)) < 240
 
 
 @pytest.mark.parametrize(
