@@ -32,10 +32,11 @@ def with_replacements(
     if unready and (needed := int(min(unready + 1, max_scale))) > want:
         want, cause = needed, FOR_UNREADY
 
-    workload, before = observation.workload, state.removals.requested if state.removals else RequestedState()
+    workload = observation.workload
     # During a rollout an extra pod would be of the new version, which may be broken, and the surge is there for it.
-    if not (want and workload.may_surge) or workload.rolling:
+    if not (workload.requests and want and workload.may_surge) or workload.rolling:
         return want, cause
+    before = state.removals.requested if state.removals else RequestedState()
     # Once a pod is idle its replacement is a surplus, so a scale-down takes the pod and no third one is made.
     tried = (each for each in workload.requests if each.requester is Requester.EVICTION and not each.is_paused)
     on_standby = {pod.uid for pod in pods if pod.standby.is_marked}

@@ -47,7 +47,8 @@ def step(state: RevisionState, observation: Observation, now: float) -> Result |
 
     # 2. Count from the load, and ask the recommenders.
     replaced = ready_and_replaced(state.removals, workload) if state.removals and workload.requests else 0
-    backlog = _backlog(state, observation, ready, now) if state.backlog or observation.waiting else None
+    has_backlog = (state.backlog or observation.waiting) and (config.backlog_shortcut or config.called)
+    backlog = _backlog(state, observation, ready, now) if has_backlog else None
     most = backlog.window_most if backlog and config.damps_window else None
     window = next_window_count(state.window, config.spec, observation.load, ready, replaced, most)
     if config.recommenders and (due := recommenders_to_ask(observation, now)):

@@ -11,10 +11,10 @@ from autoscaler.tools.replay.scenario import Scenario, Tally
 from autoscaler.tools.replay.traffic import LoadChanges, Traffic, Watch, next_tick
 from autoscaler.tools.traces.trace import Service, Trace
 from decider.counting.averages import TICK_S, Averages, tick_after
-from decider.counting.lifecycle import INACTIVE, Lifecycle
+from decider.counting.lifecycle import ACTIVATING, ACTIVE, INACTIVE, Lifecycle
 from decider.engine.adoption import adopt
 from decider.engine.observation import Answer, Observation
-from decider.engine.questions import Question
+from decider.engine.questions import Question, recommenders_to_ask
 from decider.engine.result import Result
 from decider.engine.step import decide
 from decider.load.columns import Array
@@ -22,6 +22,7 @@ from decider.load.latency_log import LatencyLog
 from decider.load.table import LoadTable
 from decider.plugins.latency import NO_LATENCY
 from decider.plugins.snapshot import Fleet, Pod
+from decider.removal.state import WRITING
 from decider.value import replace
 
 LONG_AGO = -1e9
@@ -54,13 +55,15 @@ class Revision:
         # Not `policy.entries`, which adds a guard for an annotation that no modelled pod has.
         entries = (*policy.recommenders, *policy.guards, *policy.scorers)
         self._config = engine_config(settings, entries, reuses_answers=scenario.skips_ticks)
+        # Half of the steps from zero and back have only one outcome, unless guards or standby have a say.
+        self._skips_steps = scenario.skips_ticks and not (policy.guards or policy.standby)
         self._plugins = PluginSet(entries, lambda: None)
         self._answers = self._plugins.answers
         self._deployment = ModelDeployment(scenario, policy.standby)
         asleep = Lifecycle(INACTIVE, LONG_AGO, initialized=True)
         self._state = adopt(spec, self._deployment.observe(0), now=LONG_AGO, resumed=asleep)
         self._proxied_since: float | None = LONG_AGO
-        self._asked_at, self._window_pods = LONG_AGO, 0
+        self._asked_at, self._window_pods, self._has_data = LONG_AGO, 0, False
         # Reports reach a controller only while there is a pod or a request.
         self._reported_until, self._reporting = 0, False
 
@@ -75,10 +78,24 @@ class Revision:
 
     def run_from_tick(self, load: Averages) -> bool:
         """Step, and go on until another tick is needed. Returns False once the replay is over."""
-        traffic, deployment = self.traffic, self._deployment
+        while self._run_to_next_tick(load):
+            if self._has_data or self._reporting or self.traffic.waiting:
+                return True
+            # Empty windows need no averaging.
+            self._reported_until, load = int(self.traffic.now), Averages(self.traffic.now)
+        return False
+
+    def finish(self) -> Tally:
+        tally = Tally()
+        self._deployment.count(tally, self._counted, self._span_s, self.traffic.now)
+        self.traffic.count(tally, self._counted, self._span_s)
+        return tally
+
+    def _run_to_next_tick(self, load: Averages) -> bool:
+        traffic, deployment, standing = self.traffic, self._deployment, None
         while True:
             now, proxied_since = traffic.now, self._proxied_since
-            result = self._step(load, now)
+            result, standing = standing or self._step(load, now), None
             if result.actions.clear_windows:
                 self._table.clear(self._row)
                 load = Averages(load.at)
@@ -91,8 +108,13 @@ class Revision:
             if deployment.next_drained_at < recheck_at:
                 recheck_at = deployment.next_drained_at
             next_ready_at = deployment.next_ready_at
-            if not self._advance(self._watch(result, now), recheck_at):
+            watch = self._watch(result, now)
+            if not self._advance(watch, recheck_at):
                 return False
+            if result.explanation.stage is WRITING and traffic.now == recheck_at and self._only_removes(result, now):
+                deployment.carry_out(replace(result.actions, replicas=0), recheck_at)
+                self._state = replace(self._state, removals=None)
+                return self._advance(watch, math.inf)
             # As in the controller, a step between ticks uses the last tick's averages.
             if traffic.now == recheck_at:
                 if traffic.waiting or traffic.now >= tick_after(now):
@@ -101,12 +123,9 @@ class Revision:
                 return True
             else:
                 load = replace(load, reported_at=traffic.now)
-
-    def finish(self) -> Tally:
-        tally = Tally()
-        self._deployment.count(tally, self._counted, self._span_s, self.traffic.now)
-        self.traffic.count(tally, self._counted, self._span_s)
-        return tally
+                if self._only_activates(result, load):
+                    self._state = replace(self._state, lifecycle=Lifecycle(ACTIVE, traffic.now, initialized=True))
+                    standing = result
 
     def _step(self, load: Averages, now: float) -> Result:
         traffic, proxied_since = self.traffic, self._proxied_since
@@ -114,7 +133,7 @@ class Revision:
         if proxied_since is None:
             # Out of the path, the activator sees no queue.
             waiting, running = 0, running + waiting
-        observation = Observation(
+        observation = self._observation = Observation(
             config=self._config,
             workload=self._deployment.observe(now),
             load=load,
@@ -128,13 +147,44 @@ class Revision:
         )
         result = decide(self._state, observation, now, self._ask)
         self._state, explanation = result.state, result.explanation
-        self._window_pods = explanation.window_pods
+        self._window_pods, self._has_data = explanation.window_pods, result.actions.next_change.has_data
         if explanation.plugin_failures:
             raise ReplayError(f"{explanation.plugin_failures[0]}, for {self._name} at {now:g}s")
         if explanation.serve or proxied_since is None:
             self._proxied_since = None if explanation.serve else now
         self._deployment.carry_out(result.actions, now)
         return result
+
+    def _only_activates(self, woken: Result, load: Averages) -> bool:
+        """Whether a step now would do no more than note that the only pod is ready."""
+        explanation, actions, spec = woken.explanation, woken.actions, self._config.spec
+        return (
+            self._skips_steps
+            and explanation.lifecycle.phase is ACTIVATING
+            and explanation.want == explanation.window_pods == len(self._deployment.serving) == 1
+            and load.stable > 0
+            and actions.next_change.at == math.inf
+            and actions.recheck_at is None
+            and not (self._config.backlog_shortcut or spec.scale_down_delay_s)
+            # One pod leaves the activator in the path.
+            and not 0 <= spec.target_burst_capacity <= spec.total
+        )
+
+    def _only_removes(self, marked: Result, marked_at: float) -> bool:
+        """Whether a step now would do no more than remove the last pod, which the step before has marked."""
+        config, traffic = self._config, self.traffic
+        return (
+            self._skips_steps
+            and not marked.explanation.want
+            and len(self._deployment.pods) == 1
+            and traffic.loaded_until <= marked_at
+            and not traffic.waiting
+            and traffic.now < tick_after(marked_at)
+            and not (
+                config.recommenders
+                and recommenders_to_ask(replace(self._observation, answers=self._answers), traffic.now)
+            )
+        )
 
     def _ask(self, question: Question) -> tuple[Answer, ...]:
         now = self._asked_at = self.traffic.now

@@ -57,10 +57,11 @@ def _record(table: LoadTable, live: list[Revision]) -> np.ndarray:
         cells, late, size = places * (width + 1) + offsets.astype(np.intp), offsets % 1, len(live) * (width + 1)
         slopes = np.bincount(cells, amounts * (1 - late), size) + np.bincount(cells + 1, amounts * late, size)
         loads += slopes.reshape(-1, width + 1)[:, :width].cumsum(axis=1)
-    if (some := lengths > 0).any():
+    # An activator reports the first request to a revision at zero at once, as a load of one.
+    loads[woken, -1], lengths[woken] = 1, 1
+    if np.count_nonzero(some := lengths > 0) == len(live):
+        table.windows.record_stretch(rows, loads, second, lengths)
+    else:
         table.windows.record_stretch(rows[some], loads[some], second[some], lengths[some])
-    if woken.any():
-        # An activator reports the first request to a revision at zero at once, as a load of one.
-        table.windows.record(rows[woken], np.ones(woken.sum()), second[woken])
     table.tick(rows, now)
     return rows

@@ -43,7 +43,7 @@ def read_values(path: Path, sheet: Sheet, layout: Layout, duration_unit_s: float
     owners, undecided = array("l"), []
     # Most traces repeat a few values very often.
     owner_of = lru_cache(2**16)(lambda name: ids[unicodedata.normalize("NFKC", name).strip().lower()])
-    cells = [(each, each.column.place, lru_cache(2**14)(each.read), each.values.append) for each in readers]
+    cells = [(each, each.column.place, lru_cache(2**16)(each.read), each.values.append) for each in readers]
     name_places, time, day = [each.place for each in layout.service], layout.time.place, layout.day
     line, reader, text = 0, readers[0], ""
     try:
