@@ -25,7 +25,8 @@ def headline(advice: Sequence[Advice]) -> str:
     if aim.under_s is None:
         cold = _less_or_more(before.cold_starts, after.cold_starts, "fewer")
         pods = _less_or_more(aim.pod_cost(before), aim.pod_cost(after), "less")
-        return f"These settings would {outcome}: {pods} pod time and {cold} cold starts."
+        priced = ", with standby at its price," * has_standby(advice)
+        return f"These settings would {outcome}: {pods} pod time{priced} and {cold} cold starts."
     met, was_met = (sum(aim.is_met(getattr(each, side)) for each in advice) for side in ("after", "before"))
     return f"These settings would {outcome}. The objective is met by {met:,} of {len(advice):,}; it was by {was_met:,}."
 
@@ -61,6 +62,9 @@ def basis(advice: Sequence[Advice], scenario: Scenario, span_s: float, held_out_
         f"The figures are for the last {length(span_s - held_out_from_s)}, which the search did not see."
     )
     yield f"The aim is {aim}.{' That sum is the cost.' * (aim.under_s is None)}"
+    before, after = totals(advice)
+    if aim.under_s is None and aim.pod_cost(after) > aim.pod_cost(before):
+        yield "If a cold start matters less to you than that, lower --cold-start-price for fewer pods."
     if aim.standby_price is not None:
         yield (
             f"Time on standby counts as {aim.standby_price:g} of pod time. It is assumed that {waking(scenario)} "
@@ -68,9 +72,6 @@ def basis(advice: Sequence[Advice], scenario: Scenario, span_s: float, held_out_
         )
     elif has_standby(advice):
         yield "Time on standby counts in full as pod time; --standby-price gives its real share."
-    before, after = totals(advice)
-    if aim.under_s is None and aim.pod_cost(after) > aim.pod_cost(before):
-        yield "If a cold start matters less to you than that, lower --cold-start-price for fewer pods."
     known = sum(bool(each.current.location) and not each.current.obstacle for each in advice)
     if known < len(advice):
         others = f", except for the {known:,} with a manifest" if known else "; --manifests gives your real settings"
