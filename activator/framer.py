@@ -54,6 +54,9 @@ FRAMES_A_TURN, HEADER_BYTES_A_TURN = 64, 8 * KIB
 _NO_RATE_LIMIT = (2**32, 2**32)
 _PREFACE_BYTES, _FRAME_HEADER_BYTES = 24, 9
 _HEADERS, _GOAWAY, _CONTINUATION, _END_HEADERS = 1, 7, 9, 4
+_HEADER_FRAMES = frozenset({_HEADERS, _CONTINUATION})
+# The length's first byte and its other two, the type, and the flags.
+_frame_header = struct.Struct("!BHBB").unpack_from
 
 
 class Framer:
@@ -72,6 +75,8 @@ class Framer:
         self._session = ngh2.Connection(ngh2.Role.CLIENT if client_side else ngh2.Role.SERVER, config)
         self._limits = limits
         self._first_window = 0
+        # The requests since the last `output`. A request's stream exists only once its headers have been written.
+        self._unwritten: set[int] = set()
         self._goodbye = b""
         self._skip, self._partial = 0 if client_side else _PREFACE_BYTES, b""
         self._in_headers = self._open_at_end = False
@@ -92,18 +97,20 @@ class Framer:
         size = len(data)
         if self._partial:
             data, self._partial = self._partial + data, b""
-        at, last, header_bytes, frames = self._skip, len(data) - _FRAME_HEADER_BYTES, 0, 0
-        while at <= last:
-            if frames >= FRAMES_A_TURN or header_bytes >= HEADER_BYTES_A_TURN:
-                self._skip = 0
-                return size - (len(data) - at)
-            frames += 1
-            length, kind = data[at] << 16 | data[at + 1] << 8 | data[at + 2], data[at + 3]
-            self._in_headers = kind in (_HEADERS, _CONTINUATION)
+        at, last, header_bytes = self._skip, len(data) - _FRAME_HEADER_BYTES, 0
+        for _ in range(FRAMES_A_TURN):
+            if at > last or header_bytes >= HEADER_BYTES_A_TURN:
+                break
+            high, low, kind, flags = _frame_header(data, at)
+            length = high * 65536 + low
+            at += _FRAME_HEADER_BYTES + length
+            self._in_headers = kind in _HEADER_FRAMES
             if self._in_headers:
                 header_bytes += length
-                self._open_at_end = not data[at + 4] & _END_HEADERS
-            at += _FRAME_HEADER_BYTES + length
+                self._open_at_end = not flags & _END_HEADERS
+        if at <= last:
+            self._skip = 0
+            return size - (len(data) - at)
         self._skip, self._partial = max(at - len(data), 0), data[at:]
         return size
 
@@ -132,6 +139,7 @@ class Framer:
         return _join_data(self._session.events()) if len(data) > JOIN_ABOVE_BYTES else self._session.events()
 
     def output(self) -> bytes:
+        self._unwritten.clear()
         try:
             return self._session.data_to_send()
         except NGH2Error:
@@ -171,17 +179,21 @@ class Framer:
         session = self._session
         try:
             shared = session.remote_window_size - session.queued_body_size()
-            own = session.stream_remote_window_size(stream_id)
+            own = self._first_window if stream_id in self._unwritten else session.stream_remote_window_size(stream_id)
         except ngh2.StreamUnavailableError:
-            # A request's stream exists only once its headers have been written.
+            # The peer's limit on streams has held the request back.
             own = self._first_window
         except NGH2Error:
             return 0
-        return max(0, min(shared, own - session.queued_body_size(stream_id)))
+        own -= session.queued_body_size(stream_id)
+        room = own if own < shared else shared
+        return room if room > 0 else 0
 
     def send_request(self, headers: Headers, end: bool) -> int:
         """Only while `can_open_stream`."""
-        return self._session.send_request(headers, end_stream=end)
+        stream_id = self._session.send_request(headers, end_stream=end)
+        self._unwritten.add(stream_id)
+        return stream_id
 
     def send_response(self, stream_id: int, headers: Headers, end: bool) -> None:
         try:  # noqa: SIM105 (`suppress` costs several calls, on the request path)

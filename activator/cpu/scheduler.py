@@ -65,7 +65,7 @@ class Scheduler:
         self._serial = itertools.count()
         # What the queue served last had spent. A queue that was empty starts here, so idleness earns no credit.
         self._level_s = 0.0
-        self._accept_until = self._review_at = 0.0
+        self._accept_until = self._review_at = self._free_until_cpu_s = 0.0
         self._spent_since_review = defaultdict[Hashable, float](float)
 
     @property
@@ -73,11 +73,17 @@ class Scheduler:
         return sum(len(queue.waiters) for _, _, queue in self._ranking)
 
     def renew(self) -> bool:
-        """`free_until` has passed. Move it on, unless connections wait or the loop is still in the same iteration."""
-        if self._run_due:
+        """`free_until` has passed. Move it on, unless connections wait or this iteration has had its CPU time."""
+        if self._accepted:
             return False
-        self.free_until = monotonic() + self._free_s
-        self._run_soon()
+        cpu_s = thread_time()
+        if not self._run_due:
+            self._free_until_cpu_s = cpu_s + self._free_s
+            self._run_soon()
+        elif cpu_s >= self._free_until_cpu_s:
+            return False
+        # The process may only have been paused, as on a busy node. Turns would then add to each request's CPU.
+        self.free_until = monotonic() + self._free_until_cpu_s - cpu_s
         return True
 
     def accepted(self) -> None:
@@ -93,7 +99,7 @@ class Scheduler:
         queue.waiters[waiter] = None
         self.waits += 1
         if not queue.is_ranked:
-            self.free_until = 0.0
+            self.free_until = self._free_until_cpu_s = 0.0
             queue.spent_s = max(queue.spent_s, self._level_s)
             self._rank(queue)
             self._run_soon()

@@ -12,6 +12,7 @@ from activator.request import Refusal
 
 CLOSE_FIELD = b"Connection: close\r\n"
 KEEP_ALIVE_FIELD = b"Connection: keep-alive\r\n"
+_KEEP_ALIVE_LINE = b"\r\n" + KEEP_ALIVE_FIELD
 
 
 class Reply:
@@ -52,6 +53,12 @@ class Reply:
         persistent = b"close" not in options and (raw.startswith(b"HTTP/1.1") or b"keep-alive" in options)
         self.reusable = persistent and not self.ends_by_close
         self.head = b"HTTP/1.1%b\r\n%b" % (fields.first_line[8:], b"".join(fields.lines))
+
+
+def without_keep_alive(data: bytes) -> bytes:
+    """nginx and many other servers send this field, which says nothing in HTTP/1.1."""
+    at = data.find(_KEEP_ALIVE_LINE, 0, data.find(b"\r\n\r\n") + 2)
+    return data if at < 0 else data[:at] + data[at + len(KEEP_ALIVE_FIELD) :]
 
 
 def status_if_unchanged(data: bytes, head_limit: int) -> int | None:

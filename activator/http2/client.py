@@ -71,5 +71,4 @@ class ClientConnection(Connection):
             self._server.receive(stream, self.entrance, head.target, head.fields if is_probe(head.fields) else None)
             if stream.owner:
                 self.user = stream.owner.key
-            if head.deadline is not None:
                 stream.watch_deadline()

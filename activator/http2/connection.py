@@ -82,11 +82,8 @@ class Connection(FairProtocol):
         self.close()
 
     def handle(self, event: Event) -> None:
-        """Any event but data, or a stream's end."""
-        if type(event) is TrailersReceived:
-            if stream := self.streams.get(event.stream_id):
-                stream.receive_trailers(self, event.headers)
-        elif type(event) is WindowUpdated and event.stream_id:
+        """Any event but data, trailers, or a stream's end."""
+        if type(event) is WindowUpdated and event.stream_id:
             if stream := self.streams.get(event.stream_id):
                 stream.pump()
         elif isinstance(event, WindowUpdated | SettingsReceived):
@@ -161,6 +158,9 @@ class Connection(FairProtocol):
             elif type(event) is StreamClosed:
                 if stream := streams.pop(event.stream_id, None):
                     stream.lose(self, event.error_code)
+            elif type(event) is TrailersReceived:
+                if stream := streams.get(event.stream_id):
+                    stream.receive_trailers(self, event.headers)
             else:
                 self.handle(event)
 

@@ -16,7 +16,7 @@ _FROM_ACTIVATOR = (b"k-proxy-request", b"activator")
 
 
 class Head:
-    __slots__ = ("_passed", "deadline", "fields", "memory_bytes", "size", "target")
+    __slots__ = ("_passed", "_received_at", "deadline", "fields", "memory_bytes", "size", "target")
 
     def __init__(self, headers: Headers, peer: bytes) -> None:
         fields = self.fields = dict(headers)
@@ -37,10 +37,15 @@ class Head:
             fields.get(b"knative-serving-revision", b""),
             fields.get(b":authority") or fields.get(b"host", b""),
         )
+        self._received_at = monotonic()
         self.deadline: float | None = None
-        if (timeout := fields.get(grpc.TIMEOUT_FIELD)) and self.is_grpc:
+
+    def read_deadline(self) -> float | None:
+        """Only a call that waits needs this. Any other passes its `grpc-timeout` on as it came."""
+        if self.deadline is None and (timeout := self.fields.get(grpc.TIMEOUT_FIELD)) and self.is_grpc:
             timeout_s = grpc.parse_timeout(timeout)
-            self.deadline = None if timeout_s is None else monotonic() + timeout_s
+            self.deadline = None if timeout_s is None else self._received_at + timeout_s
+        return self.deadline
 
     @property
     def is_grpc(self) -> bool:

@@ -168,6 +168,7 @@ class Stream(ClientRequest[PodConnection]):
             self._up.rewind(self._sent)
             self._sent, self._replays = b"", self._replays + 1
             self.size = self._head.size + len(self._up.buffer)
+            self._head.read_deadline()
             self._requeue(unreachable=self._replays > REPLAYS_BEFORE_PROBING)
             self.watch_deadline()
         elif not self._down.receiver:
@@ -181,7 +182,7 @@ class Stream(ClientRequest[PodConnection]):
 
     def watch_deadline(self) -> None:
         """Apply a gRPC call's deadline for as long as no pod has the call."""
-        if (deadline := self._head.deadline) is not None and self.owner and not self._up.receiver:
+        if not self._up.receiver and self.owner and (deadline := self._head.read_deadline()) is not None:
             loop = asyncio.get_running_loop()
             self._deadline_timer = loop.call_later(deadline - monotonic(), self.refuse, grpc.DEADLINE_PASSED)
 

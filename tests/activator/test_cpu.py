@@ -136,6 +136,16 @@ async def test_reads_are_free_until_one_iteration_runs_long(clock):
     assert cpu.renew()
 
 
+async def test_a_pause_of_the_process_does_not_end_free_reading(clock, monkeypatch):
+    cpu = Scheduler(Limits(free_reading_s=5 * MS))
+    assert cpu.renew()
+    monkeypatch.setattr(scheduler, "monotonic", lambda: clock.now + 1)
+    clock.now = 2 * MS
+    assert (cpu.renew(), cpu.free_until) == (True, pytest.approx(1 + 5 * MS))
+    clock.now = 6 * MS
+    assert not cpu.renew()
+
+
 async def test_while_connections_arrive_accepting_and_turns_each_get_half(clock):
     cpu = Scheduler(Limits())
     worker = Worker(cpu, clock, "heavy", turns=100, cost_s=10 * MS)
