@@ -97,17 +97,18 @@ class Framer:
         size = len(data)
         if self._partial:
             data, self._partial = self._partial + data, b""
-        at, last, header_bytes = self._skip, len(data) - _FRAME_HEADER_BYTES, 0
+        at, last, header_bytes, kind = self._skip, len(data) - _FRAME_HEADER_BYTES, 0, None
         for _ in range(FRAMES_A_TURN):
-            if at > last or header_bytes >= HEADER_BYTES_A_TURN:
+            if at > last:
                 break
-            high, low, kind, flags = _frame_header(data, at)
-            length = high * 65536 + low
+            high, length, kind, flags = _frame_header(data, at)
+            if high:
+                length += high << 16
             at += _FRAME_HEADER_BYTES + length
-            self._in_headers = kind in _HEADER_FRAMES
-            if self._in_headers:
-                header_bytes += length
-                self._open_at_end = not flags & _END_HEADERS
+            if kind in _HEADER_FRAMES and (header_bytes := header_bytes + length) >= HEADER_BYTES_A_TURN:
+                break
+        if kind is not None:
+            self._in_headers, self._open_at_end = kind in _HEADER_FRAMES, not flags & _END_HEADERS
         if at <= last:
             self._skip = 0
             return size - (len(data) - at)

@@ -58,7 +58,7 @@ class ClientConnection(FairProtocol):
         if self._closing:
             self.unread = b""
             return
-        if self.server.outbox.pending:
+        if self.transport in self.server.outbox.pending:
             self.server.outbox.flush_one(self.transport)
         if not self.reader.buffer and self._used:
             self._quiet_since = None

@@ -14,7 +14,7 @@ from activator.http1.bodies import NO_BODY, Body
 from activator.http1.outbox import Outbox
 from activator.http1.pods import PodConnection, Pool
 from activator.http1.reader import MessageError, Reader
-from activator.http1.reply import Reply, head_ending, render_refusal, status_if_unchanged, without_keep_alive
+from activator.http1.reply import Reply, head_ending, render_refusal, whole_reply
 from activator.http1.request import Request
 from activator.interfaces import OpenConnection, RequestServer
 from activator.limits import KIB
@@ -255,10 +255,9 @@ class Exchange(ClientRequest[PodConnection]):
             return False
         if not (request.http11 and self._may_keep_alive()):
             return False
-        data = without_keep_alive(data)
-        if not (status := status_if_unchanged(data, client.server.limits.head_bytes)):
+        if not (whole := whole_reply(data, client.server.limits.head_bytes)):
             return False
-        self.status, self._keep_alive = status, True
+        (self.status, data), self._keep_alive = whole, True
         client.server.outbox.add(client.transport, data)
         self._finish(pod, reusable=True)
         return True

@@ -55,20 +55,20 @@ class Reply:
         self.head = b"HTTP/1.1%b\r\n%b" % (fields.first_line[8:], b"".join(fields.lines))
 
 
-def without_keep_alive(data: bytes) -> bytes:
-    """nginx and many other servers send this field, which says nothing in HTTP/1.1."""
-    at = data.find(_KEEP_ALIVE_LINE, 0, data.find(b"\r\n\r\n") + 2)
-    return data if at < 0 else data[:at] + data[at + len(KEEP_ALIVE_FIELD) :]
-
-
-def status_if_unchanged(data: bytes, head_limit: int) -> int | None:
-    """The status, if `data` is exactly one HTTP/1.1 reply whose only hop-by-hop field is its Content-Length."""
+def whole_reply(data: bytes, head_limit: int) -> tuple[int, bytes] | None:
+    """The status and the bytes to pass on, if `data` is exactly one HTTP/1.1 reply that needs no rewriting."""
     end = data.find(b"\r\n\r\n", 0, head_limit) + 4
     head = data[:end]
     own = REPLY_FIELDS.findall(head)
+    if len(own) == 2 and (at := head.find(_KEEP_ALIVE_LINE)) >= 0:
+        # nginx and many other servers send this field, which says nothing in HTTP/1.1.
+        own.remove((b"Connection", b"keep-alive"))
+        passed = data[:at] + data[at + len(KEEP_ALIVE_FIELD) :]
+    else:
+        passed = data
     if len(own) != 1 or own[0][0].lower() != b"content-length" or own[0][1] != b"%d" % (len(data) - end):
         return None
-    if not head.startswith(b"HTTP/1.1 ") or 0 in head:
+    if head[:9] != b"HTTP/1.1 " or 0 in head:
         return None
     parser = httptools.HttpResponseParser(None)
     try:
@@ -76,7 +76,7 @@ def status_if_unchanged(data: bytes, head_limit: int) -> int | None:
     except (httptools.HttpParserError, httptools.HttpParserUpgrade):
         return None
     status = parser.get_status_code()
-    return status if status >= 200 and status not in (204, 304) else None
+    return (status, passed) if status >= 200 and status not in (204, 304) else None
 
 
 def head_ending(request: Request | None, *, keep_alive: bool) -> bytes:

@@ -6,15 +6,15 @@ from functools import lru_cache
 import httptools
 
 from activator.http1.bodies import CHUNKED_FIELD, NO_BODY, Body, ChunkedBody, SizedBody
-from activator.http1.fields import REQUEST_FIELDS, Fields, render_fields, tokens
+from activator.http1.fields import HOP_BY_HOP, REQUEST_FIELDS, Fields, render_fields, tokens
 from activator.http1.reader import MessageError
 from activator.pods.backends import Backend
-from activator.routing.probes import is_probe
+from activator.routing.probes import PROBE_FIELDS, is_probe
 from activator.routing.table import Target
 
 SAFE_METHODS = frozenset({b"GET", b"HEAD", b"OPTIONS", b"TRACE"})
 # Looking for a number in bytes is several times as fast as looking for bytes.
-_COMMA = ord(",")
+_COMMA, _SLASH = b",/"
 _ABSOLUTE_URL = re.compile(rb"https?://([^/?#@]+)(?:/|(?=\?)|$)(.*)", re.IGNORECASE)
 
 
@@ -47,16 +47,15 @@ class Request:
         namespace, revision = own.get(b"knative-serving-namespace", b""), own.get(b"knative-serving-revision", b"")
         self.target: Target = (namespace, revision, host)
         self._original_host = own.get(b"k-original-host") or host
-        self.probe = own if is_probe(own) else None
-        if (agent := own.get(b"user-agent")) is not None:
-            fields.lines.append(b"User-Agent: %b\r\n" % agent)
-
-        options = fields.apply_connection()
-        self.keep_alive = b"close" not in options and (self.http11 or b"keep-alive" in options)
-        self.body = self._frame(fields, trailer_limit)
-        self.upgrade = b"upgrade" in options and self._offer_upgrade(fields)
-        if b"te" in own and b"trailers" in tokens(own[b"te"]):
-            fields.lines.append(b"TE: trailers\r\n")
+        self.probe = None
+        if not PROBE_FIELDS.isdisjoint(own):
+            self.probe = own if is_probe(own) else None
+            if (agent := own.get(b"user-agent")) is not None:
+                fields.lines.append(b"User-Agent: %b\r\n" % agent)
+        self.keep_alive, self.chunked, self.upgrade = self.http11, False, False
+        self.body: Body = NO_BODY
+        if not HOP_BY_HOP.isdisjoint(own):
+            self._apply_hop_by_hop(fields, trailer_limit)
         hops = own.get(b"x-forwarded-for")
         self._head = b"%b %b HTTP/1.1\r\n%bX-Forwarded-For: %b\r\n" % (
             self.method,
@@ -100,11 +99,19 @@ class Request:
             raise MessageError(501, "CONNECT is not supported")
         if self.http11 if host is None else _COMMA in host:
             raise MessageError(400, "send exactly one Host header")
-        if url.startswith(b"/") or (url == b"*" and self.method == b"OPTIONS"):
+        if url[0] == _SLASH or (url == b"*" and self.method == b"OPTIONS"):
             return url, host or b""
         if absolute := _ABSOLUTE_URL.fullmatch(url):
             return b"/" + absolute[2], absolute[1]
         raise MessageError(400, "the request's target must be a path or an http URL")
+
+    def _apply_hop_by_hop(self, fields: Fields, trailer_limit: int) -> None:
+        options = fields.apply_connection()
+        self.keep_alive = b"close" not in options and (self.http11 or b"keep-alive" in options)
+        self.body = self._frame(fields, trailer_limit)
+        self.upgrade = b"upgrade" in options and self._offer_upgrade(fields)
+        if b"te" in fields.own and b"trailers" in tokens(fields.own[b"te"]):
+            fields.lines.append(b"TE: trailers\r\n")
 
     def _frame(self, fields: Fields, trailer_limit: int) -> Body:
         length, self.chunked = fields.framing()

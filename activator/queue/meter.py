@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from activator.queue.histogram import Histogram
+from activator.queue.histogram import BATCH, Histogram
 from autoscaler.wire.buckets import BOUNDS
 
 
@@ -38,6 +38,9 @@ class Meter:
         self._changed_at = now
         self.in_flight += 1
         self._arrivals += 1
+        if not self._arrivals % BATCH:
+            for histogram in (self.wait, self.service, self.reply):
+                histogram.fold()
 
     def depart(self, now: float) -> None:
         self._request_s += self.in_flight * (now - self._changed_at)

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Protocol
 
+from activator.queue.histogram import BATCH
 from activator.request import ProxiedRequest, RequestTracer
 from activator.supervision import FailureLog
 from activator.telemetry.request_log import RequestLog
@@ -29,7 +30,11 @@ class Recorder:
         total_s = now - request.arrived_at
         counts = self.metrics.by_revision.get(key) or self.metrics.counts_for_new(key)
         counts.used_at = now
-        counts.by_class[request.status // 100 if request.status < 600 else 5] += 1
+        status_class = request.status // 100 if request.status < 600 else 5
+        count = counts.by_class[status_class] = counts.by_class[status_class] + 1
+        if not count % BATCH:
+            counts.wait.fold()
+            counts.duration.fold()
         counts.cold_starts += request.is_cold
         counts.wait.add(wait_s)
         if not request.is_tunnel:

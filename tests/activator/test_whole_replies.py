@@ -3,12 +3,26 @@
 import random
 
 from activator.http1.reader import ReplyReader
-from activator.http1.reply import Reply, status_if_unchanged, without_keep_alive
+from activator.http1.reply import Reply, whole_reply
 from activator.http1.request import Request
 
 STATUSES = [b"HTTP/1.1 200 OK", b"HTTP/1.1 503 ", b"HTTP/1.1 204 No", b"HTTP/1.1 101 Go", b"HTTP/1.0 200 OK"]
 NAMES = [b"content-LENGTH", b"Connection", b"Transfer-Encoding", b"Keep-Alive", b"Date", b"X_y", b"a b", b"", b"Te-"]
-VALUES = [b"0", b"2", b"002", b"2, 2", b"+2", b"", b"close", b"keep-alive", b"chunked", b"\xe9", b"a\nb", b"a\n", b"a\r\n b"]
+VALUES = [
+    b"0",
+    b"2",
+    b"002",
+    b"2, 2",
+    b"+2",
+    b"",
+    b"close",
+    b"keep-alive",
+    b"chunked",
+    b"\xe9",
+    b"a\nb",
+    b"a\n",
+    b"a\r\n b",
+]
 
 
 def generated_reply(seed):
@@ -30,7 +44,8 @@ def lines_of(head):
 def test_a_reply_passes_unchanged_only_if_rewriting_gives_the_same():
     request, passed = Request(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n", b"peer", 1000), 0
     for data in map(generated_reply, range(60_000)):
-        if status := status_if_unchanged(whole := without_keep_alive(data), 1000):
+        if found := whole_reply(data, 1000):
+            status, whole = found
             passed += 1
             head, _, body = whole.partition(b"\r\n\r\n")
             reader = ReplyReader()
@@ -44,4 +59,4 @@ def test_a_reply_passes_unchanged_only_if_rewriting_gives_the_same():
 def test_keep_alive_is_dropped_from_the_head_and_never_from_the_body():
     line = b"\r\nConnection: keep-alive"
     head, body = b"HTTP/1.1 200 OK\r\nContent-Length: 26", b"\r\n\r\n%b\r\n" % line
-    assert without_keep_alive(head + line + body) == without_keep_alive(head + body) == head + body
+    assert whole_reply(head + line + body, 1000) == whole_reply(head + body, 1000) == (200, head + body)
