@@ -14,22 +14,23 @@ from autoscaler.kube.resources import NODES, PODS, key_of
 from autoscaler.kube.standby import given_back, resizable_cpu
 from tests.e2e.knative import ClusterError, Knative, open_knative
 from tests.e2e.service import STOCK, Service, until
-from tests.e2e.test_standby import GUARANTEED_QUEUE_PROXY, POLICY, WITH_CALLS, reserved
+from tests.e2e.test_standby import GUARANTEED, GUARANTEED_QUEUE_PROXY, POLICY, WITH_CALLS, reserved
 
 BURST = 10
 BURST_REQUEST_MS = 4000
 WORK_MS = 50
 POLL_S = 0.2
-BESIDE_HOG_S = 8
+BESIDE_HOG_S = 12
 SLOW = {"START_DELAY_S": "5"}
-SMALL = {"requests": {"cpu": "25m"}}
+# So that every pod has room to wake on two small nodes.
+SMALL = {"requests": {"cpu": "15m"}}
 HALF_A_CORE = {"requests": {"cpu": "500m"}}
-GUARANTEED = {part: {"cpu": "500m", "memory": "64Mi"} for part in ("requests", "limits")}
 AT_ZERO = {"class": STOCK, "initial-scale": 0}
 STANDBY = {POLICY: "standby: {}", "max-scale": 1}
 # By name: the annotations, the environment and the resources.
 SERVICES = {
-    "slow": (STANDBY, SLOW, HALF_A_CORE),
+    "large": (STANDBY, {}, HALF_A_CORE),
+    "slow": (STANDBY, SLOW, SMALL),
     "guaranteed": (STANDBY | GUARANTEED_QUEUE_PROXY, SLOW, GUARANTEED),
     "called": (STANDBY | {POLICY: WITH_CALLS}, SLOW, SMALL),
     "quick": (STANDBY, {}, SMALL),
@@ -75,12 +76,14 @@ async def timed(service: Service, count: int = 1, **query: int) -> float:
 async def one_round(services: dict[str, Service], seconds: dict[str, list[float]]) -> None:
     await until(lambda: all(map(is_idle, services.values())))
     for name, service in services.items():
+        if name == "large":
+            continue
         if name.endswith("burst"):
             seconds[name].append(await timed(service, BURST, ms=BURST_REQUEST_MS) - BURST_REQUEST_MS / 1000)
         else:
             seconds[name].append(await timed(service))
             # So that this pod's resize does not slow the next one's.
-            await until(lambda service=service: all(is_awake(pod) for pod in service.first.records))
+            await until(lambda service=service: all(is_awake(pod) for pod in service.first.records), 20)
 
 
 def is_awake(pod: PodRecord) -> bool:
@@ -117,11 +120,10 @@ async def beside_a_hog(knative: Knative, service: Service) -> str:
         times.append(await timed(service, cpu=WORK_MS))
         was_deferred |= any(each.memory.pending for each in revision.records)
     await knative.api.delete(hog)
-    await revision.annotate({"max-scale": 1})
     async with asyncio.timeout(60):
         while await knative.api.find(hog):
             await asyncio.sleep(POLL_S)
-    cells = [f"{each * 1000:,.0f}" for each in (times[0], median(times), max(times))]
+    cells = [f"{each * 1000:,.0f}" for each in (times[0], max(times), times[-1])]
     counts = f"{len(service.failures) - failed} of {len(times)}"
     return f"| {pod.qos_class} | {' | '.join(cells)} | {counts} | {'yes' if was_deferred else 'no'} |"
 
@@ -148,20 +150,20 @@ async def run(rounds: int, *, with_hog: bool) -> bool:
         for service in services.values():
             await service.settled()
         await until(lambda: all(map(is_idle, services.values())))
-        (pod,) = services["slow"].first.records
+        (pod,) = services["large"].first.records
         small, full = reserved(pod), reserved(pod) + given_back(pod.cpu, pod.standby)
-        # First, since pods that are ending would free room on the node.
-        if with_hog:
-            print(f"| On a full node, {WORK_MS} ms of CPU, in ms | First | Median | Slowest | Failed | Deferred |")
-            print("|---|--:|--:|--:|--:|---|")
-            for name in ("slow", "guaranteed"):
-                print(await beside_a_hog(knative, services[name]), flush=True)
         seconds: dict[str, list[float]] = defaultdict(list)
         for _ in range(rounds):
             await one_round(services, seconds)
             print({name: round(times[-1] * 1000) for name, times in seconds.items()}, file=sys.stderr)
         print()
         met = report(seconds, small, full)
+        if with_hog:
+            await until(lambda: all(map(is_idle, services.values())))
+            print(f"\n| On a full node, {WORK_MS} ms of CPU, in ms | First | Slowest | Last | Failed | Deferred |")
+            print("|---|--:|--:|--:|--:|---|")
+            for name in ("large", "guaranteed"):
+                print(await beside_a_hog(knative, services[name]), flush=True)
         print(f"\nFailed requests: {sum(len(service.failures) for service in services.values())}")
         return met
 
