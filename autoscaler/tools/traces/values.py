@@ -6,6 +6,7 @@ import unicodedata
 from array import array
 from collections import defaultdict
 from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,10 +43,11 @@ def read_values(path: Path, sheet: Sheet, layout: Layout, duration_unit_s: float
     ids: defaultdict[str, int] = defaultdict(lambda: len(ids))
     owners, undecided = array("l"), []
     # Most traces repeat a few values very often.
-    owner_of = lru_cache(2**16)(lambda name: ids[unicodedata.normalize("NFKC", name).strip().lower()])
+    owner_of = lru_cache(2**16)(lambda name_cells: ids[_name(name_cells)])
     cells = [(each, each.column.place, lru_cache(2**16)(each.read), each.values.append) for each in readers]
-    name_places, time, day = [each.place for each in layout.service], layout.time.place, layout.day
-    line, reader, text = 0, readers[0], ""
+    name_in = itemgetter(*[each.place for each in layout.service]) if layout.service else lambda row: ""
+    time, day = layout.time.place, layout.day
+    line, reader, text, most_rows = 0, readers[0], "", MOST_ROWS // max(len(layout.loads), 1)
     try:
         for line, row in sheet.rows:
             if day and len(row[time]) < 16 and ":" in row[time]:
@@ -54,8 +56,8 @@ def read_values(path: Path, sheet: Sheet, layout: Layout, duration_unit_s: float
                 if (value := read(text := row[place].strip())) is None:
                     undecided.append((line, reader, text, len(owners)))
                 append(value or 0)
-            owners.append(owner_of("/".join([row[place].strip() for place in name_places])))
-            if len(owners) * max(len(layout.loads), 1) > MOST_ROWS or len(ids) > MOST_SERVICES:
+            owners.append(owner_of(name_in(row)))
+            if len(owners) > most_rows or len(ids) > MOST_SERVICES:
                 raise TraceError(
                     f"{path} has over {MOST_ROWS:,} rows or {MOST_SERVICES:,} functions; split it, or sum it by minute"
                 )
@@ -72,6 +74,11 @@ def read_values(path: Path, sheet: Sheet, layout: Layout, duration_unit_s: float
         np.array(owners),
         {each.column for each in readers if each.in_seconds},
     )
+
+
+def _name(cells: str | tuple[str, ...]) -> str:
+    joined = cells if isinstance(cells, str) else "/".join(map(str.strip, cells))
+    return unicodedata.normalize("NFKC", joined).strip().lower()
 
 
 def _number_readers(sheet: Sheet, layout: Layout, duration_unit_s: float) -> list["_Reader"]:
