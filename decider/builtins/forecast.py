@@ -43,7 +43,8 @@ def forecast(
     slot_ends_s = (history.slot + 1) * slot_s - now
     if (active_slots := history.arrivals.active_slots) < FEWEST_ACTIVE_SLOTS:
         reason = f"learning: {active_slots} of {FEWEST_ACTIVE_SLOTS} slots with requests seen"
-        valid_s, under_load_s = slot_ends_s if history.active else 3600, slot_ends_s * history.is_unbroken
+        valid_s = slot_ends_s if history.active or history.is_unbroken else 3600
+        under_load_s = slot_ends_s if history.is_unbroken else 0
         return Recommendation(0, reason, valid_for_s=valid_s, valid_under_load_s=under_load_s), history
     if not fleet.reachable:
         return Recommendation(0, "no route leads here", valid_for_s=3600), history
@@ -80,7 +81,7 @@ def _keep_warm(history: ArrivalHistory, now: float, lead_s: float, price: float)
             until_s = ahead * slot_s + closes_s
             if chance < NEARLY_SURE:
                 until_s = _warm_until_s(history, ahead, closes_s, least)
-            return 1, reason, until_s - into_s, not active and (history.is_unbroken or history.stays_busy(price))
+            return 1, reason, until_s - into_s, not active and history.stays_busy(price)
     return 0, f"no request is likely in the next {LOOKAHEAD_SLOTS} slots", (LOOKAHEAD_SLOTS - 1) * slot_s, False
 
 

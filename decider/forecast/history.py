@@ -91,6 +91,8 @@ class ArrivalHistory:
 
     def stays_busy(self, price: float) -> bool:
         """Whether, after any of a slot's first few requests, another is likely enough to pay for a pod."""
+        if self.is_unbroken and self.follow_up_rate() * price >= 1:
+            return True
         for more, waited_s in self.follow_ups[:3]:  # noqa: SIM110 - a generator takes three times as long
             if more * price < (waited_s if waited_s > 1 else 1):
                 return False
