@@ -28,7 +28,12 @@ Slot = Annotated[
 @reads(metrics=())
 @typed_state
 def forecast(
-    fleet: Fleet, state: ArrivalHistory | None, *, cold_start_price: Price = 600, slot: Slot = MINUTE
+    fleet: Fleet,
+    state: ArrivalHistory | None,
+    *,
+    cold_start_price: Price = 600,
+    slot: Slot = MINUTE,
+    standby: bool = False,
 ) -> tuple[Recommendation, ArrivalHistory]:
     """Warm a pod before a likely request, release it when none is likely, and add pods ahead of peaks."""
     slot_s, now, load = int(slot.total_seconds()), fleet.now, fleet.load
@@ -60,7 +65,12 @@ def forecast(
     under_load_s = (
         min(valid_s, slot_ends_s) if valid_under_load or peak_pods > 1 else min(valid_s, 2 * MARGIN_S) * history.busy
     )
-    return Recommendation(pods, reason, release=not pods, valid_for_s=valid_s, valid_under_load_s=under_load_s), history
+    # A peak needs pods that are awake.
+    waits = standby and pods == 1
+    answer = Recommendation(
+        pods, reason, release=waits or not pods, standby=waits, valid_for_s=valid_s, valid_under_load_s=under_load_s
+    )
+    return answer, history
 
 
 def _keep_warm(history: ArrivalHistory, now: float, lead_s: float, price: float) -> tuple[int, str, float, bool]:

@@ -28,6 +28,8 @@ class Advice(Value, frozen=True):
     # With no requests, skip the stable window and the retention period.
     release: bool = False
     at_most: int | None = None
+    # A recommender wants the standby reserve filled, as load does.
+    wants_standby: bool = False
 
 
 def desired_count(

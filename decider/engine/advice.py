@@ -20,7 +20,7 @@ def advise(observation: Observation, window: WindowCount, backlog: BacklogCount 
         pods, cause = backlog.pods, _backlog_cause(config.backlog_shortcut, backlog)
 
     hold, release, wants_pods = observation.lacks_signal and config.spec.reachable, False, False
-    at_most = None
+    at_most, wants_standby = None, False
     for place in config.recommenders:
         entry, answer = config.entries[place], observation.answers[place]
         # With no route, only its last requests keep a revision up. A queue's consumer would otherwise never end.
@@ -32,6 +32,9 @@ def advise(observation: Observation, window: WindowCount, backlog: BacklogCount 
         hold, release = hold or value.hold, release or value.release
         if value.at_most:
             at_most = min(value.at_most, at_most or value.at_most)
+        if value.standby and config.standby:
+            wants_standby = wants_standby or value.pods > 0
+            continue
         if entry.follows == "window_pods":
             if value.pods > window_pods:
                 window_pods, window_cause = value.pods, _window_cause(entry.name, value.pods, window, observation)
@@ -50,6 +53,7 @@ def advise(observation: Observation, window: WindowCount, backlog: BacklogCount 
         hold=hold,
         release=release and not (hold or wants_pods),
         at_most=at_most,
+        wants_standby=wants_standby,
     )
 
 

@@ -75,7 +75,10 @@ def decide_count(
     advice = advise(observation, window, backlog, now)
     if released := advice.release and not busy and not load.latest:
         # Drop whatever would wake the revision again with no new request.
-        load, advice = Averages(load.at), Advice(release=True, at_most=advice.at_most)
+        load, advice = (
+            Averages(load.at),
+            Advice(release=True, at_most=advice.at_most, wants_standby=advice.wants_standby),
+        )
         window, backlog, delay = next_window_count(WindowCount(), spec, load, ready, replaced), None, None
     desired, cause, delay, change_at = desired_count(
         advice, delay, spec, load, ready=ready, replaced=replaced, busy=busy, now=now
@@ -101,7 +104,7 @@ def decide_count(
     wanted = stall = reserve = None
     pods = observation.workload.all_pods
     if config.standby or state.reserve or (ready != len(pods) and has_standby_facts(observation.workload)):
-        is_loaded = busy or load.stable > 0 or advice.pods > 0
+        is_loaded = busy or load.stable > 0 or advice.pods > 0 or advice.wants_standby
         is_held = not config.paused and bool(advice.hold or pause_hold(pause, config))
         reserve = _reserve(
             state, observation, want, needed=needed, ready=ready, is_loaded=is_loaded, is_held=is_held, now=now

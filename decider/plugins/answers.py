@@ -59,6 +59,7 @@ def _recommendation(value: object, fleet: Fleet) -> Recommendation | None:
         _reason(value.reason),
         hold=bool(value.hold),
         release=bool(value.release),
+        standby=bool(value.standby),
         at_most=value.at_most and int(value.at_most),
         remove_first=value.remove_first and str(value.remove_first),
         valid_for_s=float(value.valid_for_s),
@@ -74,7 +75,7 @@ def _is_plain(answer: Recommendation) -> bool:
         type(answer) is Recommendation
         and type(pods) is int
         and type(reason) is str
-        and type(answer.hold) is type(answer.release) is bool
+        and type(answer.hold) is type(answer.release) is type(answer.standby) is bool
         and type(idle_s) in _PLAIN_NUMBERS
         and type(loaded_s) in _PLAIN_NUMBERS
         and (answer.at_most is None and answer.remove_first is None and answer.unattainable is None)

@@ -25,6 +25,8 @@ class Recommendation:
     hold: bool = False
     # With no requests, holds or floors, go to zero without waiting for the stable window or the retention period.
     release: bool = False
+    # Requests are only expected, so the policy's standby pods will do in place of `pods`, if it has any.
+    standby: bool = False
     # No more pods than this, whatever other recommenders say. `min-scale` still applies.
     at_most: int | None = None
     # The name of a pod that should be the next to go, whatever the scorers say. Holds still apply.

@@ -55,3 +55,18 @@ def test_skipping_ticks_changes_little(policy):
     assert quick.cold_starts == slow.cold_starts
     assert quick.pod_seconds == pytest.approx(slow.pod_seconds, rel=0.03)
     assert quick.standby_seconds == pytest.approx(slow.standby_seconds, rel=0.03)
+
+
+def test_a_forecast_asks_for_standby_pods_only_if_the_policy_has_them():
+    trace, forecast = (
+        minutes([1, *[0] * 9] * 30, 0.5),
+        "recommenders: [window, backlog, {use: forecast, standby: true}]",
+    )
+    plain, without, tally = (
+        run(trace, policy, warm_up_s=3 * 3600)
+        for policy in ("predictive", forecast, f"{forecast}\nstandby: {{for: 2s}}")
+    )
+    assert (without.pod_seconds, without.cold_starts) == (plain.pod_seconds, plain.cold_starts)
+    assert (tally.cold_starts, tally.pods_woken) == (0, tally.requests)
+    assert tally.pod_seconds < plain.pod_seconds / 2
+    assert 0 < tally.standby_seconds < 70 * tally.requests

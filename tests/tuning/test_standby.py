@@ -11,7 +11,7 @@ from autoscaler.tools.tuning.aim import Aim
 from autoscaler.tools.tuning.current import STANDBY, Current
 from autoscaler.tools.tuning.search import tune
 from tests.cli.run import podtide
-from tests.replay.rig import requests
+from tests.replay.rig import minutes, requests
 
 HOUR = 3600
 TIMES = np.sort(np.random.default_rng(1).random(100) * 8 * HOUR)
@@ -29,13 +29,18 @@ def advise(trace, aim=QUARTER, recipe=KPA, **scenario):
 
 def test_standby_is_advised_only_when_it_has_a_price_that_pays():
     cheap, dear, unpriced = (advise(AT_RANDOM, Aim(600, standby_price=price)) for price in (0.25, 1, None))
-    assert cheap.summary() == "default, window 6s, 1 standby pod for 30m"
+    assert cheap.added_standby.pods == 1
+    assert advise(AT_RANDOM, recipe=OWN).summary() == "policy, window 6s, 1 standby pod for 30m"
     assert QUARTER.cost(cheap.after) < QUARTER.cost(unpriced.after) / 2
     assert (dear.annotations, unpriced.after.standby_seconds) == (unpriced.annotations, 0)
 
 
-def test_a_timer_is_cheaper_with_the_forecast():
-    assert advise(requests(np.arange(1, 90) * 600 + 20)).summary() == "predictive"
+def test_the_forecasts_pod_waits_on_standby_for_a_request_that_comes_some_time_in_a_known_minute():
+    trace = minutes(np.tile([1, *[0] * 9], 60), 0.5)
+    advice, plain = advise(trace), advise(trace, Aim(600))
+    assert "standby: true" in advice.annotations[POLICY_KEY]
+    assert (advice.after.cold_starts, advice.after.wait_seconds) == (0, 0)
+    assert QUARTER.cost(advice.after) < 0.7 * QUARTER.cost(plain.after)
 
 
 def test_bursts_get_a_reserve_of_their_size():

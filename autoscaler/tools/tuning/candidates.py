@@ -13,6 +13,7 @@ from autoscaler.tools.replay.scenario import Scenario, Tally
 from autoscaler.tools.traces.trace import Service
 from autoscaler.tools.tuning.aim import Aim
 from autoscaler.tools.tuning.current import STANDBY, Changes, Current
+from decider.counting.averages import TICK_S
 from decider.load.columns import Array
 
 DEFAULT_PRICE = float(built_in_plugins()["forecast"].options["cold-start-price"].default or 0)
@@ -24,6 +25,7 @@ UTILIZATIONS = (90, 80, 70, 60, 50, 40, 30)
 DELAYS_S = (0, 60, 300, 900)
 # With cold starts a smaller part of the cost than this, there is too little to gain from avoiding more.
 COLD_START_SHARE = 0.15
+LEAST_STANDBY_PRICE = 0.01
 TO_ZERO = {"min-scale": "0", RETENTION: "0s"}
 
 
@@ -75,6 +77,11 @@ def standby_periods(case: Case, best: Changes, tally: Tally) -> Iterator[Changes
         least = _standby_cost(case, for_s, since_s=case.scenario.warm_up_s)
         if case.aim.under_s is not None or least < case.aim.cost(tally):
             yield from ({**_or_default(case, {}), **TO_ZERO, **each, **_standby(1, for_s)} for each in windows)
+    if not case.current.has_own_policy:
+        # The forecast weighs a cold start against the time of the pod that waits, which is now cheaper.
+        price = case.aim.price if case.aim.under_s is None else DEFAULT_PRICE
+        price = round(price / max(case.aim.standby_price or 0, LEAST_STANDBY_PRICE))
+        yield {**TO_ZERO, **_forecast(price, ", standby: true"), **_standby(1, TICK_S)}
 
 
 def standby_pods(case: Case, best: Changes, tally: Tally) -> Iterator[Changes]:
@@ -165,10 +172,10 @@ def _has_forecast(changes: Changes) -> bool:
     return changes.get(PROFILE_KEY) == "predictive" or "use: forecast" in changes.get(POLICY_KEY, "")
 
 
-def _forecast(price: float) -> Changes:
-    if price == DEFAULT_PRICE:
+def _forecast(price: float, options: str = "") -> Changes:
+    if price == DEFAULT_PRICE and not options:
         return {PROFILE_KEY: "predictive"}
-    policy = f"recommenders: [window, backlog, {{use: forecast, cold-start-price: {price:.10g}}}]"
+    policy = f"recommenders: [window, backlog, {{use: forecast{options}, cold-start-price: {price:.10g}}}]"
     return {PROFILE_KEY: "default", POLICY_KEY: policy}
 
 
