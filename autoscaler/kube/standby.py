@@ -29,6 +29,8 @@ class ContainerCpu(NamedTuple):
     actual_request: int
     actual_limit: int
     least_limit: int
+    # The request that the kubelet has accepted and is applying. Its status shows the result only a second later.
+    allocated: int
 
 
 def resizable_cpu(spec: Json, status: Json) -> tuple[ContainerCpu, ...]:
@@ -36,6 +38,9 @@ def resizable_cpu(spec: Json, status: Json) -> tuple[ContainerCpu, ...]:
     states = {
         each["name"]: each for part in ("containerStatuses", "initContainerStatuses") for each in status.get(part, ())
     }
+    has_failed = any(
+        (each["type"], each.get("reason")) == ("PodResizeInProgress", "Error") for each in status.get("conditions", ())
+    )
     found = []
     for container in running_containers(spec):
         name, (request, limit) = container["name"], _request_and_limit(container)
@@ -45,7 +50,9 @@ def resizable_cpu(spec: Json, status: Json) -> tuple[ContainerCpu, ...]:
             state = states.get(name, {})
             actual = _request_and_limit(state) if state.get("resources") else (request, limit)
             least = LEAST_LIMIT_FOR_EXEC if any("exec" in container.get(each, ()) for each in _PROBES) else LEAST_LIMIT
-            found.append(ContainerCpu(name, "restartPolicy" in container, request, limit, *actual, least))
+            accepted = None if has_failed else state.get("allocatedResources", {}).get("cpu")
+            allocated = _thousandths(accepted) if accepted else actual[0]
+            found.append(ContainerCpu(name, "restartPolicy" in container, request, limit, *actual, least, allocated))
     shared: tuple[ContainerCpu, ...] = _shared(tuple(found))
     return shared
 
@@ -99,4 +106,8 @@ def _cost_key(annotations: Mapping[str, str]) -> str:
 def _request_and_limit(holder: Json) -> tuple[int, int]:
     resources = holder.get("resources") or {}
     request, limit = ((resources.get(part) or {}).get("cpu", "0") for part in ("requests", "limits"))
-    return round(stored_quantity(str(request)) * 1000), round(stored_quantity(str(limit)) * 1000)
+    return _thousandths(request), _thousandths(limit)
+
+
+def _thousandths(cpu: object) -> int:
+    return round(stored_quantity(str(cpu)) * 1000)

@@ -178,6 +178,23 @@ async def test_a_guaranteed_pod_gets_no_request_until_the_kubelet_has_grown_it(r
     assert record(app, "app-0").cpu[0].actual_limit == 500
 
 
+@pytest.mark.parametrize("reason", [None, "Error"])
+async def test_it_serves_once_the_kubelet_has_allocated_its_cpu_unless_the_resize_failed(rig, reason):
+    app = await asleep(rig, resources=GUARANTEED, settings={"max-scale": 1})
+    await asyncio.sleep(1)
+    app.kubelet.sync = lambda: None
+    request(app)
+    await throughout(lambda: not serving(app), 1)
+    status = app.manifest("pods", "app-0")["status"]
+    change = {
+        "conditions": [*status["conditions"], {"type": "PodResizeInProgress", "status": "True", "reason": reason}],
+        "containerStatuses": [{**status["containerStatuses"][0], "allocatedResources": {"cpu": "500m"}}],
+    }
+    app.edit("pods", {"status": change}, "app-0")
+    await asyncio.sleep(1)
+    assert serving(app) == ([] if reason else ["app-0"])
+
+
 @pytest.mark.parametrize("resources", [BURSTABLE, GUARANTEED])
 async def test_on_a_full_node_another_pod_takes_over(rig, resources):
     app = await asleep(rig, resources=resources)

@@ -101,7 +101,7 @@ class WorkloadReader:
             has_restarted=note.app_instance != pod.app_instance,
             is_shrunk=all(each.request <= sizes.small for each, sizes in sized),
             is_restored=note is not UNREADABLE_STANDBY and all(each.request >= sizes.full for each, sizes in sized),
-            is_throttled=any(sizes.limit_too and each.actual_limit < sizes.full for each, sizes in sized),
+            is_throttled=any(sizes.limit_too and each.allocated < sizes.full for each, sizes in sized),
             has_requests=has_requests,
         )
 
