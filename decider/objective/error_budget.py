@@ -22,3 +22,7 @@ class ErrorBudget:
     def risk(self, allowed: float) -> float:
         """The share of requests that the next count may make late."""
         return float(min(SPENT * allowed * GAIN**self.saved, HIGHEST_RISK))
+
+    def exposure(self) -> float:
+        """1 until enough is saved to pay for one surprise, falling to 0 once it would pay for two."""
+        return min(max(2 - self.saved, 0), 1)

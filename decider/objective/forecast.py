@@ -10,6 +10,7 @@ import math
 from dataclasses import dataclass, field
 
 from decider.objective.errors import Errors, deviations
+from decider.objective.swings import Swings
 
 # The times that the means cover, in start times. A pod that starts quicker than SHORTEST_LEAD_S counts as that here.
 SPANS = (0.5, 2, 8)
@@ -18,6 +19,8 @@ SHORTEST_LEAD_S = 10
 FORECASTS = len(SPANS) + 3
 PERIODS_A_LEAD = 4
 MEMORY_S = 3600
+# The peak and the largest jump are rare, so they are remembered for longer.
+EXTREMES_MEMORY_S = 4 * 3600
 # The first rise from nothing, which lasts this many start times, says nothing of how the series varies.
 SETTLING = 3
 # Bursts are taken to differ by at least this part of how far they stand out from the mean.
@@ -42,6 +45,9 @@ class Forecast:
     steps: float = 0.0
     roots: list[float] = field(default_factory=lambda: [0.0] * FORECASTS)
     levels: list[float] = field(default_factory=lambda: [0.0] * FORECASTS)
+    # The furthest that the quickest mean's root has moved within a start time: either way, and down.
+    jump: float = 0.0
+    fall: float = 0.0
 
     def observe(self, value: float, requests: float, lead_s: float, *, is_guess: bool = False) -> None:
         """Take in one second. The settling does not end while values are guesses, as in the first queue."""
@@ -96,6 +102,12 @@ class Forecast:
         expected = min(level or self.means[-1], highest)
         return expected, highest - expected
 
+    def swings(self, lead_s: float, service_s: float) -> Swings:
+        """For a series of busy slots."""
+        roots, span_s = self._roots(lead_s), SPANS[0] * max(lead_s, SHORTEST_LEAD_S)
+        chance = math.sqrt(service_s / (service_s + span_s) / 2)
+        return Swings(roots[0], roots[len(SPANS)], math.sqrt(self.peak), self.jump, self.fall, chance, self.seconds)
+
     def _roots(self, lead_s: float) -> list[float]:
         lead, means = lead_s / max(lead_s, SHORTEST_LEAD_S), self.means
         # A mean lags a steady rise by its span, so the gap between two of them gives the slope.
@@ -109,6 +121,12 @@ class Forecast:
         roots, kept = self._roots(lead_s), math.exp(-period_s(lead_s) / MEMORY_S)
         self.made = [*self.made[-math.ceil(lead_s / period_s(lead_s)) :], roots]
         if counts:
+            faded = math.exp(-period_s(lead_s) / EXTREMES_MEMORY_S)
+            self.peak, move = self.peak * faded, roots[0] - self.made[0][0]
+            self.jump = max(self.jump * faded, abs(move))
+            # Until then the mean may be falling only from the first guesses.
+            if self.seconds > 2 * SETTLING * max(lead_s, SHORTEST_LEAD_S):
+                self.fall = max(self.fall * faded, -move)
             self.requests, self.shared, self.steps = self.requests * kept, self.shared * kept**2, self.steps * kept + 1
             for place, root in enumerate(roots):
                 self.errors[place].fade(kept)

@@ -111,11 +111,16 @@ class Model:
         load, lead_s, service_s, wait_s = fleet.load, lead_s_of(fleet), self.service_s(fleet), self.wait_s(objective)
         risk = self.error_budget.risk(objective.allowed)
         expected, room = self.slots.ahead(risk, lead_s)
+        least = 0.0
+        # Where the time in the pods is at stake, busy slots also jump with the pods' own speed, which is no new load.
+        if self.slots.samples() and not objective.in_pod:
+            least, most = self.slots.swings(lead_s, service_s).bounds(objective.allowed, self.error_budget.exposure())
+            expected, room = min(expected, most), min(expected + room, most) - min(expected, most)
         # Means over a second hide how short requests bunch within it, so for them the formula comes on top.
         formula_risk = max(risk, objective.allowed)
         by_formula = erlang_slots(expected + room * max(1 - service_s, 0), service_s, wait_s, formula_risk)
         # No fewer than the last few seconds needed, even while a slower forecast has the better record.
-        slots = max(expected + room, by_formula, self.slots.means[0])
+        slots = max(expected + room, by_formula, self.slots.means[0], least)
         queue = 0.0
         if load.waiting:
             # The waiting requests should all have begun within the objective, or else in half the time of one start.

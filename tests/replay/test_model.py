@@ -91,6 +91,17 @@ def test_the_seed_decides_the_arrivals():
     assert first == again != other
 
 
+def test_the_latency_recommender_is_ready_for_load_that_comes_back():
+    chance, seconds = np.random.default_rng(0), np.arange(1500)
+    rates = np.where((seconds < 400) | (seconds > 1300), 10, 3)
+    times = np.repeat(seconds, chance.poisson(rates))
+    trace = requests(times + chance.random(len(times)), 3)
+    tally = run(trace, "recommenders: [{use: latency, under: 1s}]", concurrency=4, start_s=30, warm_up_s=300)
+    assert tally.wait_quantile_s(0.99) <= 1
+    # The higher load keeps 7.5 pods busy.
+    assert tally.pod_seconds < 13 * 1200
+
+
 def test_the_latency_recommender_meets_an_objective_that_kpa_misses():
     trace, options = minutes([120] * 10 + [*range(120, 600, 40)] + [600] * 10, 1), {"concurrency": 1, "warm_up_s": 300}
     ours, stock = (run(trace, each, **options) for each in ("recommenders: [{use: latency, under: 0.2s}]", "kpa"))
