@@ -44,7 +44,9 @@ def _apps(world, revision):
 
 @disturbance
 def load_changes(world, revision, chance):
-    world.clients[revision.key].set(chance.choice((0, 0, 1, 2, 5, 9)))
+    # Under a heavy load max-scale leaves no room for standby.
+    clients = (0, 0, 0, 1, 1, 3) if revision.setting.standby else (0, 0, 1, 2, 5, 9)
+    world.clients[revision.key].set(chance.choice(clients))
 
 
 @disturbance

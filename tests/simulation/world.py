@@ -76,7 +76,7 @@ class World:
         is_mark = call.resource == "pods" and call.body["metadata"].get("annotations", {}).get(STANDBY)
         if is_mark and call.name in self.kubelet.apps and self.run.faults("load returns as a pod falls asleep"):
             clients = self.clients[self.kubelet.apps[call.name].revision.key]
-            self.run.loop.after(self.run.chance.random() ** 3, lambda: self.run.faults.are_on and clients.set(9))
+            self.run.loop.after(self.run.chance.random() ** 3, self._burst, clients)
         is_detachment = call.resource == "pods" and "podtide.dev/detached" in call.body["metadata"].get("labels", ())
         if is_detachment and self.run.faults("controllers freeze at the worst moment"):
             for process in self.controllers.processes.values():
@@ -93,6 +93,11 @@ class World:
             for other in list(self.kubelet.apps.values()):
                 if other.is_ready and other is not app:
                     self.turn_unready(other, self.run.chance.uniform(1, 10))
+
+    def _burst(self, clients):
+        if self.run.faults.are_on:
+            clients.set(clients.wanted + 3)
+            self.run.loop.after(1.5, lambda: self.run.faults.are_on and clients.set(0))
 
     def _want_the_victims_back(self, revision, replicas):
         self.run.loop.after(0, self.clients[revision.key].set, 9)
