@@ -22,6 +22,7 @@ class Journey(Value, frozen=True):
     next_at: float = 0.0
     # The time of the last result that was taken in.
     result_at: float | None = None
+    conflicts: int = 0
     failures: int = 0
     failure: str | None = None
     failed_move: Move | None = None
@@ -40,11 +41,13 @@ def after_result(journey: Journey | None, facts: StandbyFacts, now: float) -> Jo
         return journey
     move, journey = result.move, replace(journey, result_at=result.at, next_at=0.0)
     if result.conflict:
-        return replace(journey, next_at=result.at + RETRY_S / 50)
+        # The cache is behind, mostly by a moment.
+        pause_s = RETRY_S / 50 * 2 ** min(journey.conflicts, 4)
+        return replace(journey, next_at=result.at + pause_s, conflicts=journey.conflicts + 1)
     if not result.failure:
         done = journey.done | {move} if move in (Move.SLEEP, Move.WAKE) else journey.done
         mended = {"failure": None, "failed_move": None} if move is journey.failed_move else {}
-        return replace(journey, done=done, failures=0, **mended)
+        return replace(journey, done=done, failures=0, conflicts=0, **mended)
     journey = replace(journey, failure=result.failure, failed_move=move, failures=journey.failures + 1)
     if move is Move.SLEEP or (move is Move.SHRINK and not result.may_arrive_late):
         # The pod goes on standby all the same, and only saves less.

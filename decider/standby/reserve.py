@@ -81,7 +81,8 @@ def next_reserve(
 
 def _in_the_way(workload: Workload, want: int) -> int:
     """How many pods a PodDisruptionBudget keeps on their nodes, that would not be there without standby."""
-    blocked = {each.uid for each in workload.requests if each.disruptions == 0 and not each.is_paused}
+    tried = (each for each in workload.requests if not each.is_paused)
+    blocked = {each.uid for each in tried if each.disruptions is not None and each.disruptions <= 0}
     return sum(pod.uid in blocked and (pod.standby.is_marked or not want) for pod in workload.pods)
 
 

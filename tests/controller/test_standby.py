@@ -332,6 +332,18 @@ async def test_a_pod_that_could_not_grow_goes_back_on_standby_when_the_load_ends
     await until(lambda: on_standby(app) == ["app-0"])
 
 
+async def test_a_write_that_keeps_conflicting_is_not_made_in_a_loop(rig):
+    app = await asleep(rig)
+    rig.store.refusals["pods"] = 409
+    made, handle = [], rig.store.handle
+    rig.store.handle = lambda call: made.append(call.resource) or handle(call)
+    request(app)
+    await asyncio.sleep(3)
+    assert 3 < made.count("pods") < 25
+    rig.store.refusals.clear()
+    await until(lambda: serving(app), 0.5)
+
+
 async def test_a_restart_neither_wakes_it_nor_begins_its_time_again(rig):
     app = await asleep(rig, WITH_CALLS)
     await asyncio.sleep(400)
@@ -405,9 +417,13 @@ async def test_standby_pods_are_the_first_to_go_for_a_budget_whatever_their_prio
     assert json.loads(stored)["version"] == 1
 
 
-async def test_a_disruption_budget_keeps_no_standby_pod_on_a_node_that_is_drained(rig):
+@pytest.mark.parametrize("least", [1, 2])
+async def test_a_disruption_budget_keeps_no_standby_pod_on_a_node_that_is_drained(rig, least):
     app = await asleep(rig, GUARDED + STANDBY)
-    budget = {"spec": {"selector": {}, "minAvailable": 1}, "status": {"disruptionsAllowed": 0, "currentHealthy": 1}}
+    budget = {
+        "spec": {"selector": {}, "minAvailable": least},
+        "status": {"disruptionsAllowed": 0, "currentHealthy": 1, "desiredHealthy": least},
+    }
     rig.store.put("poddisruptionbudgets", {"metadata": {"name": "all", "namespace": "default"}, **budget})
     assert await app.evict("app-0")
     await until(lambda: app.replicas == 0, 15)

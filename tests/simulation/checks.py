@@ -32,6 +32,9 @@ class Checks:
         app, remover = self._world.kubelet.apps[name_of(pod)], REMOVERS.get(user, "podtide")
         self._run.tell(remover, "removes", app.name)
         self._run.counts[f"pods removed by {remover}"] += 1
+        if remover == "podtide" and not is_detached(pod):
+            # A standby pod that cannot be woken. Its ReplicaSet replaces it at once, as it would one that had died.
+            self.budget.added_by_others(app.revision)
         if not self.is_off and (work := self._work_of(app, pod)):
             if cause := self._not_covered(app, pod, user):
                 self._run.counts[f"working pods lost: {cause}"] += 1
