@@ -99,7 +99,7 @@ def _verdicts(
     holds = with_doubts(
         holds_of(observation, now), workload, about_every_pod=in_doubt, is_protected=config.protects_pods
     )
-    costs = EMPTY
+    costs, holds_read_at = EMPTY, oldest
     # When every pod is to go, or none, their order does not matter.
     if 0 < count.want < len(workload.pods) or has_failed or (count.reserve and count.reserve.pods):
         if question := _question(config.scorers, before, observation, count, read_at=read_at, held=holds, now=now):
@@ -108,7 +108,7 @@ def _verdicts(
     if observation.requests_read_at is not None and oldest is not None and not before.cordons:
         # The choice waits for each activator's news of which pods are busy.
         oldest = min(oldest, observation.requests_read_at)
-    return Verdicts(holds=holds, costs=costs, read_at=oldest, in_doubt=in_doubt)
+    return Verdicts(holds=holds, costs=costs, holds_read_at=holds_read_at, read_at=oldest, in_doubt=in_doubt)
 
 
 def _question(
@@ -218,7 +218,9 @@ def _plan(
     )
     if has_requests:
         unused = out_of_service(workload, before.standby).union(plan.cordons)
-        requested = plan_requested(before.requested, workload, goal, verdicts, scaling_down=unused, now=now)
+        # Whether the scorers are asked depends on the count, and the count on which of these pods are idle.
+        guarded = replace(verdicts, read_at=verdicts.holds_read_at)
+        requested = plan_requested(before.requested, workload, goal, guarded, scaling_down=unused, now=now)
         state = replace(state, requested=requested.state)
         changes_count = before.requested.for_replacements != requested.state.for_replacements
         plan = replace(

@@ -70,6 +70,8 @@ class Verdicts(Value, frozen=True):
     costs: Mapping[str, float] = EMPTY
     # When the oldest reading behind the verdicts began. None while some reading is missing.
     read_at: float | None = None
+    # The same for the holds alone.
+    holds_read_at: float | None = None
     # Why the verdicts cannot be relied on, if so.
     in_doubt: str | None = None
 

@@ -236,3 +236,13 @@ def test_surplus_workers_that_are_never_all_idle_make_room_for_their_rollout():
         scene.revision.roll_out()
         scene.revision.edit(min_scale=2, max_scale=2)
         scene.until(lambda: scene.ready(version=2), 90)
+
+
+@pytest.mark.parametrize("after_s", range(4))
+def test_an_evicted_pod_is_idle_whether_or_not_a_slow_scorer_has_answered(after_s):
+    with scene_of(1, has_remote_plugins=True) as scene:
+        (pod,) = scene.pods()
+        scene.run.run_for(after_s)
+        scene.run.faults.start("plugin is slow")
+        scene.evict(pod)
+        scene.until(lambda: pod not in scene.pods(), 180)
