@@ -107,7 +107,16 @@ def decide_count(
         is_loaded = busy or load.stable > 0 or advice.pods > 0 or advice.wants_standby
         is_held = not config.paused and bool(advice.hold or pause_hold(pause, config))
         reserve = _reserve(
-            state, observation, want, needed=needed, ready=ready, is_loaded=is_loaded, is_held=is_held, now=now
+            state,
+            observation,
+            want,
+            needed=needed,
+            ready=ready,
+            advice=advice,
+            backlog=backlog,
+            is_loaded=is_loaded,
+            is_held=is_held,
+            now=now,
         )
     if allowance:
         wanted = next_wanted(state.wanted, want + (reserve.stand_ins if reserve else 0), now)
@@ -126,7 +135,7 @@ def decide_count(
             reserve.total,
             standby.cause_of(reserve, cause, observation.workload.replicas + state.wanted_detached),
         )
-        change_at = earliest(change_at, reserve.until)
+        change_at = earliest(change_at, earliest(reserve.until, reserve.review_at))
 
     if lifecycle.initialized != state.lifecycle.initialized:
         delay, change_at = _after_initial_scale(delay, observation, pause=pause, max_scale=max_scale), now
@@ -171,6 +180,8 @@ def _reserve(
     needed: int,
     ready: int,
     is_loaded: bool,
+    advice: Advice,
+    backlog: BacklogCount | None,
     is_held: bool,
     now: float,
 ) -> Reserve | None:
@@ -189,6 +200,10 @@ def _reserve(
         is_served=ready - sum(pod.serving and not pod.standby.is_marked for pod in slow) >= needed,
         impaired=0 if config.paused else len(pods.impaired),
         is_loaded=is_loaded,
+        is_asked_for=advice.wants_standby,
+        is_loaded_now=advice.pods > (backlog.pods if backlog else 0)
+        or bool(observation.waiting or observation.running or observation.load.panic),
+        min_scale=config.spec.min_scale,
         is_held=is_held,
         max_scale=_max_scale(observation, config.spec.max_scale),
         now=now,

@@ -5,10 +5,12 @@ import math
 from decider.counting.cause import Cause
 from decider.removal.standby_facts import HttpCall
 from decider.removal.workload import Workload
-from decider.value import Value
+from decider.value import Value, replace
 
 FOR_STANDBY = Cause("standby", "standby keeps a pod in reserve")
 FOR_IMPAIRED = Cause("standby", "one more stands in for a standby pod that cannot be woken in full")
+# A lone request starts no pod. The reserve is refilled once load is found again this much later.
+REFILL_AFTER_S = 10.0
 
 
 class StandbyPolicy(Value, frozen=True):
@@ -32,6 +34,9 @@ class Reserve(Value, frozen=True):
     idle_since: float | None
     # When the standby pods go, unless load comes.
     until: float | None = None
+    # Whether the load has lasted; or else, under load, when to look again.
+    load_lasts: bool = False
+    review_at: float | None = None
 
     @property
     def total(self) -> int:
@@ -54,15 +59,20 @@ def next_reserve(
     is_served: bool,
     impaired: int,
     is_loaded: bool,
+    is_loaded_now: bool,
+    is_asked_for: bool,
+    min_scale: int,
     is_held: bool,
     max_scale: float,
     now: float,
 ) -> Reserve:
     """`want` pods should serve, and the revision has `count`.
 
-    `is_served` means that enough sound pods serve, and `is_held` that the count may not fall.
+    `is_served` means that enough sound pods serve, and `is_held` that the count may not fall. `is_loaded` is about the
+    stable window, and `is_loaded_now` about the last few seconds. `is_asked_for` is a recommender's wish for standby.
     """
     idle_since = None if is_loaded else now if before is None or before.idle_since is None else before.idle_since
+    load_lasts, review_at = _lasting(before, is_loaded_now=is_loaded_now, now=now) if is_loaded else (False, None)
     room = max(max_scale - want, 0)
     stand_ins = int(min(impaired, room)) if want and not is_served else 0
     room, spare, pods, until = room - stand_ins, count - want - stand_ins, 0, None
@@ -70,13 +80,23 @@ def next_reserve(
     is_wanted = not (workload.rolling and workload.is_stalled)
     if policy and is_wanted and (idle_since is None or now < idle_since + policy.for_s):
         # A new pod could take the room that a waking one or a rollout needs, so the reserve is refilled afterwards.
-        may_refill = is_served and (is_loaded or policy.for_s == math.inf) and not workload.rolling
+        is_due = load_lasts or is_asked_for or (policy.for_s == math.inf and want <= min_scale)
+        may_refill = is_served and is_due and not workload.rolling
         in_the_way = _in_the_way(workload, want)
         pods = policy.pods if may_refill and not in_the_way else min(policy.pods, spare - in_the_way)
         until = idle_since + policy.for_s if pods > 0 and idle_since is not None and policy.for_s < math.inf else None
     if is_held and before:
         pods = max(pods, min(before.stand_ins + before.pods, spare))
-    return Reserve(want, stand_ins, int(max(min(pods, room), 0)), idle_since, until)
+    return Reserve(want, stand_ins, int(max(min(pods, room), 0)), idle_since, until, load_lasts, review_at)
+
+
+def _lasting(before: Reserve | None, *, is_loaded_now: bool, now: float) -> tuple[bool, float | None]:
+    """The next `load_lasts` and `review_at` of a revision with load."""
+    if before and before.review_at is not None and now < before.review_at:
+        return False, before.review_at
+    if before and (before.load_lasts or (before.review_at is not None and is_loaded_now)):
+        return True, None
+    return False, now + REFILL_AFTER_S
 
 
 def _in_the_way(workload: Workload, want: int) -> int:
@@ -95,7 +115,7 @@ def found(workload: Workload, idle_since: float | None) -> Reserve | None:
 def within(reserve: Reserve, serving: int, total: int) -> Reserve:
     """Cut down to what a budget allows. The standby pods go first."""
     stand_ins = max(min(reserve.stand_ins, total - serving), 0)
-    return Reserve(serving, stand_ins, max(total - serving - stand_ins, 0), reserve.idle_since, reserve.until)
+    return replace(reserve, serving=serving, stand_ins=stand_ins, pods=max(total - serving - stand_ins, 0))
 
 
 def cause_of(reserve: Reserve, cause: Cause, count: int) -> Cause:

@@ -52,7 +52,7 @@ async def asleep(rig, policy=STANDBY, resources=BURSTABLE, settings=None, pods=1
     app.kubelet = Kubelet(app)
     app.kubelet.sync()
     await rig.start()
-    await until(lambda: len(on_standby(app)) == app.replicas == pods)
+    await until(lambda: len(on_standby(app)) == app.replicas == pods, 100)
     return app
 
 
@@ -474,3 +474,13 @@ async def test_clients_cannot_make_its_calls_nor_the_call_to_wake_that_a_pod_sti
     app.annotate({"max-scale": 1})
     served(app, 1)
     await until(lambda: read_private_paths(app.status) == ("/rise", "/sleep"))
+
+
+@pytest.mark.parametrize("period", ["10m", "always"])
+async def test_a_lone_request_starts_no_pod(rig, period):
+    app = await asleep(rig, f"standby: {{for: {period}}}", settings={"window": "60s"})
+    request(app)
+    await until(lambda: serving(app))
+    served(app, 0)
+    await throughout(lambda: app.replicas == 1, 80)
+    assert on_standby(app) == ["app-0"]
