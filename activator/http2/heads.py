@@ -1,6 +1,5 @@
 """HTTP/2 headers: rewriting a request's for the pod, and removing hop-by-hop fields from replies and trailers."""
 
-from itertools import chain
 from time import monotonic
 
 from activator.framer import FIELD_OBJECT_BYTES, FIELD_OVERHEAD, Headers
@@ -21,8 +20,12 @@ class Head:
 
     def __init__(self, headers: Headers, peer: bytes) -> None:
         fields = self.fields = dict(headers)
-        size = len(b"".join(chain.from_iterable(headers)))
-        passed = [field for field in headers if field[0] not in _NOT_PASSED_TO_PODS]
+        size, passed = 0, []
+        for field in headers:
+            name, value = field
+            size += len(name) + len(value)
+            if name not in _NOT_PASSED_TO_PODS:
+                passed.append(field)
         if b"x-forwarded-for" in fields:
             peer = b", ".join([*(value for name, value in headers if name == b"x-forwarded-for"), peer])
         passed.append((b"x-forwarded-for", peer))
@@ -81,7 +84,10 @@ def heap_bytes_of(headers: Headers) -> int:
 
 def cleaned(headers: Headers, *, request: bool = False) -> Headers:
     dropped = _NOT_PASSED_TO_PODS if request else _NOT_PASSED
-    return headers if dropped.isdisjoint(dict(headers)) else [field for field in headers if field[0] not in dropped]
+    for name, _ in headers:
+        if name in dropped:
+            return [field for field in headers if field[0] not in dropped]
+    return headers
 
 
 def refusal_head(refusal: Refusal) -> Headers:

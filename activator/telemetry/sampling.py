@@ -6,6 +6,7 @@ OpenTelemetry's sampler and propagator would add half to the CPU of every reques
 import logging
 import os
 import re
+from binascii import hexlify
 from random import getrandbits
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ _TRACEPARENT = re.compile(
 )
 # As in OpenTelemetry, a trace id's low 64 bits decide, so that components with the same rate choose the same traces.
 _DECIDING_BITS = 2**64 - 1
+_NEITHER_ZERO = 1 << 128 | 1
 
 
 class Parent(NamedTuple):
@@ -47,11 +49,12 @@ class Sampler:
             request.drop_field(b"traceparent")
         # A `tracestate` with no valid `traceparent` belongs to no trace.
         request.drop_field(b"tracestate")
-        high, low = getrandbits(64) or 1, getrandbits(64)
-        if low < self._bound:
-            return Parent(high << 64 | low, 0, RANDOM_TRACE_ID | SAMPLED)
+        # The trace id, and then the span id.
+        ids = getrandbits(192) | _NEITHER_ZERO
+        if ids >> 64 & _DECIDING_BITS < self._bound:
+            return Parent(ids >> 64, 0, RANDOM_TRACE_ID | SAMPLED)
         # Without our decision, the pod would make its own, and start a trace that lacks its first spans.
-        request.add_field(b"traceparent", b"00-%016x%016x-%016x-02" % (high, low, getrandbits(64) or 1))
+        request.add_field(b"traceparent", b"00-%b-02" % hexlify(ids.to_bytes(24), b"-", -16))
         return None
 
 

@@ -33,12 +33,18 @@ _NOT_REACHED = Status(StatusCode.ERROR, "the request did not reach the pod")
 _CLIENT_LEFT = Status(StatusCode.ERROR, "the client left before the reply")
 
 
+class _Resource(Resource):
+    # The exporter hashes each span's resource, and the SDK's own hash encodes it as JSON every time.
+    __hash__ = object.__hash__
+
+
 class Tracer:
     """Spans are made once they have ended. The SDK's live spans cost several times as much, in locks and checks."""
 
     def __init__(self, settings: Tracing, own_pod: Key) -> None:
         names = {"k8s.namespace.name": own_pod.namespace, "k8s.pod.name": own_pod.name}
         resource = Resource.create({"service.name": os.getenv("OTEL_SERVICE_NAME") or "podtide-activator", **names})
+        resource = _Resource(resource.attributes, resource.schema_url)
         self._new_span = partial(ReadableSpan, resource=resource, instrumentation_scope=InstrumentationScope("podtide"))
         self._sampler = Sampler(settings)
         queue_size = _unless_set(MOST_UNSENT_SPANS, "OTEL_BSP_MAX_QUEUE_SIZE")

@@ -15,9 +15,9 @@ from benchmarks.proxy.contestants import Proxy, beside_knative, on_loopback, pro
 from tests.e2e.knative import ClusterError
 
 FIGURES = {
-    "cpu": ("CPU for an HTTP/1.1 request", "µs", 0.4),
+    "cpu": ("CPU for an HTTP/1.1 request", "µs", 0.45),
     "http2": ("CPU for an HTTP/2 request", "µs", 0.5),
-    "grpc": ("CPU for a unary gRPC call", "µs", 0.5),
+    "grpc": ("CPU for a unary gRPC call", "µs", 0.45),
     "p99": (f"p99 latency at {loads.RATE:,} HTTP/1.1 requests a second", "ms", 1.0),
     "p99-http2": (f"p99 latency at {loads.RATE:,} HTTP/2 requests a second", "ms", 1.0),
     "few": (f"Memory for each of {loads.FEW:,} held requests", "kB", None),
