@@ -63,6 +63,8 @@ def _rule(settings: Tracing) -> tuple[bool, float]:
 
     As Knative's components sample, so that a trace has all of their spans and ours, or none.
     """
+    if os.getenv("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        return False, 0
     if name := os.getenv("OTEL_TRACES_SAMPLER", "").lower():
         kind = name.removeprefix("parentbased_")
         if kind in ("always_on", "always_off", "traceidratio"):

@@ -49,7 +49,7 @@ def forecast(
     if (active_slots := history.arrivals.active_slots) < FEWEST_ACTIVE_SLOTS:
         reason = f"learning: {active_slots} of {FEWEST_ACTIVE_SLOTS} slots with requests seen"
         valid_s = slot_ends_s if history.active or history.is_unbroken else 3600
-        under_load_s = slot_ends_s if history.is_unbroken else 0
+        under_load_s = slot_ends_s if history.is_unbroken else 0.0
         return Recommendation(0, reason, valid_for_s=valid_s, valid_under_load_s=under_load_s), history
     if not fleet.reachable:
         return Recommendation(0, "no route leads here", valid_for_s=3600), history

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from autoscaler.controller.budgets.records import RECORD_KEY
-from autoscaler.kube.removals import NOTES, Clearance, read_note
+from autoscaler.kube.removals import Clearance, Detached, Draining, Requested, Status, read_note
 from autoscaler.tools.traces.reader import read_trace
 from tests.controller.rig import open_rig, throughout, until
 from tests.controller.test_budgets import CHAT, app_wanting, lease, set_budget, settles_at
@@ -17,7 +17,7 @@ STORED = Path(__file__).parent / "release_7a01e66"
 PODS = json.loads((STORED / "pods.json").read_text())
 
 
-@pytest.mark.parametrize("kind", [*NOTES, Clearance], ids=lambda kind: kind.KEY)
+@pytest.mark.parametrize("kind", [Requested, Detached, Status, Draining, Clearance], ids=lambda kind: kind.KEY)
 def test_a_pods_annotation_is_read_whole(kind):
     written = PODS["detached"]["annotations"] | PODS["evicted"]["annotations"] | PODS["cleared"]["annotations"]
     read = json.loads(msgspec.json.encode(read_note(kind, written)))

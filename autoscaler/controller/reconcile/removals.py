@@ -55,8 +55,13 @@ class RemovalWrites:
     async def _delete(self, key: Key, pod: PodRecord) -> None:
         # If it lands late, the app may have restarted and taken work.
         await self._api.delete(PODS.path(*pod.key), {"preconditions": {"uid": pod.uid, "resourceVersion": pod.version}})
-        message = f"Detached from its ReplicaSet, drained, and deleted by PodAutoscaler {key.name}"
-        self._events.note(Reference("v1", "Pod", pod.key, pod.uid), "DetachedPodDeleted", message)
+        reason, cause = (
+            ("DetachedPodDeleted", "Detached from its ReplicaSet,")
+            if pod.detached
+            else ("StandbyPodDeleted", "Could not be woken in full from standby, so it was")
+        )
+        message = f"{cause} drained, and deleted by PodAutoscaler {key.name}"
+        self._events.note(Reference("v1", "Pod", pod.key, pod.uid), reason, message)
 
 
 def _status_change(key: Key, pod: PodRecord, status: RemovalStatus | None) -> dict[str, str | None]:
