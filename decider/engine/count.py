@@ -17,11 +17,12 @@ from decider.engine.pause import PAUSED, Pause, next_pause, pause_hold, paused_l
 from decider.engine.questions import next_question_at
 from decider.engine.replacements import with_replacements
 from decider.engine.stalls import Stall, next_stall
+from decider.engine.standby import reserve_of
 from decider.engine.state import RevisionState
 from decider.engine.unrouted import Unrouted, next_unrouted
 from decider.removal.detached import usable
 from decider.standby import reserve as standby
-from decider.standby.planner import NO_STANDBY, has_standby_facts
+from decider.standby.planner import has_standby_facts
 from decider.standby.reserve import Reserve
 from decider.times import earliest
 from decider.value import Value, replace
@@ -104,18 +105,17 @@ def decide_count(
     wanted = stall = reserve = None
     pods = observation.workload.all_pods
     if config.standby or state.reserve or (ready != len(pods) and has_standby_facts(observation.workload)):
-        is_loaded = busy or load.stable > 0 or advice.pods > 0 or advice.wants_standby
-        is_held = not config.paused and bool(advice.hold or pause_hold(pause, config))
-        reserve = _reserve(
+        reserve = reserve_of(
             state,
             observation,
-            want,
+            advice,
+            load,
+            backlog=backlog,
+            pause=pause,
+            want=want,
             needed=needed,
             ready=ready,
-            advice=advice,
-            backlog=backlog,
-            is_loaded=is_loaded,
-            is_held=is_held,
+            max_scale=_max_scale(observation, spec.max_scale),
             now=now,
         )
     if allowance:
@@ -169,44 +169,6 @@ def decide_count(
         wanted=wanted,
         stall=stall,
         reserve=reserve,
-    )
-
-
-def _reserve(
-    state: RevisionState,
-    observation: Observation,
-    want: int,
-    *,
-    needed: int,
-    ready: int,
-    is_loaded: bool,
-    advice: Advice,
-    backlog: BacklogCount | None,
-    is_held: bool,
-    now: float,
-) -> Reserve | None:
-    config, workload = observation.config, observation.workload
-    pods = state.removals.standby if state.removals else NO_STANDBY
-    if not (config.standby or pods != NO_STANDBY or has_standby_facts(workload)):
-        return None
-    cordons = state.removals.cordons if state.removals else ()
-    slow = (pod for pod in workload.all_pods if pod.uid in pods.impaired and pod.uid not in cordons)
-    return standby.next_reserve(
-        state.reserve,
-        config.standby if config.spec.reachable and not config.paused else None,
-        workload,
-        want=want,
-        count=workload.replicas + state.wanted_detached,
-        is_served=ready - sum(pod.serving and not pod.standby.is_marked for pod in slow) >= needed,
-        impaired=0 if config.paused else len(pods.impaired),
-        is_loaded=is_loaded,
-        is_asked_for=advice.wants_standby,
-        is_loaded_now=advice.pods > (backlog.pods if backlog else 0)
-        or bool(observation.waiting or observation.running or observation.load.panic),
-        min_scale=config.spec.min_scale,
-        is_held=is_held,
-        max_scale=_max_scale(observation, config.spec.max_scale),
-        now=now,
     )
 
 
