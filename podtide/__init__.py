@@ -6,7 +6,7 @@ from decider.plugins.kinds import Doubt, HoldAll, Pin, Recommendation, guard, re
 from decider.plugins.latency import Histogram, Latency
 from decider.plugins.metrics import Read, Sample
 from decider.plugins.snapshot import Fleet, Load, Node, Pod, Quantity, Resources
-from decider.plugins.sources import Source, SourceError
+from decider.plugins.sources import SignalValue, Source, SourceError
 
 __all__ = [
     "MOST_PODS",
@@ -25,6 +25,7 @@ __all__ = [
     "Recommendation",
     "Resources",
     "Sample",
+    "SignalValue",
     "Source",
     "SourceError",
     "guard",

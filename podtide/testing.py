@@ -10,7 +10,7 @@ from decider.plugins.combine import combine_costs
 from decider.plugins.kinds import Kind
 from decider.plugins.latency import Report
 from decider.plugins.metrics import Metrics
-from decider.plugins.sources import close_clients, read
+from decider.plugins.sources import SourceResult, close_clients, read
 from podtide import Fleet, Histogram, Latency, Load, Node, Pod, Sample, Source
 
 __all__ = ["fleet", "latency", "pod", "read_signal", "removal_order"]
@@ -62,13 +62,13 @@ def removal_order(scorer: Callable[..., Any], snapshot: Fleet, /, **options: Any
     return [each.name for each in sorted(snapshot.pods, key=lambda each: (totals[each.name], each.age_s))]
 
 
-def read_signal(function: Callable[..., Any], source: Source | None = None, /, **options: Any) -> float | None:
+def read_signal(function: Callable[..., Any], source: Source | None = None, /, **options: Any) -> SourceResult:
     """Call a source plugin, sync or async, as a controller does, and then close its clients.
 
     A failure raises `SourceError`, with the message that the revision's condition would show.
     """
 
-    async def once(source: Source) -> float | None:
+    async def once(source: Source) -> SourceResult:
         try:
             return await read(function, source, options)
         finally:

@@ -29,6 +29,8 @@ def signal(
         pods = int(state[0][1])
         return Recommendation(pods, f"{name} cannot be read", hold=True, valid_for_s=0 if pods else 3600), state
     needed = max(math.ceil(min(max(value, 0) / target, MOST_PODS)), 1) if value > idle else 0
-    pods, state = recent_peak(state, needed, fleet.now, window_s)
+    most = fleet.signal_most_pods.get(name, MOST_PODS)
+    pods, state = recent_peak(state, min(needed, most), fleet.now, window_s)
     reason = f"{name} is {value:.6g} against {target:g} a pod{', and was higher lately' * (pods > needed)}"
+    reason += f", and its source has work for at most {most}" * (pods == most < needed)
     return Recommendation(pods, reason, valid_for_s=0 if pods else 3600), state

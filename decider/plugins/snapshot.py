@@ -178,4 +178,6 @@ class Fleet:
     load: Load = Load()
     # Each of the policy's signals, by name. None means that the signal cannot be read, which is not the same as 0.
     signals: Mapping[str, float | None] = field(default_factory=dict)
+    # For each signal whose source can keep only so many pods busy: that number, such as a topic's partitions.
+    signal_most_pods: Mapping[str, int] = field(default_factory=dict)
     latency: Latency = NO_LATENCY

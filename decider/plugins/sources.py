@@ -35,11 +35,23 @@ class Source:
     clients: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
-async def read(function: Callable[..., Any], source: Source, options: Mapping[str, Any]) -> float | None:
+@dataclass(frozen=True, slots=True)
+class SignalValue:
+    """A source's number, with what else the source knows about it."""
+
+    value: float
+    # More pods than this would have nothing to do, as with a Kafka topic's partitions.
+    most_pods: int | None = field(default=None, kw_only=True)
+
+
+SourceResult = float | SignalValue | None
+
+
+async def read(function: Callable[..., Any], source: Source, options: Mapping[str, Any]) -> SourceResult:
     """The number, or None for an empty result. Any failure is a SourceError whose message holds no secret."""
     try:
         value = function(source, **options)
-        return _number(await value if inspect.isawaitable(value) else value)
+        return _checked(await value if inspect.isawaitable(value) else value)
     except SourceError as error:
         cause = _without_secrets(str(error), source) or "failed"
     except Exception as error:
@@ -56,9 +68,16 @@ async def close_clients(source: Source) -> None:
                 await closing
 
 
-def _number(value: object) -> float | None:
-    if value is None:
-        return None
+def _checked(result: object) -> SourceResult:
+    if not isinstance(result, SignalValue):
+        return None if result is None else _number(result)
+    most_pods = None if result.most_pods is None else int(_number(result.most_pods))
+    if most_pods is not None and most_pods < 1:
+        raise SourceError(f"gave most_pods={most_pods}; give 1 or more, or None")
+    return SignalValue(_number(result.value), most_pods=most_pods)
+
+
+def _number(value: object) -> float:
     if not isinstance(value, (int, float, Decimal, Real)):
         raise SourceError(f"returned a {type(value).__name__}; return a number, or None for an empty result")
     if not math.isfinite(number := float(value)):

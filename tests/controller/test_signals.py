@@ -25,6 +25,10 @@ async def nothing(source, *, fails: bool = False):
     if fails:
         raise SourceError(f"refused {source.secret['token']}")
 
+@source
+def partitioned(source):
+    return SignalValue(1000, most_pods=int(source.secret.get("partitions", 2)))
+
 @recommender
 def careless(fleet):
     return Recommendation(sum(value or 0 for value in fleet.signals.values()), "both queues", valid_for_s=3600)
@@ -247,22 +251,24 @@ async def test_source_plugins_sync_and_async(rig, caplog):
         "podtide-sources",
         {
             kind: f"{{kind: {kind}, secret: login, namespaces: [default], interval: 2s}}"
-            for kind in ("doubled", "nothing")
+            for kind in ("doubled", "nothing", "partitioned")
         },
     )
     signals = ["doubled, number: 10", "nothing, missing: 20", "nothing", "nothing, fails: true, missing: 20"]
     summed, given, empty, failing = (
         rig.app(f"app{n}", policy=policy().replace("queue, list: jobs", each)) for n, each in enumerate(signals)
     )
+    capped = rig.app("capped", policy=policy().replace("queue, list: jobs", "partitioned"))
     await rig.start()
-    await until(lambda: (summed.replicas, given.replicas) == (3, 2))
+    await until(lambda: (summed.replicas, given.replicas, capped.replicas) == (3, 2, 2))
     await until(lambda: empty.condition("SignalsReadable") and failing.condition("SignalsReadable"))
     assert "set 'missing: 0'" in empty.condition("SignalsReadable")["message"]
     assert failing.condition("SignalsReadable")["message"] == "waiting: source nothing refused [hidden]"
     assert (empty.replicas, failing.replicas) == (0, 0)
     assert "hunter22" not in f"{rig.store.writes} {await failing.ask('ask-why')} {caplog.text}"
-    put_secret(rig, extra="20", token="hunter22")
-    await until(lambda: summed.replicas == 4)
+    assert capped.replicas == 2
+    put_secret(rig, extra="20", token="hunter22", partitions="5")
+    await until(lambda: (summed.replicas, capped.replicas) == (4, 5))
 
 
 async def test_a_source_that_fails_now_and_then_does_not_keep_pods_for_ever(rig, redis):

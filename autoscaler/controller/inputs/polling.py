@@ -16,7 +16,7 @@ from autoscaler.policy.plugins.catalog import PluginError
 from autoscaler.policy.settings.signals import Query
 from autoscaler.policy.settings.sources import SourceEntry
 from autoscaler.runtime import clock
-from decider.plugins.sources import Source, SourceError, close_clients, read
+from decider.plugins.sources import SignalValue, Source, SourceError, SourceResult, close_clients, read
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ class Reading:
     namespace: str
     # None after an empty result, or a failure.
     value: float | None = None
+    most_pods: int | None = None
     failure: str | None = None
     # When the last read that got an answer began.
     read_at: float = -math.inf
@@ -148,13 +149,16 @@ class Poller:
         finally:
             reading.under_way = False
 
-    def _note(self, reading: Reading, value: float | None, failure: str | None) -> None:
+    def _note(self, reading: Reading, result: SourceResult, failure: str | None) -> None:
         (self._failed if failure else self._answered).inc()
-        before = reading.value, reading.failure, reading.is_lasting
+        before = reading.value, reading.most_pods, reading.failure, reading.is_lasting
+        value, reading.most_pods = (
+            (result.value, result.most_pods) if isinstance(result, SignalValue) else (result, None)
+        )
         reading.value, reading.failure, reading.has_ended_once = value, failure, True
         taken_s = max(self.entry.interval, clock.now() - reading.began_at)
         reading.lacking_s = reading.lacking_s + taken_s if value is None else 0
-        has_changed = before != (value, failure, reading.is_lasting)
+        has_changed = before != (value, reading.most_pods, failure, reading.is_lasting)
         for listener in reading.listeners:
             listener(has_changed)
 

@@ -51,6 +51,9 @@ class Signals:
     def values(self) -> dict[str, float | None]:
         return {name: each.value for name, each in self.bound.items()}
 
+    def most_pods(self) -> dict[str, int]:
+        return {name: most for name, each in self.bound.items() if each.reading and (most := each.reading.most_pods)}
+
     def lacks_any(self, names: Iterable[str]) -> bool:
         return any(self.bound[name].value is None for name in names if name in self.bound)
 

@@ -118,6 +118,7 @@ class Observer:
             scraped=revision.settings.policy.acting.scraped is not None,
             pods=tuple(pods),
             signals=dict.fromkeys(revision.settings.policy.signals) | revision.signals.values(),
+            signal_most_pods=revision.signals.most_pods(),
             latency=revision.latency.snapshot(now) if revision.latency else NO_LATENCY,
             load=question.load(
                 self._table.windows.history(revision.row, int(now)),

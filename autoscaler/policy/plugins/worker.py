@@ -21,7 +21,7 @@ from autoscaler.policy.plugins.catalog import Plugin
 from autoscaler.policy.plugins.entry import Entry
 from autoscaler.policy.plugins.modules import load, load_failure
 from decider.plugins.answers import NonsenseError, one_line
-from decider.plugins.sources import Source, close_clients, read
+from decider.plugins.sources import Source, SourceResult, close_clients, read
 
 LENGTH = struct.Struct("!I")
 LOAD_DEADLINE_S = 20
@@ -98,7 +98,7 @@ def _read(kind: Plugin | None, sources: dict[str, Source], call: SourceCall) -> 
         return call_failure(kind, error)
 
 
-async def _value(function: Callable[..., Any], sources: dict[str, Source], call: SourceCall) -> float | None:
+async def _value(function: Callable[..., Any], sources: dict[str, Source], call: SourceCall) -> SourceResult:
     shared = replace(call.source, namespace="")
     if (kept := sources.setdefault(shared.name, shared)) != shared:
         await close_clients(kept)
