@@ -58,4 +58,6 @@ def _queues(policy: Policy) -> Iterator[str]:
 def _is_queue(name: str, signal: Signal) -> bool:
     keys = set(map(fold, signal.options)) if isinstance(signal.options, dict) else set()
     # A consumer group's backlog includes a job until it is acknowledged, and the broker keeps the job until then.
-    return "group" not in keys and ("list" in keys or bool(_LIKE_A_QUEUE.search(f"{name} {signal.options}")))
+    if keys & {"group", "consumer"}:
+        return False
+    return "list" in keys or bool(_LIKE_A_QUEUE.search(f"{name} {signal.options}"))

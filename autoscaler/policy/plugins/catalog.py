@@ -23,6 +23,7 @@ from decider.plugins.tracebacks import defined_at
 BUILT_IN = "built-in"
 # These names were free in an earlier release, so a plugin that an operator has installed keeps its own.
 REPLACEABLE = frozenset({"latency", "signal"})
+_SOURCE_MODULES = ("http", "redis", "prometheus", "external_metrics", "rabbitmq", "nats", "postgres")
 
 
 class PluginError(Exception):
@@ -92,10 +93,7 @@ def built_in_plugins() -> Catalog:
 
 @cache
 def _built_in_source_kinds() -> Catalog:
-    modules = (
-        import_module(f"autoscaler.policy.source_kinds.{name}")
-        for name in ("http", "redis", "prometheus", "external_metrics")
-    )
+    modules = (import_module(f"autoscaler.policy.source_kinds.{name}") for name in _SOURCE_MODULES)
     return {plugin.name: plugin for module in modules for plugin in plugins_in(module, BUILT_IN)}
 
 

@@ -15,7 +15,7 @@ from autoscaler.policy.settings.fields import FieldReader, TooManyFaultsError
 from autoscaler.policy.settings.key_owners import NAMESPACE
 from autoscaler.policy.settings.namespaces import matches
 from autoscaler.policy.settings.sources import SOURCES_CONFIG_MAP, SourceEntry
-from autoscaler.policy.source_kinds import external_metrics, redis
+from autoscaler.policy.source_kinds import external_metrics, nats, rabbitmq, redis
 from autoscaler.policy.yaml_tree import Place, Plain
 
 MOST_SIGNALS = 16
@@ -23,6 +23,8 @@ MOST_SIGNALS = 16
 _OPTION_PROBLEMS: dict[str, Callable[..., str | None]] = {
     "redis": redis.option_problem,
     "external-metrics": external_metrics.option_problem,
+    "rabbitmq": rabbitmq.option_problem,
+    "nats": nats.option_problem,
 }
 
 
@@ -96,9 +98,10 @@ def _narrowed(signal: Signal, entry: SourceEntry, namespace: str) -> dict[str, A
         raise NotAllowedError(problems[0][1])
     for option, written in (entry.keys or {}).items():
         patterns, value = [pattern.replace(NAMESPACE, namespace) for pattern in written], options.get(option)
-        if value is None and patterns and entry.kind.origin != BUILT_IN:
+        if value is None and patterns:
             # Leaving an option out must not get round its patterns.
-            value = next(each.default or "" for each in entry.kind.options.values() if each.parameter == option)
+            default = next(each.default for each in entry.kind.options.values() if each.parameter == option)
+            value = default if entry.kind.origin == BUILT_IN else default or ""
         for each in () if value is None else value if isinstance(value, list) else [value]:
             if not matches(key := each if isinstance(each, str) else as_written(each), patterns):
                 like = f"use a key like {' or '.join(map(quote, patterns))}"
@@ -109,7 +112,9 @@ def _narrowed(signal: Signal, entry: SourceEntry, namespace: str) -> dict[str, A
         return options
     if (name := options["query"]) not in entry.queries:
         raise NotAllowedError(f"offers only named queries, and not {quote(name)}; {suggestion(name, entry.queries)}")
-    return {"query": entry.queries[name].replace(NAMESPACE, namespace)}
+    # A kind that is given the namespace binds it as a parameter.
+    query = entry.queries[name]
+    return {"query": query if "namespace" in entry.kind.reads else query.replace(NAMESPACE, namespace)}
 
 
 def _signal(reader: FieldReader, name: str, part: Place, kinds: Catalog) -> Signal:
@@ -145,7 +150,7 @@ def _options(where: str, part: Place, kind: Plugin) -> _Trial:
     is_empty = not part.fields()
     with suppress(TooManyFaultsError):
         if is_empty and any(option.required for option in kind.options.values()):
-            reader.fault(part, f"{where} does not say what to read; add list, stream and group, field, query or metric")
+            reader.fault(part, f"{where} does not say what to read; add list, queue, stream, field, query or metric")
         else:
             fields = reader.fields(where, part, kind.options)
             options = reader.options(where, part, fields, kind)

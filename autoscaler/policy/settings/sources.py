@@ -15,14 +15,31 @@ from autoscaler.policy.settings.fields import FieldReader, from_text, read_entri
 from autoscaler.policy.settings.key_owners import NAMESPACE, leaky_pattern, leaky_query
 from autoscaler.policy.settings.namespaces import NO_NAMESPACES, Grant, parse_namespaces, still_granted
 from autoscaler.policy.settings.values import duration
+from autoscaler.policy.source_kinds import postgres
 from autoscaler.policy.yaml_tree import Place, Plain
 
 SOURCES_CONFIG_MAP = "podtide-sources"
 DEFAULT_INTERVAL_S = 1.0
-# Redis answers many reads in one round trip, and the other two kinds follow data that is seconds old anyway.
-INTERVALS_S = {"redis": 0.5, "prometheus": 2.0, "external-metrics": 2.0}
+# A queue's length is cheap to read, and the kinds that are read every 2 s follow data that is seconds old anyway.
+INTERVALS_S = {"redis": 0.5, "rabbitmq": 0.5, "nats": 0.5, "postgres": 0.5, "prometheus": 2.0, "external-metrics": 2.0}
 DEFAULT_TIMEOUT_S = 2.0
-_SCHEMES = {"http": ("http", "https"), "prometheus": ("http", "https"), "redis": ("redis", "rediss")}
+_SCHEMES = {
+    "http": ("http", "https"),
+    "prometheus": ("http", "https"),
+    "redis": ("redis", "rediss"),
+    "rabbitmq": ("http", "https"),
+    "nats": ("nats", "tls"),
+    "postgres": ("postgresql", "postgres"),
+}
+# By first scheme: what may follow the port, and the remedy if something else does.
+_URL_ENDS = {
+    "redis": (r"(/[0-9]{0,9})?", "put only a database's number after the port, as in redis://HOST:6379/0"),
+    "nats": ("/?", "put nothing after the port"),
+    "postgresql": (
+        rf"/[^/?]+(\?sslmode=({'|'.join(postgres.SSL_MODES)}))?",
+        f"put /DATABASE after the port, and then at most ?sslmode= with one of {', '.join(postgres.SSL_MODES)}",
+    ),
+}
 _COMMON_KEYS = ("kind", "namespaces", "shared", "interval", "timeout")
 # By built-in kind; a plugin's kind takes `_PLUGIN_KEYS`.
 _OWN_KEYS = {
@@ -30,10 +47,19 @@ _OWN_KEYS = {
     "redis": ("url", "secret", "keys"),
     "prometheus": ("url", "secret", "queries"),
     "external-metrics": ("keys",),
+    "rabbitmq": ("url", "secret", "keys"),
+    "nats": ("url", "secret", "keys"),
+    "postgres": ("url", "secret", "queries"),
 }
 _PLUGIN_KEYS = ("url", "secret", "settings", "keys")
 # By built-in kind: the options of a signal that `keys` applies to. Its other options only narrow what is read.
-_KEYED_OPTIONS = {"redis": ("list", "stream"), "http": ("field",), "external-metrics": ("metric",)}
+_KEYED_OPTIONS = {
+    "redis": ("list", "stream"),
+    "http": ("field",),
+    "external-metrics": ("metric",),
+    "rabbitmq": ("queue",),
+    "nats": ("stream",),
+}
 _OR_SHARE = "or, if the namespaces may read each other's data, set 'shared: true'"
 
 
@@ -90,14 +116,17 @@ def _entry(reader: FieldReader, name: str, document: Place, kinds: Catalog) -> S
     if built_in in _SCHEMES and "url" not in fields:
         reader.fault(document, f"lacks 'url'; set one that starts with {_SCHEMES[built_in][0]}://")
     entry = SourceEntry(name, kind, **values)
+    if built_in == "postgres" and not reader.faults and (problem := _sql_problem(entry.queries)):
+        reader.fault(fields.get("queries") or document, problem)
     if not reader.faults and entry.separates_tenants and (leak := _leak(entry, built_in)):
         reader.fault(fields.get("keys") or fields.get("queries") or fields["namespaces"], f"{leak}; {_OR_SHARE}")
     return entry
 
 
 def _keys(value: Plain, kind: Plugin, options: tuple[str, ...] | None) -> dict[str, list[str]]:
-    if options:
-        return dict.fromkeys(options, convert(value, list[str]))
+    if options and not isinstance(value, dict):
+        # Another vhost may have a queue of the same name, so only a map opens one.
+        return ({"vhost": ["/"]} if "vhost" in kind.options else {}) | dict.fromkeys(options, convert(value, list[str]))
     by_fold = {fold(name): option.parameter for name, option in kind.options.items()}
     if not isinstance(value, dict) or not all(fold(name) in by_fold for name in value):
         raise ValueError(f"write a map from the kind's options ({', '.join(kind.options)}) to lists of patterns")
@@ -106,10 +135,21 @@ def _keys(value: Plain, kind: Plugin, options: tuple[str, ...] | None) -> dict[s
     return closed | {by_fold[fold(name)]: convert(patterns, list[str]) for name, patterns in value.items()}
 
 
+def _sql_problem(queries: Mapping[str, str] | None) -> str | None:
+    if not queries:
+        return "lacks 'queries', and a policy may not write SQL; add queries: {waiting: 'SELECT count(*) FROM jobs'}"
+    for name, query in queries.items():
+        try:
+            postgres.statement(query)
+        except ValueError as remedy:
+            return f"queries has {quote(name)}, which cannot be used; {remedy}"
+    return None
+
+
 def _leak(entry: SourceEntry, built_in: str) -> str | None:
     """How one namespace could read another's data, with the remedy."""
     if entry.keys is None and entry.queries is None and entry.kind.options:
-        own = f"'{NAMESPACE}{'.' if built_in == 'http' else ':'}*'"
+        own = f"'{NAMESPACE}{'.' if built_in in ('http', 'rabbitmq') else ':'}*'"
         example = f"keys: [{own}]" if built_in else f"keys: {{{next(iter(entry.kind.options))}: [{own}]}}"
         if built_in == "prometheus":
             example = f"queries: {{lag: 'sum(lag{{namespace=\"{NAMESPACE}\"}})'}}"
@@ -153,8 +193,9 @@ def _url(text: str, schemes: tuple[str, ...] | None) -> str:
         )
     if parts is None or re.search(r"\s", text):
         raise ValueError(f"set {' or '.join(f'{scheme}://HOST:PORT' for scheme in schemes)}, with a path if needed")
-    if schemes[0] == "redis" and (parts.query or not re.fullmatch(r"(/[0-9]{0,9})?", parts.path)):
-        raise ValueError("put only a database's number after the port, as in redis://HOST:6379/0")
+    allowed, remedy = _URL_ENDS.get(schemes[0], (".*", ""))
+    if not re.fullmatch(allowed, f"{parts.path}?{parts.query}".removesuffix("?")):
+        raise ValueError(remedy)
     return f"{parts.scheme}:{text.partition(':')[2]}"
 
 

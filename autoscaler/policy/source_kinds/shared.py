@@ -1,10 +1,16 @@
-"""One read of a source whose result several signals wait for."""
+"""What the signals of one source share: a read that several wait for, and a connection."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic, Protocol, TypeVar
+
+
+class Connection(Protocol):
+    async def close(self) -> None: ...
+
 
 T = TypeVar("T")
+C = TypeVar("C", bound=Connection)
 
 
 class SharedRead(Generic[T]):
@@ -40,3 +46,29 @@ class SharedRead(Generic[T]):
         for waiter in self._waiters:
             if not waiter.done():
                 waiter.set_result(None)
+
+
+class KeptConnection(Generic[C]):
+    """Made by the first read, and again once it is lost. Reads that come together share one attempt."""
+
+    def __init__(self, connect: Callable[[], Coroutine[Any, Any, C]], is_open: Callable[[C], bool]) -> None:
+        self._connect, self._is_open = connect, is_open
+        self._connection: C | None = None
+        self._attempt: SharedRead[C] | None = None
+
+    async def get(self) -> C:
+        if self._connection is not None and self._is_open(self._connection):
+            return self._connection
+        if self._attempt is None or self._attempt.is_over:
+            self._attempt = SharedRead(self._renew())
+        return await self._attempt.wait()
+
+    async def aclose(self) -> None:
+        if self._attempt:
+            self._attempt.close()
+        if self._connection is not None:
+            await self._connection.close()
+
+    async def _renew(self) -> C:
+        self._connection = await self._connect()
+        return self._connection

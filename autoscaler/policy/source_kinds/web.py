@@ -12,6 +12,7 @@ from podtide import Source, SourceError
 
 HEADER_PREFIX = "header."
 BAD_CERTIFICATES = "has a Secret whose ca.crt, tls.crt or tls.key cannot be used; give them as PEM"
+UNTRUSTED = "has a certificate that is not trusted; put its CA in the Secret as ca.crt"
 
 
 class Reply(NamedTuple):
@@ -26,7 +27,7 @@ async def request(source: Source, url: str, most_bytes: int, form: Mapping[str, 
     try:
         return await fetch(source.clients["web"], url, most_bytes, form)
     except aiohttp.ClientConnectorCertificateError:
-        raise SourceError("has a certificate that is not trusted; put its CA in the Secret as ca.crt") from None
+        raise SourceError(UNTRUSTED) from None
     except aiohttp.ClientConnectorError:
         raise SourceError("took no connection") from None
     except (aiohttp.ClientError, OSError):
@@ -35,7 +36,8 @@ async def request(source: Source, url: str, most_bytes: int, form: Mapping[str, 
 
 def new_session(url: str, secret: Mapping[str, str]) -> aiohttp.ClientSession:
     # With no limit on connections, one slow request keeps no other waiting.
-    headers, connector = _headers(secret), aiohttp.TCPConnector(limit=0, ssl=_tls(url, secret))
+    tls = tls_context(secret) if url.lower().startswith("https:") else True
+    headers, connector = _headers(secret), aiohttp.TCPConnector(limit=0, ssl=tls)
     return aiohttp.ClientSession(connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar())
 
 
@@ -68,9 +70,7 @@ def _headers(secret: Mapping[str, str]) -> dict[str, str]:
     return headers | {key.removeprefix(HEADER_PREFIX): values[key] for key in values if key.startswith(HEADER_PREFIX)}
 
 
-def _tls(url: str, secret: Mapping[str, str]) -> ssl.SSLContext | bool:
-    if not url.lower().startswith("https:"):
-        return True
+def tls_context(secret: Mapping[str, str]) -> ssl.SSLContext:
     try:
         context = client_context(secret.get("ca.crt", "").encode())
         if pair := client_certificate(secret):

@@ -1,0 +1,62 @@
+"""The messages in a RabbitMQ queue, from its management API."""
+
+from urllib.parse import quote
+
+import msgspec
+
+from autoscaler.policy.source_kinds import web
+from podtide import Source, SourceError, source
+
+MOST_BYTES = 2**14
+LONGEST_NAME = 255
+_STATISTICS = "?columns=type,state,messages"
+# This asks the queue itself, where the statistics are 5 s old, and absent for a queue that was just declared.
+_LIVE = f"{_STATISTICS}&disable_stats=true&enable_queue_totals=true"
+
+
+class _Queue(msgspec.Struct):
+    type: str
+    state: str = "running"
+    messages: int | None = None
+
+
+@source
+async def rabbitmq(source: Source, *, queue: str, vhost: str = "/") -> float | None:
+    """The messages in a RabbitMQ queue that are ready or unacknowledged."""
+    if problem := option_problem(queue, vhost):
+        raise SourceError(problem)
+    url = f"{source.url.rstrip('/').removesuffix('/api')}/api/queues/{quote(vhost, safe='')}/{quote(queue, safe='')}"
+    found = await _get(source, url + _LIVE)
+    if found and found.type == "quorum":
+        # A quorum queue's totals are those of the node that answers, which has 0 unless it is the leader.
+        found = await _get(source, url + _STATISTICS)
+    if found is None:
+        return None
+    if found.type == "stream":
+        raise SourceError("has a stream of this name, which keeps consumed messages; name a classic or quorum queue")
+    if found.state not in ("running", "idle", "flow", "live"):
+        raise SourceError(f"says that the queue's state is {found.state[:20]}")
+    if found.messages is None:
+        raise SourceError("has no statistics for this queue yet")
+    return found.messages
+
+
+def option_problem(queue: str, vhost: str = "/") -> str | None:
+    """Each name becomes one part of a path, and must not lead anywhere else."""
+    for option, name in (("queue", queue), ("vhost", vhost)):
+        if not name.strip(".") or len(name.encode(errors="replace")) > LONGEST_NAME:
+            return f"set {option} to a name of 1 to {LONGEST_NAME} bytes that is not only dots"
+    return None
+
+
+async def _get(source: Source, url: str) -> _Queue | None:
+    reply = await web.request(source, url, MOST_BYTES)
+    # A wrong url gives 404 too, and must not pass for a queue that does not exist.
+    if reply.status == 404 and b'"Object Not Found"' in reply.body:
+        return None
+    if reply.status not in (200, 404):
+        raise web.refusal(reply.status)
+    try:
+        return msgspec.json.decode(reply.body, type=_Queue)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        raise SourceError("sent something other than an answer of RabbitMQ's management API; check its url") from None
