@@ -36,8 +36,8 @@ lint: .venv/.installed
 proto: .venv/.installed
 	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. autoscaler/wire/link.proto
 
-.venv/.installed: pyproject.toml
+.venv/.installed: pyproject.toml sdk/pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "podtide needs Python 3.11 or later: run make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[sandbox,report,dev]'
+	$(BIN)/pip install --quiet --editable '.[sandbox,report,dev]' --editable sdk
 	touch $@
