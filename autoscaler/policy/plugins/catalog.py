@@ -23,7 +23,7 @@ from decider.plugins.tracebacks import defined_at
 BUILT_IN = "built-in"
 # These names were free in an earlier release, so a plugin that an operator has installed keeps its own.
 REPLACEABLE = frozenset({"latency", "signal"})
-_SOURCE_MODULES = ("http", "redis", "prometheus", "external_metrics", "rabbitmq", "nats", "postgres")
+_SOURCE_MODULES = ("http", "redis", "prometheus", "external_metrics", "rabbitmq", "nats", "postgres", "kafka", "sqs")
 
 
 class PluginError(Exception):

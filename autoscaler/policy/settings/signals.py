@@ -15,7 +15,7 @@ from autoscaler.policy.settings.fields import FieldReader, TooManyFaultsError
 from autoscaler.policy.settings.key_owners import NAMESPACE
 from autoscaler.policy.settings.namespaces import matches
 from autoscaler.policy.settings.sources import SOURCES_CONFIG_MAP, SourceEntry
-from autoscaler.policy.source_kinds import external_metrics, nats, rabbitmq, redis
+from autoscaler.policy.source_kinds import external_metrics, kafka, nats, rabbitmq, redis, sqs
 from autoscaler.policy.yaml_tree import Place, Plain
 
 MOST_SIGNALS = 16
@@ -25,6 +25,8 @@ _OPTION_PROBLEMS: dict[str, Callable[..., str | None]] = {
     "external-metrics": external_metrics.option_problem,
     "rabbitmq": rabbitmq.option_problem,
     "nats": nats.option_problem,
+    "kafka": kafka.option_problem,
+    "sqs": sqs.option_problem,
 }
 
 
@@ -150,7 +152,8 @@ def _options(where: str, part: Place, kind: Plugin) -> _Trial:
     is_empty = not part.fields()
     with suppress(TooManyFaultsError):
         if is_empty and any(option.required for option in kind.options.values()):
-            reader.fault(part, f"{where} does not say what to read; add list, queue, stream, field, query or metric")
+            usual = "list, queue, topic, stream, field, query or metric"
+            reader.fault(part, f"{where} does not say what to read; add {usual}")
         else:
             fields = reader.fields(where, part, kind.options)
             options = reader.options(where, part, fields, kind)

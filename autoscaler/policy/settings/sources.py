@@ -15,13 +15,22 @@ from autoscaler.policy.settings.fields import FieldReader, from_text, read_entri
 from autoscaler.policy.settings.key_owners import NAMESPACE, leaky_pattern, leaky_query
 from autoscaler.policy.settings.namespaces import NO_NAMESPACES, Grant, parse_namespaces, still_granted
 from autoscaler.policy.settings.values import duration
-from autoscaler.policy.source_kinds import postgres
+from autoscaler.policy.source_kinds import kafka, postgres, sqs
 from autoscaler.policy.yaml_tree import Place, Plain
 
 SOURCES_CONFIG_MAP = "podtide-sources"
 DEFAULT_INTERVAL_S = 1.0
 # A queue's length is cheap to read, and the kinds that are read every 2 s follow data that is seconds old anyway.
-INTERVALS_S = {"redis": 0.5, "rabbitmq": 0.5, "nats": 0.5, "postgres": 0.5, "prometheus": 2.0, "external-metrics": 2.0}
+INTERVALS_S = {
+    "redis": 0.5,
+    "rabbitmq": 0.5,
+    "nats": 0.5,
+    "postgres": 0.5,
+    "prometheus": 2.0,
+    "external-metrics": 2.0,
+    # AWS bills each poll.
+    "sqs": 5.0,
+}
 DEFAULT_TIMEOUT_S = 2.0
 _SCHEMES = {
     "http": ("http", "https"),
@@ -40,6 +49,8 @@ _URL_ENDS = {
         f"put /DATABASE after the port, and then at most ?sslmode= with one of {', '.join(postgres.SSL_MODES)}",
     ),
 }
+# The kinds that judge their own url and settings, and raise ValueError with the remedy.
+_ENTRY_CHECKS = {"kafka": kafka.check_entry, "sqs": sqs.check_entry}
 _COMMON_KEYS = ("kind", "namespaces", "shared", "interval", "timeout")
 # By built-in kind; a plugin's kind takes `_PLUGIN_KEYS`.
 _OWN_KEYS = {
@@ -59,7 +70,11 @@ _KEYED_OPTIONS = {
     "external-metrics": ("metric",),
     "rabbitmq": ("queue",),
     "nats": ("stream",),
+    "kafka": ("topic",),
+    "sqs": ("queue",),
 }
+# What usually follows a namespace in a key, where that is not a colon.
+_SEPARATORS = {"http": ".", "rabbitmq": ".", "kafka": ".", "sqs": "_"}
 _OR_SHARE = "or, if the namespaces may read each other's data, set 'shared: true'"
 
 
@@ -116,7 +131,7 @@ def _entry(reader: FieldReader, name: str, document: Place, kinds: Catalog) -> S
     if built_in in _SCHEMES and "url" not in fields:
         reader.fault(document, f"lacks 'url'; set one that starts with {_SCHEMES[built_in][0]}://")
     entry = SourceEntry(name, kind, **values)
-    if built_in == "postgres" and not reader.faults and (problem := _sql_problem(entry.queries)):
+    if not reader.faults and (problem := _own_problem(entry, built_in)):
         reader.fault(fields.get("queries") or document, problem)
     if not reader.faults and entry.separates_tenants and (leak := _leak(entry, built_in)):
         reader.fault(fields.get("keys") or fields.get("queries") or fields["namespaces"], f"{leak}; {_OR_SHARE}")
@@ -135,6 +150,15 @@ def _keys(value: Plain, kind: Plugin, options: tuple[str, ...] | None) -> dict[s
     return closed | {by_fold[fold(name)]: convert(patterns, list[str]) for name, patterns in value.items()}
 
 
+def _own_problem(entry: SourceEntry, built_in: str) -> str | None:
+    try:
+        if built_in in _ENTRY_CHECKS:
+            _ENTRY_CHECKS[built_in](entry.url, entry.settings)
+    except ValueError as remedy:
+        return f"cannot be used; {remedy}"
+    return _sql_problem(entry.queries) if built_in == "postgres" else None
+
+
 def _sql_problem(queries: Mapping[str, str] | None) -> str | None:
     if not queries:
         return "lacks 'queries', and a policy may not write SQL; add queries: {waiting: 'SELECT count(*) FROM jobs'}"
@@ -149,7 +173,7 @@ def _sql_problem(queries: Mapping[str, str] | None) -> str | None:
 def _leak(entry: SourceEntry, built_in: str) -> str | None:
     """How one namespace could read another's data, with the remedy."""
     if entry.keys is None and entry.queries is None and entry.kind.options:
-        own = f"'{NAMESPACE}{'.' if built_in in ('http', 'rabbitmq') else ':'}*'"
+        own = f"'{NAMESPACE}{_SEPARATORS.get(built_in, ':')}*'"
         example = f"keys: [{own}]" if built_in else f"keys: {{{next(iter(entry.kind.options))}: [{own}]}}"
         if built_in == "prometheus":
             example = f"queries: {{lag: 'sum(lag{{namespace=\"{NAMESPACE}\"}})'}}"

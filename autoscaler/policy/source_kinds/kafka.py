@@ -1,0 +1,51 @@
+"""A Kafka consumer group's lag."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Literal
+
+from podtide import SignalValue, Source, SourceError, source
+
+MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_BROKER = r"([\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})"
+
+
+@source
+async def kafka(
+    source: Source, *, topic: str, group: str, offset_reset: Literal["earliest", "latest"] = "earliest"
+) -> SignalValue:
+    """A consumer group's lag on a topic. `offset-reset` is the consumers' auto.offset.reset."""
+    if problem := option_problem(topic, group):
+        raise SourceError(problem)
+    if "kafka" not in source.clients:
+        module = await asyncio.to_thread(import_module, "autoscaler.policy.source_kinds.kafka_lag")
+        if "kafka" not in source.clients:
+            source.clients["kafka"] = module.LagReader(source, brokers(source.url))
+    lag, partitions = await source.clients["kafka"].read(topic, group, skips_old=offset_reset == "latest")
+    return SignalValue(lag, most_pods=partitions)
+
+
+def option_problem(topic: str, group: str, offset_reset: str = "") -> str | None:
+    if not re.fullmatch(r"[\w.-]{1,249}", topic, re.ASCII):
+        return "topic is no topic's name; name one topic, in up to 249 letters, digits and . _ -"
+    if not 0 < len(group) <= 255 or not group.isprintable():
+        return "group is no group's name; give the consumers' group.id, in up to 255 characters"
+    return None
+
+
+def brokers(url: str) -> list[tuple[str, int]]:
+    if "@" in url:
+        raise ValueError("move the user and the password to a Secret, as username and password")
+    found = [re.fullmatch(_BROKER, each, re.ASCII) for each in url.partition("://")[2].split(",")]
+    addresses = [(each[1].strip("[]"), int(each[2])) for each in found if each and 0 < int(each[2]) < 2**16]
+    if len(addresses) < len(found) or not url.startswith(("kafka://", "kafka+ssl://")):
+        raise ValueError("set url to kafka://HOST:PORT or kafka+ssl://HOST:PORT, with more brokers as ,HOST:PORT")
+    return addresses
+
+
+def check_entry(url: str, settings: Mapping[str, str]) -> None:
+    brokers(url)
+    if settings.keys() - {"sasl"} or settings.get("sasl", "PLAIN") not in MECHANISMS:
+        raise ValueError(f"in settings, give only sasl, as one of {', '.join(MECHANISMS)}")

@@ -1,0 +1,45 @@
+"""The messages in an Amazon SQS queue."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from importlib import import_module
+from urllib.parse import urlsplit
+
+from podtide import Source, SourceError, source
+
+_REGION = r"[a-z]{2,4}(?:-[a-z]+)+-[0-9]+"
+
+
+@source
+async def sqs(source: Source, *, queue: str) -> float:
+    """A queue's visible and in-flight messages. `queue` is its name, in the source's account and region."""
+    if problem := option_problem(queue):
+        raise SourceError(problem)
+    if "sqs" not in source.clients:
+        module = await asyncio.to_thread(import_module, "autoscaler.policy.source_kinds.sqs_client")
+        if "sqs" not in source.clients:
+            source.clients["sqs"] = module.SqsClient(source, region(source.url, source.settings))
+    return float(await source.clients["sqs"].messages(f"{source.url.rstrip('/')}/{queue}"))
+
+
+def option_problem(queue: str) -> str | None:
+    """The name becomes part of the queue's URL, and must not lead to another account."""
+    if not re.fullmatch(r"[\w-]{1,80}|[\w-]{1,75}\.fifo", queue, re.ASCII):
+        return "queue is no SQS queue's name; give the name alone, not a URL or an ARN, in letters, digits, _ and -"
+    return None
+
+
+def region(url: str, settings: Mapping[str, str]) -> str:
+    in_host = re.search(rf"\bsqs(?:-fips)?\.({_REGION})\.", urlsplit(url).hostname or "")
+    if not re.fullmatch(r"[\w-]+", name := settings.get("region", in_host[1] if in_host else ""), re.ASCII):
+        raise ValueError("its url names no region, so add one, as in settings: {region: eu-west-1}")
+    return name
+
+
+def check_entry(url: str, settings: Mapping[str, str]) -> None:
+    if not re.fullmatch(r"https?://[^/?#@\s]+/\w+/?", url, re.ASCII):
+        raise ValueError("set url to a queue's URL without its name, as in https://sqs.REGION.amazonaws.com/ACCOUNT")
+    if settings.keys() - {"region"}:
+        raise ValueError("in settings, give only region")
+    region(url, settings)
