@@ -19,10 +19,10 @@ def free_port():
 
 
 @contextmanager
-def running(command, port):
+def running(command, port, patience_s=60):
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
-            deadline = time.monotonic() + 60
+            deadline = time.monotonic() + patience_s
             while True:
                 assert process.poll() is None, f"{command[0]} ended"
                 assert time.monotonic() < deadline
