@@ -65,7 +65,7 @@ async def wake(rig: Rig, redis: Redis, app: App) -> float:
 
 
 async def outage(rig: Rig, address: str, redis: Redis) -> bool:
-    command = ["python", "-IS", str(ROOT / "examples/worker/worker.py")]
+    command = ["python", str(ROOT / "examples/worker/worker.py")]
     container = {"command": command, "env": variables({"REDIS": address})}
     app = await rig.create(*worker_manifests(rig, 0, example_policy("worker"), container))
     await redis.rpush("jobs", *[0.5] * 400)

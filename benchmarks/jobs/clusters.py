@@ -106,6 +106,7 @@ async def on_knative(
             contestants.append(contestant)
             env = variables({"REDIS": address, **contestant.environment})
             given = {"class": class_name, "min-scale": pods, "max-scale": pods, "podtide.dev/policy": POLICY}
+            given["podtide.dev/profile"] = "worker"
             container = {"image": knative.image, "command": COMMAND, "env": env}
             if room:
                 container["resources"] = {"limits": {resource_of(name): "1"}}

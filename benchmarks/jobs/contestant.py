@@ -19,8 +19,14 @@ SLOTS = 10
 MOST_PODS = 8
 # How long a watch is given to show a write that the API server has received.
 WATCH_LAG_S = 2.0
-# The example, unchanged, with work that reports its start and its end.
+SDK = {path.name: path.read_text() for path in ROOT.glob("sdk/podtide_app/_*.py")}
+# The example, unchanged, with work that reports its start and its end. The image lacks podtide-app.
 PROGRAM = f"""
+import pathlib, sys
+pathlib.Path("/dev/shm/podtide_app").mkdir(exist_ok=True)
+for name, text in {SDK!r}.items():
+    pathlib.Path("/dev/shm/podtide_app", name).write_text(text)
+sys.path.append("/dev/shm")
 worker = {{"__name__": "worker"}}
 exec({(ROOT / "examples/worker/worker.py").read_text()!r}, worker)
 import socket, time

@@ -6,12 +6,11 @@ metadata:
   annotations:
     autoscaling.knative.dev/class: podtide
     autoscaling.knative.dev/window: 15s
+    podtide.dev/profile: worker
     podtide.dev/policy: |
       signals:
         waiting: {source: jobs-redis, list: jobs}
       recommenders: [{use: signal, name: waiting, target: 2}]
-      guards: [{use: metric-above, metric: jobs}]
-      drain: {port: 8081}
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: worker}
 ---
@@ -28,9 +27,9 @@ spec:
         - name: app
           image: python:3.13-slim
           command: [python, /app/worker.py]
-          env: [{name: SLOTS, value: "2"}]
+          env: [{name: SLOTS, value: "2"}, {name: PYTHONPATH, value: /packages}]
           envFrom: [{configMapRef: {name: worker-env}}]
           ports: [{containerPort: 8080}]
           readinessProbe: {tcpSocket: {port: 8080}}
-          volumeMounts: [{name: app, mountPath: /app}]
-      volumes: [{name: app, configMap: {name: worker}}]
+          volumeMounts: [{name: app, mountPath: /app}, {name: sdk, mountPath: /packages/podtide_app}]
+      volumes: [{name: app, configMap: {name: worker}}, {name: sdk, configMap: {name: podtide-app}}]

@@ -1,4 +1,6 @@
 # First: kubectl create configmap worker --from-file examples/worker/worker.py
+#        kubectl create configmap podtide-app --from-file sdk/podtide_app
+# An image of your own would install podtide-app instead.
 apiVersion: serving.knative.dev/v1
 kind: Service
 metadata:
@@ -11,6 +13,7 @@ spec:
       annotations:
         autoscaling.knative.dev/class: podtide
         autoscaling.knative.dev/max-scale: "10"
+        podtide.dev/profile: worker
         podtide.dev/policy: |
           # An operator adds this source: see docs/signals.md.
           signals:
@@ -19,10 +22,8 @@ spec:
             - window
             - backlog
             - {use: signal, name: waiting, target: 20}
-            - {use: gauge, metric: jobs, target: 4}
-          guards: [{use: metric-above, metric: jobs}]
-          scorers: [{use: lowest-metric, metric: jobs}]
-          drain: {port: 8081, path: /drain}
+            - {use: gauge, metric: podtide_jobs, target: 4}
+          scorers: [{use: lowest-metric, metric: podtide_jobs}]
     spec:
       containers:
         - image: python:3.13-slim
@@ -30,11 +31,15 @@ spec:
           env:
             - {name: REDIS, value: "redis:6379"}
             - {name: SLOTS, value: "4"}
-          volumeMounts: [{name: app, mountPath: /app, readOnly: true}]
+            - {name: PYTHONPATH, value: /packages}
+          volumeMounts:
+            - {name: app, mountPath: /app, readOnly: true}
+            - {name: sdk, mountPath: /packages/podtide_app, readOnly: true}
           securityContext:
+            readOnlyRootFilesystem: true
             runAsNonRoot: true
             runAsUser: 65532
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
-      volumes: [{name: app, configMap: {name: worker}}]
+      volumes: [{name: app, configMap: {name: worker}}, {name: sdk, configMap: {name: podtide-app}}]

@@ -44,11 +44,12 @@ async def redis_in(rig):
         yield f"{ip}:{REDIS_PORT}", client
 
 
-def worker_manifests(rig, pods, policy, container, volumes=()):
+def worker_manifests(rig, pods, policy, container, volumes=(), name="worker"):
     """With a grace period so short that a job whose pod is deleted is lost."""
     settings = {"min-scale": pods, "max-scale": pods} if pods else {"max-scale": 3}
+    settings["podtide.dev/profile"] = "worker"
     policy = policy.replace("jobs-redis", f"jobs-{rig.namespace}")
-    deployment, autoscaler = rig.manifests("worker", settings, policy=policy, replicas=pods)
+    deployment, autoscaler = rig.manifests(name, settings, policy=policy, replicas=pods)
     spec = deployment["spec"]["template"]["spec"]
     spec |= {"terminationGracePeriodSeconds": 1, "volumes": list(volumes)}
     spec["containers"][0] |= {"readinessProbe": {"tcpSocket": {"port": "http"}, "periodSeconds": 2}, **container}
@@ -68,5 +69,5 @@ async def ask(app, pod, port, method, path):
 
 async def reports(app, pod, line):
     async with asyncio.timeout(30):
-        while line not in (await ask(app, pod, 8080, "GET", "/metrics") or "").splitlines():
+        while line not in (await ask(app, pod, 8081, "GET", "/metrics") or "").splitlines():
             await asyncio.sleep(0.1)

@@ -1,5 +1,6 @@
 """The example worker, with real Redis, under podtide."""
 
+import asyncio
 import time
 
 from autoscaler.kube import resources
@@ -9,11 +10,11 @@ from tests.cli.run import ROOT
 from tests.integration.queues import ask, example_policy, redis_in, reports, variables, worker_manifests
 from tests.integration.rig import SYSTEM, throughout, until
 
-COMMAND = ["python", "-IS", str(ROOT / "examples/worker/worker.py")]
+COMMAND = ["python", "-S", str(ROOT / "examples/worker/worker.py")]
 
 
 async def deploy(rig, address, pods, slots):
-    container = {"command": COMMAND, "env": variables({"REDIS": address, "SLOTS": slots})}
+    container = {"command": COMMAND, "env": variables({"REDIS": address, "SLOTS": slots, "PYTHONPATH": ROOT / "sdk"})}
     app = await rig.create(*worker_manifests(rig, pods, example_policy("worker"), container))
     await until(lambda: len(app.ready) == pods)
     return app
@@ -29,9 +30,9 @@ async def test_no_job_is_taken_between_the_answer_to_a_put_and_a_delete(rig):
             # A fetch that was under way would take it before Redis ran the next command.
             await redis.rpush("jobs", 600)
             assert await redis.llen("jobs") == 1
-            await reports(app, pod, "queue_length 1")
+            await reports(app, pod, f"podtide_jobs {taken - 1}")
             await ask(app, pod, 8081, "DELETE", "/drain")
-            await reports(app, pod, f"jobs {taken}")
+            await reports(app, pod, f"podtide_jobs {taken}")
 
 
 async def test_a_busy_worker_is_removed_once_done_though_the_queue_is_not_empty(rig):
@@ -39,12 +40,14 @@ async def test_a_busy_worker_is_removed_once_done_though_the_queue_is_not_empty(
         app = await deploy(rig, address, pods=2, slots=1)
         await redis.rpush("jobs", 12, 12, 600, 600)
         for pod in app.ready:
-            await reports(app, pod, "jobs 1")
+            await reports(app, pod, "podtide_jobs 1")
         await app.scale_to(1)
         (told,) = await until(lambda: [name for name, pod in app.pods.items() if Draining.KEY in pod.annotations])
         await throughout(lambda: told in app.pods, 2)
         await until(lambda: told not in app.pods)
-        await reports(app, app.ready[0], "queue_length 1")
+        async with asyncio.timeout(30):
+            while await redis.llen("jobs") != 1:
+                await asyncio.sleep(0.1)
 
 
 async def test_a_job_wakes_it_and_outlasts_the_window_and_the_secret_rotates(rig):
@@ -64,7 +67,7 @@ async def test_a_job_wakes_it_and_outlasts_the_window_and_the_secret_rotates(rig
         assert "SourceFailed" in (await rig.command("top")).stdout
         await set_password("hunter22")
         (pod,) = await until(lambda: app.ready)
-        await reports(app, pod, "jobs 1")
+        await reports(app, pod, "podtide_jobs 1")
         started_at = app.pods[pod].app_started_at
         explained = (await rig.command("explain", app.name)).stdout
         assert f"read from jobs-{rig.namespace}" in explained

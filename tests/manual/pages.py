@@ -19,7 +19,8 @@ class Page:
     @contextmanager
     def running(self, folder, env):
         folder.mkdir()
-        (folder / "examples").symlink_to(ROOT / "examples")
+        for name in ("examples", "sdk"):
+            (folder / name).symlink_to(ROOT / name)
         script = "".join(f"{commands}echo '{END}'\n" for commands, _ in self.steps)
         self._log = folder / "output"
         env = env | {"PATH": f"{PODTIDE.parent}{os.pathsep}{env['PATH']}"}

@@ -117,8 +117,11 @@ class Container:
         env = environment_of(self._machine, self._pod, spec, network.ip)
         command = command_of(spec, env)
         writable = {volume["name"] for volume in self._pod["spec"].get("volumes", ()) if "emptyDir" in volume}
+        # A pod's containers share a /dev/shm, unless one mounts its own. No volume's name has a dot.
+        shared_memory = {"name": ".shm", "mountPath": "/dev/shm"}
+        writable.add(shared_memory["name"])
         mounts = []
-        for mount in spec.get("volumeMounts", ()):
+        for mount in {each["mountPath"]: each for each in (shared_memory, *spec.get("volumeMounts", ()))}.values():
             host_path = volumes.path(mount["name"]) / mount.get("subPath", "")
             if not host_path.exists():
                 host_path.mkdir(parents=True)
