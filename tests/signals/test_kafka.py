@@ -4,6 +4,7 @@ import asyncio
 import logging
 import ssl
 import struct
+from contextlib import closing
 from dataclasses import replace
 from itertools import count
 
@@ -12,7 +13,7 @@ from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
-from confluent_kafka import TopicPartition
+from confluent_kafka import Producer, TopicPartition
 
 from autoscaler.policy.source_kinds.kafka import MECHANISMS, kafka
 from decider.plugins.sources import close_clients, read
@@ -125,6 +126,17 @@ async def test_an_offset_from_before_the_topic_was_recreated_hides_nothing(clust
     assert await lag() == 5 + 2
 
 
+async def test_the_marker_of_a_real_producers_transaction_is_no_lag(cluster, topic, lag):
+    with closing(Producer({"bootstrap.servers": cluster.servers, "transactional.id": topic})) as producer:
+        producer.init_transactions(60)
+        producer.begin_transaction()
+        cluster.produce(topic, {0: 5}, producer=producer)
+        producer.commit_transaction(60)
+    assert await lag() == 6
+    cluster.commit(topic, "billing", {0: 5})
+    assert await lag() == 0
+
+
 def batches(log):
     """A letter an offset: `m` a plain message, `a` and `b` two producers' messages, `A` and `B` their markers."""
     for offset, letter in enumerate(log):
@@ -158,6 +170,13 @@ async def test_offsets_that_hold_no_message_keep_no_pod(cluster, topic, front, l
     cluster.produce(topic, {0: 1})
     front.edits.clear()
     assert await lag() > waiting
+
+
+async def test_no_message_is_fetched_while_a_backlog_grows(cluster, topic, front, lag):
+    for waiting in (10, 20, 30):
+        cluster.produce(topic, {0: 10})
+        assert await lag() == waiting
+    assert FetchRequest not in dict(front.requests)
 
 
 async def test_a_user_that_may_not_read_messages_still_gets_the_lag(cluster, topic, front, lag):

@@ -18,6 +18,9 @@ SOURCES = {
     "prom.yaml": "Kind: Prometheus\nURL: HTTP://p\nnamespaces: shop, web\n"
     "queries: {lag: 'sum(lag{ns=\"$namespace\"})'}",
     "private": "{kind: http, url: 'https://h/stats', secret: h, namespaces: [bank], interval: 30s}",
+    "events": "{kind: kafka, url: 'kafka+ssl://a:9093,[::1]:9093', settings: {sasl: SCRAM-SHA-512}, "
+    "namespaces: ['*'], keys: ['$namespace.*']}",
+    "aws": "{kind: sqs, url: 'https://sqs.eu-west-1.amazonaws.com/1', namespaces: ['*'], keys: ['$namespace_*']}",
     "keda": "{kind: external-metrics, namespaces: ['*'], keys: [lag]}",
 }
 
@@ -34,6 +37,8 @@ def query(signal, namespace="shop"):
         ("{source: jobs, list: 'shop:a'}", "shop", {"list": ["shop:a"]}, ""),
         ("{Source: jobs, LIST: ['ml-x:a', 'q[1]']}", "ml-x", {"list": ["ml-x:a", "q[1]"]}, ""),
         ("{source: prom, query: lag}", "web", {"query": 'sum(lag{ns="web"})'}, ""),
+        ("{source: events, topic: shop.a, group: g}", "shop", {"topic": "shop.a", "group": "g"}, ""),
+        ("{source: aws, queue: shop_a.fifo}", "shop", {"queue": "shop_a.fifo"}, ""),
         ("{source: keda, metric: lag}", "any", {"metric": "lag"}, "any"),
     ],
 )
@@ -49,6 +54,9 @@ def test_what_is_read(signal, namespace, options, read_for):
         ("{source: jobs, list: q1}", "does not allow the key"),
         ("{source: prom, query: 'sum(lag)'}", "offers only named queries"),
         ("{source: jobs, query: up}", "is of kind redis, and the signal has the unknown key 'query'"),
+        ("{source: events, topic: bank.a, group: shop.a}", "does not allow the key 'bank.a'"),
+        ("{source: aws, queue: bank_a}", "does not allow the key 'bank_a'"),
+        ("{source: aws, queue: shop_/../../2/a}", "give the name alone"),
         ("{source: job, list: a}", "did you mean 'jobs'?"),
     ],
 )
@@ -75,6 +83,8 @@ def test_a_source_of_another_namespace_reads_like_one_that_does_not_exist():
         ("signals: {a: {source: s, list: q, url: 'http://elsewhere'}}", "unknown key 'url'"),
         ("signals: {a: {source: s, stream: q}}", "set either list, or stream and group"),
         ("signals: {a: {source: s}}", "does not say what to read"),
+        ("signals: {a: {source: s, topic: 'a,b', group: g}}", "name one topic"),
+        ("signals: {a: {source: s, topic: a, group: g, offset-reset: newest}}", "latest"),
         ("signals: {a: {list: q}}", "lacks 'source'"),
         ("signals: {a: s}", "lacks 'source'"),
         ("signals: [a]", "write a map of names"),
@@ -104,6 +114,14 @@ def test_faults_in_a_policy(policy, fault):
         ("{kind: redis, url: 'redis://r', secret: {password: hunter22}, namespaces: [a]}", "secret cannot be used"),
         ("{kind: redis, url: 'r:6379', namespaces: [a]}", "set redis://HOST:PORT"),
         ("{kind: redis, url: 'redis://r'}", "lacks 'namespaces'"),
+        ("{kind: kafka, url: 'kafka://u:hunter22@k:9092', namespaces: [a]}", "to a Secret"),
+        ("{kind: kafka, url: 'k:9092', namespaces: [a]}", "set url to kafka://HOST:PORT"),
+        ("{kind: kafka, url: 'kafka://k:9092,l', namespaces: [a]}", "set url to kafka://HOST:PORT"),
+        ("{kind: kafka, url: 'kafka://k:1', settings: {password: hunter22}, namespaces: [a]}", "give only sasl"),
+        ("{kind: kafka, url: 'kafka://k:1', settings: {sasl: GSSAPI}, namespaces: [a]}", "SCRAM-SHA-512"),
+        ("{kind: sqs, namespaces: [a]}", "a queue's URL without its name"),
+        ("{kind: sqs, url: 'https://sqs.eu-west-1.amazonaws.com/1/jobs', namespaces: [a]}", "without its name"),
+        ("{kind: sqs, url: 'http://elasticmq:9324/1', namespaces: [a]}", "names no region"),
         ("{kind: reddis, url: 'redis://r', namespaces: [a]}", "did you mean 'redis'?"),
         ("{kind: prometheus, url: 'http://h', keys: [a], namespaces: [a]}", "unknown key 'keys'"),
         ("{kind: redis, url: 'redis://r', keys: , namespaces: [a]}", "keys is empty"),

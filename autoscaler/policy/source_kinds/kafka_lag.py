@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 END, START = -1, -2
 READ_UNCOMMITTED, READ_COMMITTED = 0, 1
-# A partition is searched for transaction markers if its lag is this small, or its offset has stood still for a poll.
+# A partition is searched for transaction markers if its lag is this small, or it has stood still for a poll.
 SMALL_LAG = 3
 FETCH_BYTES = 2**16
 FETCHES_PER_POLL = 8
@@ -39,6 +39,8 @@ class _Search:
 
     began_at: int
     offset: int
+    # The partition's end at the last poll.
+    end: int = -1
     is_over: bool = False
 
 
@@ -51,14 +53,14 @@ class _Group:
 class LagReader:
     def __init__(self, source: Source, bootstrap: list[Address]) -> None:
         self._cluster = Cluster(source, bootstrap)
-        self._groups = lru_cache(MOST_REMEMBERED_GROUPS)(lambda topic, group: _Group())
+        self._groups = lru_cache(MOST_REMEMBERED_GROUPS)(lambda *_: _Group())
 
     def close(self) -> None:
         self._cluster.close()
 
     async def read(self, topic: str, group: str, *, skips_old: bool) -> tuple[int, int]:
         """The lag and the number of partitions. `skips_old` says that a consumer with no offset starts at the end."""
-        known, leaders = self._groups(topic, group), await self._leaders(topic)
+        known, leaders = self._groups(topic, group, skips_old), await self._leaders(topic)
         # The ends are read after the commits, so that a busy group never seems to be past the end.
         commits = await self._commits(topic, group, known, leaders)
         ends = await self._offsets(topic, leaders, END)
@@ -68,16 +70,17 @@ class LagReader:
         behind = {each: leaders[each] for each in counted if commits.get(each, 0) < ends[each]}
         # Retention may have deleted messages that the group never read.
         starts = await self._offsets(topic, behind, START)
-        before, known.searches = known.searches, {}
-        due = []
+        searches, due = {}, []
         for each, start in starts.items():
-            offset, earlier = max(start, commits.get(each, 0)), before.get(each)
-            stood_still = earlier if earlier and earlier.began_at == offset and earlier.offset <= ends[each] else None
-            known.searches[each] = stood_still or _Search(offset, offset)
-            if stood_still or ends[each] - offset <= SMALL_LAG:
+            offset, search = max(start, commits.get(each, 0)), known.searches.get(each)
+            if search is None or search.began_at != offset or search.offset > ends[each]:
+                search = _Search(offset, offset)
+            if search.end == ends[each] or ends[each] - search.offset <= SMALL_LAG:
                 due.append(each)
-        await _all(self._search(topic, each, leaders[each], known.searches[each], ends[each]) for each in due)
-        lag = sum(max(ends[each] - search.offset, 0) for each, search in known.searches.items())
+            searches[each], search.end = search, ends[each]
+        known.searches = searches
+        await _all(self._search(topic, each, leaders[each], searches[each]) for each in due)
+        lag = sum(max(ends[each] - search.offset, 0) for each, search in searches.items())
         # Until consumers have committed a place to start from, they may skip what arrives while none of them runs.
         needs_a_consumer = len(commits) < len(leaders) if skips_old else not commits
         return max(lag, int(needs_a_consumer)), len(leaders)
@@ -120,10 +123,10 @@ class LagReader:
         offsets = {partition: offset for partition, code, _, offset in rows if not code and offset >= 0}
         return _complete(offsets, leaders, "offset")
 
-    async def _search(self, topic: str, partition: int, leader: Address, search: _Search, end: int) -> None:
+    async def _search(self, topic: str, partition: int, leader: Address, search: _Search) -> None:
         """Steps over transaction markers and aborted messages, which take up offsets that many clients never commit."""
         for _ in range(FETCHES_PER_POLL):
-            if search.is_over or (offset := search.offset) >= end:
+            if search.is_over or (offset := search.offset) >= search.end:
                 return
             request = FetchRequest(0, 0, FETCH_BYTES, READ_COMMITTED, [(topic, [(partition, offset, FETCH_BYTES)])])
             for _, code, _, _, _, aborted, *_, records in _rows(await self._cluster.ask(leader, request)):

@@ -7,6 +7,7 @@ from typing import Any
 from aiobotocore.config import AioConfig
 from aiobotocore.session import get_session
 from botocore import exceptions
+from botocore.loaders import Loader
 
 from autoscaler.kube.tls import private_file
 from autoscaler.policy.source_kinds.web import UNTRUSTED, tls_context
@@ -14,6 +15,10 @@ from podtide import Source, SourceError
 
 COUNTS = ("ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible")
 KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
+# AWS's list of endpoints takes 10 MB and a while to parse, so all sources share what the importing thread has read.
+_LOADER = Loader()
+_LOADER.load_data_with_path("endpoints")
 
 
 class SqsClient:
@@ -45,7 +50,9 @@ class SqsClient:
         return sum(map(int, counts))
 
     async def _open(self) -> Any:
-        secret, session = self._source.secret, await asyncio.to_thread(_loaded_session, self._region)
+        secret, session = self._source.secret, get_session()
+        session.register_component("data_loader", _LOADER)
+        session.set_config_variable("region", self._region)
         if KEYS[0] in secret:
             session.set_credentials(*(secret.get(key, "").strip() or None for key in KEYS))
         elif await session.get_credentials() is None:
@@ -60,18 +67,6 @@ class SqsClient:
         return await self._stack.enter_async_context(
             session.create_client("sqs", endpoint_url=endpoint, verify=authority, config=config)
         )
-
-
-def _loaded_session(region: str) -> Any:
-    """Parses the files that making a client needs, which would hold up the event loop."""
-    session = get_session()
-    session.set_config_variable("region", region)
-    loader = session.get_component("data_loader")
-    loader.load_data_with_path("endpoints")
-    for service in ("sqs", "sts"):
-        for part in ("service-2", "endpoint-rule-set-1"):
-            loader.load_service_model(service, part, api_version=None)
-    return session
 
 
 def _plainly(error: Any) -> str:
