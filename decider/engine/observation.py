@@ -49,7 +49,7 @@ class Observation(Value, frozen=True):
     memory: Memory | None = None
     # Before this time an activator may have been out of touch for so long that it set the cordons aside.
     cordons_kept_since: float | None = None
-    # A signal that an acting entry reads has no value.
+    # A signal that an acting entry reads has no value, or only a lower bound.
     lacks_signal: bool = False
     # An answer from before a signal changed is no longer valid, whatever it promised.
     signals_changed_at: float | None = None

@@ -42,6 +42,8 @@ class SignalValue:
     value: float
     # More pods than this would have nothing to do, as with a Kafka topic's partitions.
     most_pods: int | None = field(default=None, kw_only=True)
+    # The true number may be higher, so the pod count may rise on this one but not fall.
+    is_lower_bound: bool = field(default=False, kw_only=True)
 
 
 SourceResult = float | SignalValue | None
@@ -74,7 +76,7 @@ def _checked(result: object) -> SourceResult:
     most_pods = None if result.most_pods is None else int(_number(result.most_pods))
     if most_pods is not None and most_pods < 1:
         raise SourceError(f"gave most_pods={most_pods}; give 1 or more, or None")
-    return SignalValue(_number(result.value), most_pods=most_pods)
+    return SignalValue(_number(result.value), most_pods=most_pods, is_lower_bound=bool(result.is_lower_bound))
 
 
 def _number(value: object) -> float:

@@ -36,6 +36,7 @@ class Reading:
     # None after an empty result, or a failure.
     value: float | None = None
     most_pods: int | None = None
+    is_lower_bound: bool = False
     failure: str | None = None
     # When the last read that got an answer began.
     read_at: float = -math.inf
@@ -151,14 +152,15 @@ class Poller:
 
     def _note(self, reading: Reading, result: SourceResult, failure: str | None) -> None:
         (self._failed if failure else self._answered).inc()
-        before = reading.value, reading.most_pods, reading.failure, reading.is_lasting
+        before = reading.value, reading.most_pods, reading.is_lower_bound, reading.failure, reading.is_lasting
+        reading.is_lower_bound = isinstance(result, SignalValue) and result.is_lower_bound
         value, reading.most_pods = (
             (result.value, result.most_pods) if isinstance(result, SignalValue) else (result, None)
         )
         reading.value, reading.failure, reading.has_ended_once = value, failure, True
         taken_s = max(self.entry.interval, clock.now() - reading.began_at)
         reading.lacking_s = reading.lacking_s + taken_s if value is None else 0
-        has_changed = before != (value, reading.most_pods, failure, reading.is_lasting)
+        has_changed = before != (value, reading.most_pods, reading.is_lower_bound, failure, reading.is_lasting)
         for listener in reading.listeners:
             listener(has_changed)
 

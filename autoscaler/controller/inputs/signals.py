@@ -37,6 +37,10 @@ class _Bound(NamedTuple):
             return None
         return self.signal.missing if reading.value is None else reading.value
 
+    @property
+    def is_lower_bound(self) -> bool:
+        return self.reading is not None and self.reading.is_lower_bound
+
 
 class Signals:
     __slots__ = ("_is_awaited", "_on_news", "_problem", "bound", "changed_at")
@@ -56,6 +60,9 @@ class Signals:
 
     def lacks_any(self, names: Iterable[str]) -> bool:
         return any(self.bound[name].value is None for name in names if name in self.bound)
+
+    def has_lower_bound(self, names: Iterable[str]) -> bool:
+        return any(self.bound[name].is_lower_bound for name in names if name in self.bound)
 
     def lacks_reading(self, names: Iterable[str]) -> bool:
         return any(each.value is None or not each.reading for name in names if (each := self.bound.get(name)))

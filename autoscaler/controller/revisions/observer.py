@@ -62,7 +62,8 @@ class Observer:
             outcome=revision.outcome,
             memory=self._memory(revision),
             cordons_kept_since=max(self._activators.joined_at, self._membership.valid_since),
-            lacks_signal=bool(signals.bound) and signals.lacks_any(policy.required_signals),
+            lacks_signal=bool(signals.bound)
+            and (signals.lacks_any(policy.required_signals) or signals.has_lower_bound(policy.required_signals)),
             signals_changed_at=signals.changed_at,
             signals_read_at=signals.read_at(policy.signals_for_removal) if signals.bound else None,
             allowance=self._budgets.allowance(key, revision.budget, revision.deployment),

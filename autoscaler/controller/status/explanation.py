@@ -154,6 +154,7 @@ def _signals(revision: Revision, now: float) -> list[Json]:
             "source": each.signal.source,
             "value": each.value,
             "age_s": None if each.value is None else round(max(now - (signals.read_at([name]) or now), 0), 1),
+            **({"is_lower_bound": True} if each.is_lower_bound else {}),
             "problem": signals.cause(name),
             "acted_on": name in revision.settings.policy.required_signals,
         }

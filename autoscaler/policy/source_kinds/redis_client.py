@@ -1,103 +1,185 @@
-"""Reads from one Redis server. Lengths that are asked for together go in one round trip."""
+"""Finds the Redis server that has a key: the only one, the master that Sentinels name, or a node of a Cluster."""
 
-from collections.abc import Iterator, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from redis import exceptions
-from redis.asyncio import ConnectionPool, Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
+from redis.crc import key_slot
 
 from autoscaler.kube.tls import private_file
+from autoscaler.policy.source_kinds.redis import is_cluster, server_urls
+from autoscaler.policy.source_kinds.redis_server import RedisServer, connect
 from autoscaler.policy.source_kinds.shared import SharedRead
 from autoscaler.policy.source_kinds.web import client_certificate
-from podtide import Source, SourceError
+from podtide import SignalValue, Source, SourceError
 
-LENGTH_COMMANDS = {b"list": "LLEN", b"zset": "ZCARD", b"set": "SCARD", b"hash": "HLEN", b"none": "LLEN"}
-# Where Redis cannot tell a group's lag, the entries are counted, up to this many.
-MOST_COUNTED = 100
+# Once one Sentinel has answered, the others get this long to show that they know of a later failover.
+OTHER_SENTINELS_S = 0.1
+MOST_REDIRECTS = 3
+T = TypeVar("T")
+Read = Callable[[RedisServer], Awaitable[T]]
 
 
 class RedisClient:
     def __init__(self, source: Source) -> None:
-        self._files, secret = ExitStack(), source.secret
-        options: dict[str, Any] = {key: secret[key].rstrip("\r\n") for key in ("username", "password") if key in secret}
+        self._files, tls = ExitStack(), dict[str, Any]()
         if source.url.lower().startswith("rediss:"):
-            options |= {"ssl_ca_data": secret.get("ca.crt"), "ssl_check_hostname": True}
+            tls = {"ssl_ca_data": source.secret.get("ca.crt"), "ssl_check_hostname": True}
             if pair := client_certificate(source.secret):
-                options["ssl_certfile"] = self._files.enter_context(private_file(pair))
-        # One more try is for a connection that the server closed while it was idle. The caller sets the time-out.
-        options |= {"retry": Retry(NoBackoff(), 1), "socket_timeout": None, "socket_connect_timeout": None}
-        pool = ConnectionPool.from_url(source.url, protocol=2, max_connections=2**16, **options)
-        self._redis: Any = Redis.from_pool(pool)
-        # For the keys that are not lists.
-        self._commands: dict[str, str] = {}
-        # The keys that will be read together as soon as the event loop has nothing else ready, and that read.
-        self._batch_keys: set[str] = set()
-        self._batch: SharedRead[dict[str, Any]] | None = None
-        # The keys that existed when they were last read, and whether the server has always answered EXISTS.
-        self._existing: set[str] = set()
-        self._answers_exists = True
+                tls["ssl_certfile"] = self._files.enter_context(private_file(pair))
+        urls, options = server_urls(source.url), tls | _login(source.secret)
+        self._servers: _Single | _Sentinels | _Cluster
+        if name := source.settings.get("sentinel"):
+            self._servers = _Sentinels(urls, options, name, tls | _login(source.secret, "sentinel-"))
+        else:
+            self._servers = _Cluster(urls, options) if is_cluster(source.settings) else _Single(source.url, options)
 
     async def aclose(self) -> None:
         self._files.close()
-        await self._redis.aclose()
+        await self._servers.aclose()
 
     async def length(self, keys: Sequence[str]) -> int:
-        """A key that does not exist is empty, since Redis deletes a list with its last item."""
-        if self._batch is None or self._batch.is_over:
-            self._batch, self._batch_keys = SharedRead(self._batch_lengths()), set()
-        self._batch_keys.update(keys)
-        replies, total = await self._batch.wait(), 0
-        for key in set(keys):
-            if not isinstance(reply := replies.get(key, 0), int):
-                with _plain_errors():
-                    reply = await self._length_by_type(key, reply)
-            total += reply
-        return total
-
-    async def unacknowledged(self, stream: str, group: str) -> int:
         with _plain_errors():
+            if not isinstance(self._servers, _Cluster):
+                return await self._length(keys)
+            total = 0
+            # Waiting for every key leaves no read running without a time-out.
+            for length in await asyncio.gather(*(self._length([key]) for key in set(keys)), return_exceptions=True):
+                if isinstance(length, BaseException):
+                    raise length
+                total += length
+            return total
+
+    async def unacknowledged(self, stream: str, group: str) -> int | SignalValue:
+        with _plain_errors():
+            return await self._servers.read(stream, lambda server: server.unacknowledged(stream, group))
+
+    async def _length(self, keys: Sequence[str]) -> int:
+        return await self._servers.read(keys[0], lambda server: server.length(keys))
+
+
+class _Single(RedisServer):
+    async def read(self, _key: str, read: Read[T]) -> T:
+        return await read(self)
+
+
+class _Sentinels:
+    """Every poll asks for the master, since one that has been replaced goes on calling itself master for a while."""
+
+    def __init__(self, urls: list[str], options: Mapping[str, Any], name: str, own_options: Mapping[str, Any]) -> None:
+        self._url, self._options, self._name = urls[0], options, name
+        self._sentinels = [connect(urlsplit(url)._replace(path="").geturl(), own_options) for url in urls]
+        self._search: SharedRead[RedisServer] | None = None
+        self._master: RedisServer | None = None
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(each.aclose() for each in (*self._sentinels, self._master) if each))
+
+    async def read(self, _key: str, read: Read[T]) -> T:
+        if self._search is None or self._search.is_over:
+            self._search = SharedRead(self._find_master())
+        return await read(await self._search.wait())
+
+    async def _find_master(self) -> RedisServer:
+        views = await self._views()
+        newest = max(views, key=lambda view: view["config-epoch"])
+        flags = ",".join(view["flags"] for view in views if view["config-epoch"] == newest["config-epoch"])
+        if "o_down" in flags or "failover_in_progress" in flags:
+            raise SourceError("is failing over")
+        url, before = _with_address(self._url, newest["ip"], newest["port"]), self._master
+        if before and before.url == url:
+            return before
+        master = self._master = RedisServer(url, self._options, role="master")
+        if before:
+            await before.aclose()
+        return master
+
+    async def _views(self) -> list[dict[str, Any]]:
+        """What each Sentinel that answers in time knows of the master."""
+        tasks = [asyncio.create_task(self._view(each)) for each in self._sentinels]
+        try:
+            for answer in asyncio.as_completed(tasks):
+                if isinstance(await answer, dict):
+                    await asyncio.wait(tasks, timeout=OTHER_SENTINELS_S)
+                    break
+            answers = [task.result() for task in tasks if task.done()]
+        finally:
+            for task in tasks:
+                task.cancel()
+        if views := [each for each in answers if isinstance(each, dict)]:
+            return views
+        raise SourceError(str(answers[0]))
+
+    async def _view(self, sentinel: Any) -> dict[str, Any] | SourceError:
+        try:
+            return dict(await sentinel.execute_command("SENTINEL MASTER", self._name))
+        except (exceptions.AuthenticationError, exceptions.NoPermissionError):
+            keys = "sentinel-username and sentinel-password in the source's Secret"
+            return SourceError(f"has a Sentinel that refused the login; check {keys}, and grant +sentinel|master")
+        except (exceptions.RedisError, OSError) as error:
+            return _plainly(error)
+
+
+class _Cluster:
+    """Follows MOVED, which every node but a key's master answers. So one shard's failure leaves the others readable."""
+
+    def __init__(self, urls: list[str], options: Mapping[str, Any]) -> None:
+        self._seeds, self._options = urls, options
+        # In the order in which they are asked about a hash slot whose master is unknown.
+        self._nodes = {url: RedisServer(url, options, role="any") for url in urls}
+        self._masters: dict[int, RedisServer] = {}
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(node.aclose() for node in self._nodes.values()))
+
+    async def read(self, key: str, read: Read[T]) -> T:
+        hash_slot = key_slot(key.encode())
+        for _ in range(len(self._nodes) + MOST_REDIRECTS):
+            node = self._masters.get(hash_slot) or next(iter(self._nodes.values()))
             try:
-                groups = await self._redis.xinfo_groups(stream)
-            except exceptions.ResponseError as error:
-                if "no such key" in str(error).lower():
-                    return 0
+                value = await read(node)
+            except exceptions.MovedError as moved:
+                url = _with_address(node.url, moved.host, moved.port)
+                if url not in self._nodes:
+                    self._nodes[url] = RedisServer(url, self._options, role="any")
+                self._masters[hash_slot] = self._nodes[url]
+                failure: Exception = SourceError("has nodes that disagree about this key's master")
+            except (exceptions.ConnectionError, exceptions.ClusterDownError, OSError) as error:
+                failure = error
+                await self._give_up(node)
+            except asyncio.CancelledError:
+                # The read timed out, so the next one starts elsewhere.
+                await self._give_up(node)
                 raise
-            found = next((each for each in groups if each["name"] == group.encode()), None)
-            if found is None:
-                # A worker often makes its group when it starts, so all of the stream waits for one.
-                return int(await self._redis.xlen(stream))
-            if (lag := found.get("lag")) is None:
-                lag = len(await self._redis.xrange(stream, b"(" + found["last-delivered-id"], count=MOST_COUNTED))
-            return int(lag + found["pending"])
+            else:
+                if self._nodes.get(node.url) is node:
+                    self._masters[hash_slot] = node
+                return value
+        raise failure
 
-    async def _batch_lengths(self) -> dict[str, Any]:
-        """Each key's length or error. Keys that do not exist may be left out."""
-        keys, self._batch = self._batch_keys, None
-        with _plain_errors():
-            # The queues of sleeping revisions do not exist, and one command shows that for all of them.
-            if self._answers_exists and len(absent := keys - self._existing) > 1:
-                try:
-                    keys = keys if await self._redis.exists(*absent) else keys - absent
-                except exceptions.ResponseError:
-                    self._answers_exists = False
-            async with self._redis.pipeline(transaction=False) as pipeline:
-                for key in keys:
-                    pipeline.execute_command(self._commands.get(key, "LLEN"), key)
-                replies = dict(zip(keys, await pipeline.execute(raise_on_error=False), strict=True))
-        self._existing -= keys
-        self._existing.update(key for key, reply in replies.items() if reply)
-        return replies
+    async def _give_up(self, node: RedisServer) -> None:
+        """One of the url's hosts is asked last from now on. Any other is forgotten, since its pod may be gone."""
+        if self._nodes.get(node.url) is node:
+            self._masters = {hash_slot: each for hash_slot, each in self._masters.items() if each is not node}
+            del self._nodes[node.url]
+        if node.url in self._seeds:
+            self._nodes[node.url] = node
+        else:
+            await node.aclose()
 
-    async def _length_by_type(self, key: str, error: Exception) -> int:
-        if not str(error).startswith("WRONGTYPE"):
-            raise error
-        if (command := LENGTH_COMMANDS.get(await self._redis.type(key))) is None:
-            raise error
-        self._commands[key] = command
-        return int(await self._redis.execute_command(command, key))
+
+def _login(secret: Mapping[str, str], prefix: str = "") -> dict[str, Any]:
+    return {key: secret[prefix + key].rstrip("\r\n") for key in ("username", "password") if prefix + key in secret}
+
+
+def _with_address(url: str, host: str, port: int) -> str:
+    """A node that does not know its own address gives no host."""
+    parts = urlsplit(url)
+    host = host or parts.hostname or ""
+    return parts._replace(netloc=f"[{host}]:{port}" if ":" in host else f"{host}:{port}").geturl()
 
 
 @contextmanager
@@ -117,8 +199,16 @@ def _plainly(error: Exception) -> SourceError:
         cause = "does not let the source's user read this key"
     elif isinstance(error, exceptions.BusyLoadingError):
         cause = "is loading its data"
-    elif isinstance(error, exceptions.AskError):
-        cause = "is a Redis Cluster, and this key is on another node; give that node a source of its own"
+    elif isinstance(error, exceptions.MovedError):
+        cause = "is a Redis Cluster; add settings: {cluster: true} to the source"
+    elif isinstance(error, (exceptions.AskError, exceptions.TryAgainError)):
+        cause = "is moving this key to another node"
+    elif isinstance(error, exceptions.ClusterDownError):
+        cause = "has no master for this key just now"
+    elif text.startswith("No such master"):
+        cause = "knows no master of that name; check the source's setting 'sentinel'"
+    elif text.startswith("unknown command"):
+        cause = "lacks a command; set 'sentinel' in the source's settings if, and only if, the url is a Sentinel's"
     elif text.startswith("WRONGTYPE"):
         cause = "holds another type at this key; use list for a list, set, sorted set or hash, and stream for a stream"
     elif "CERTIFICATE_VERIFY_FAILED" in text:

@@ -113,7 +113,8 @@ def _signal(signal: Json) -> str:
     name, unused = signal["name"], "" if signal["acted_on"] else "; nothing acts on it"
     if signal["value"] is None:
         return f"{name} has no value: {signal['problem']}{unused}"
-    return f"{name} is {signal['value']:.6g}, read from {signal['source']} {signal['age_s']:g}s ago{unused}"
+    value = f"{'at least ' * signal.get('is_lower_bound', False)}{signal['value']:.6g}"
+    return f"{name} is {value}, read from {signal['source']} {signal['age_s']:g}s ago{unused}"
 
 
 def _latency(latency: Json) -> str:
