@@ -27,10 +27,12 @@ kind deploy:
 uninstall: .venv/.installed
 	@hack/$@
 
+# podtide-app runs on Python 3.9, which ruff checks. The oldest that mypy knows is 3.10.
 lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --python-version 3.10 --package podtide_app
 	$(BIN)/lint-imports
 
 proto: .venv/.installed

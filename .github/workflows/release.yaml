@@ -1,4 +1,4 @@
-# Builds the wheel, the chart and the image for a tag such as v0.2.0. docs/architecture.md says what it needs.
+# Builds the wheels, the chart and the image for a tag such as v0.2.0. docs/architecture.md says what it needs.
 name: release
 
 on:
@@ -16,7 +16,9 @@ jobs:
       - uses: actions/checkout@v4
         with: {fetch-depth: 0, persist-credentials: false}
       - name: Check that the tag is the version
-        run: grep -qxF "version = \"${GITHUB_REF_NAME#v}\"" pyproject.toml
+        run: |
+          grep -qxF "version = \"${GITHUB_REF_NAME#v}\"" pyproject.toml
+          grep -qxF "version = \"${GITHUB_REF_NAME#v}\"" sdk/pyproject.toml
       - name: Allow the user namespaces that the sandbox needs
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
@@ -50,8 +52,10 @@ jobs:
       - uses: actions/checkout@v4
         with: {persist-credentials: false}
       - uses: azure/setup-helm@v4
-      - name: Build the wheel
-        run: pipx run build --wheel
+      - name: Build the wheels
+        run: |
+          pipx run build --wheel
+          pipx run build --wheel --outdir dist sdk
       - name: Package the chart, with the image that was pushed as its default
         env:
           REPOSITORY: ${{ vars.IMAGE_REPOSITORY }}
@@ -59,7 +63,7 @@ jobs:
           sed -i "s|^  repository: \"\"|  repository: \"$REPOSITORY\"|" config/chart/values.yaml
           helm lint --strict --namespace podtide-system config/chart
           helm package config/chart --destination dist
-      - name: Attach both to a release
+      - name: Attach them to a release
         env:
           GH_TOKEN: ${{ github.token }}
         run: gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes

@@ -25,7 +25,14 @@ class WorkMiddleware:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         # Not in the constructor, which may run wherever the app is imported. The first call is the lifespan's.
         if not self._serving:
-            serve()
+            try:
+                serve()
+            except (OSError, ValueError) as error:
+                if scope["type"] == "lifespan":
+                    # Otherwise the server would assume that the app has no lifespan, and start without the port.
+                    await receive()
+                    await send({"type": "lifespan.startup.failed", "message": str(error)})
+                raise
             self._serving = True
         if scope["type"] == "http":
             with job():

@@ -48,6 +48,12 @@ async def test_work_after_the_reply_is_counted_in_every_process(pod, redis_url):
     await pod.reports(0)
 
 
+async def test_the_app_does_not_start_without_its_port(pod, redis_url, capfd):
+    server = pod.start(*UVICORN, "--host", "127.0.0.1", "--port", 0, REDIS_URL=redis_url, PODTIDE_APP_ADDRESS="8081")
+    assert await until(server.poll)
+    assert "PODTIDE_APP_ADDRESS is '8081'" in capfd.readouterr().err
+
+
 def is_stopped(pid):
     with open(f"/proc/{pid}/status") as status:
         return "(stopped)" in status.read()

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 SEVERAL_PROCESSES = (
     "serves its metrics from several processes, and a busy one may never answer; "
-    "count jobs with podtide-app, or with Prometheus' multiprocess mode"
+    "count jobs with podtide-app and the profile 'worker', or with Prometheus' multiprocess mode"
 )
 # Client libraries add these to a page about one process, and leave them out of a page that sums several.
 _START_TIME = b"process_start_time_seconds"

@@ -29,7 +29,8 @@ def job_warnings(settings: Settings) -> Iterator[Fault]:
         if policy.overlooks_jobs:
             risk = f"no guard, so a pod can be removed in the middle of a job; {ADD_A_GUARD}"
         else:
-            risk = "no drain, so a pod can fetch a job just as it is removed; add drain, as the profile 'worker' does"
+            remedy = "add drain, as the profile 'worker' does for an app that uses podtide-app"
+            risk = f"no drain, so a pod can fetch a job just as it is removed; {remedy}"
         yield Fault(key, f"scales on {queue}, which looks like a queue, with {risk}")
 
 
