@@ -153,6 +153,7 @@ def mounting(script):
 
 async def test_it_needs_no_writable_folder_but_shared_memory(pod):
     script = "for each in / /tmp /var/tmp; do mount --rbind $each $each; mount -o remount,bind,ro $each; done; cd /"
+    script += "; unset TMPDIR TEMP TMP"
     app = Puppet(pod, *mounting(script))
     assert "No usable temporary directory" in app.ask("import tempfile; tempfile.gettempdir()")
     app.do("serve()", "job().start()")
