@@ -17,7 +17,7 @@ from decider.standby.reserve import StandbyPolicy
 
 GRACE_KEY = "finishes-in-grace-period"
 ADD_A_GUARD = (
-    "add a guard on its running jobs, as the profile 'worker' does; "
+    "add a guard on its running jobs, as the profile 'worker' does for an app that uses podtide-app; "
     f"or, only if the app finishes or returns every job within its grace period, set '{GRACE_KEY}: true'"
 )
 

@@ -125,7 +125,7 @@ class Container:
             host_path = volumes.path(mount["name"]) / mount.get("subPath", "")
             if not host_path.exists():
                 host_path.mkdir(parents=True)
-            read_only = mount.get("readOnly", False) or mount["name"] not in writable
+            read_only = bool(mount.get("readOnly")) or mount["name"] not in writable
             mounts.append(Mount(os.path.join("/", mount["mountPath"]), str(host_path), read_only))
         enter = partial(
             enter_container, folder.memory / "root", network.descriptor, key.name, mounts, spec.get("workingDir", "/")
