@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from autoscaler.runtime import clock
-from podtide import SourceError
+from podtide import SignalValue, SourceError
 from tests.controller.rig import SYSTEM, throughout, until
 
 SOURCE = "{kind: redis, url: 'redis://r', namespaces: [default]}"
@@ -119,6 +119,18 @@ async def test_a_failure_holds_is_named_and_delays_no_other_read(rig, redis, fau
     await until(lambda: not app.condition("SignalsReadable"))
     await throughout(lambda: app.replicas == 3, 3)
     await converging(app, lambda: not app.pods)
+
+
+async def test_a_lower_bound_raises_the_count_and_never_lowers_it(rig, redis):
+    app = rig.app(policy=policy())
+    await rig.start()
+    redis.lengths["jobs"] = SignalValue(40, is_lower_bound=True)
+    await reaches(app, 4)
+    redis.lengths["jobs"] = SignalValue(10, is_lower_bound=True)
+    await throughout(lambda: app.replicas == 4 and not app.cordoned, 120)
+    assert (await app.ask("ask-why"))["signals"][0]["is_lower_bound"]
+    redis.lengths["jobs"] = 10
+    await converging(app, lambda: len(app.pods) == 1)
 
 
 async def test_sleeping_revisions_share_reads_and_write_nothing_even_after_a_blip(rig, redis):

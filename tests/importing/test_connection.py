@@ -87,6 +87,7 @@ async def test_a_private_ca_and_a_client_certificate(serve, tmp_path):
     ("replies", "message"),
     [
         ([{"data": {}, "status": 503}, {"data": {}, "status": 429}, {"data": NO_NAMES}], None),
+        ([{"data": NO_NAMES | {"isPartial": True}}], "answer is partial"),
         ([{"data": NO_NAMES | {"warnings": ["store 2 is away"]}}], "answer is partial"),
         ([{"data": {}, "status": 401}], "check --token-file"),
         ([{"text": "<html>"}], "does not answer as Prometheus does"),

@@ -18,6 +18,7 @@ from podtide.testing import read_signal
 from tests.signals.servers import certificates
 
 PAGE = '{"queues": [{"ready": 3}], "a.b": {"c": "4.5"}, "none": null, "owner": "someone", "odd": "NaN"}'
+TWO = {"status": "success", "data": {"resultType": "scalar", "result": [0, "2"]}}
 
 
 @pytest.fixture
@@ -105,13 +106,37 @@ async def test_a_ca_and_a_client_certificate(site, tmp_path):
     await server.close()
 
 
-async def test_a_partial_answer_of_prometheus_is_a_failure(site):
-    answer = {"status": "success", "data": {"resultType": "scalar", "result": [0, "2"]}}
-    site.reply = lambda: web.json_response(answer | {"warnings": ["PromQL info: metric might not be a counter"]})
+@pytest.mark.parametrize(
+    ("status", "more"),
+    [
+        pytest.param(200, {"warnings": ["store 10.0.0.1 is away"]}, id="Thanos or Mimir"),
+        pytest.param(200, {"isPartial": True}, id="VictoriaMetrics"),
+        pytest.param(200, {"isPartial": True, "data": {"resultType": "vector", "result": []}}, id="and empty"),
+        pytest.param(200, {"warnings": ["PromQL warning: encountered a mix of histograms and floats"]}, id="left out"),
+        pytest.param(206, {}, id="partial content"),
+    ],
+)
+async def test_a_partial_answer_of_prometheus_is_a_failure(site, status, more):
+    whole = {"isPartial": False, "warnings": ["PromQL info: metric might not be a counter"]}
+    site.reply = lambda: web.json_response(TWO | whole)
     assert await site.value(prometheus, query="2") == 2
-    site.reply = lambda: web.json_response(answer | {"warnings": ["store 10.0.0.1 is away"]})
+    site.reply = lambda: web.json_response(TWO | more, status=status)
     with pytest.raises(SourceError, match=r"^warned that its answer may be partial$"):
         await site.value(prometheus, query="2")
+
+
+@pytest.mark.parametrize("status", [400, 401, 403, 404, 405, 501])
+async def test_a_proxy_that_refuses_one_method_is_asked_with_the_other(site, status):
+    given, allowed = Source(url=site.url), "GET"
+    site.reply = lambda: web.json_response(TWO) if site.requests[-1].method == allowed else web.Response(status=status)
+    for allowed in ("GET", "GET", "POST", "POST"):  # noqa: B007
+        assert await read(prometheus, given, {"query": 'a{b="c&d"} + 1'}) == 2
+    assert [each.method for each in site.requests] == ["POST", "GET", "GET", "GET", "POST", "POST"]
+    assert dict(site.requests[1].query) == {"v": "1", "query": 'a{b="c&d"} + 1'}
+    allowed = None
+    with pytest.raises(SourceError, match=f"answered {status}"):
+        await read(prometheus, given, {"query": "2"})
+    await close_clients(given)
 
 
 async def test_external_metrics_are_added_up_and_stay_in_the_namespace(site, tmp_path, monkeypatch):
@@ -133,6 +158,9 @@ async def test_external_metrics_are_added_up_and_stay_in_the_namespace(site, tmp
         with pytest.raises(SourceError, match="no metric's name"):
             await site.value(external_metrics, metric=metric)
     assert len(site.requests) == 2
+    site.reply = lambda: web.json_response({"metadata": {"continue": "more"}, "items": [{"value": "1"}]})
+    with pytest.raises(SourceError, match="only some of the metric's series"):
+        await site.value(external_metrics, metric="lag")
 
 
 @pytest.mark.parametrize(

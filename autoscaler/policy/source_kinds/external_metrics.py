@@ -35,6 +35,8 @@ async def external_metrics(source: Source, *, metric: str, labels: dict[str, str
         raise SourceError(f"answered {error.status}{hint}" if error.status else "gave no answer") from None
     except (KeyError, TypeError, ValueError):
         raise SourceError("sent something other than a list of external metrics") from None
+    if page.metadata.get("continue"):
+        raise SourceError("sent only some of the metric's series; narrow them with labels")
     return sum(values) if values else None
 
 

@@ -1,7 +1,8 @@
 """An instant query of Prometheus, or of anything with its API."""
 
+import re
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
@@ -11,6 +12,9 @@ from podtide import Source, SourceError, source
 # Enough for one series with all its labels. A longer reply has several.
 MOST_BYTES = 2**16
 ONE_SERIES = "the query has to give one, as with sum() or max()"
+# Notes on a query's form begin with "PromQL". A few of those, and any other warning, say that data was left out.
+_HARMLESS = re.compile(r"PromQL (?!.*(mix of|ignored|omitted|malformed))")
+_REFUSED_METHOD = frozenset({400, 401, 403, 404, 405, 414, 415, 431, 501})
 
 
 class _Data(msgspec.Struct, rename="camel"):
@@ -24,21 +28,51 @@ class Answer(msgspec.Struct):
     status: str
     data: msgspec.Raw = msgspec.Raw()
     error: str = ""
-    warnings: list[str] = []
+    warnings: list[str] | None = None
+    # VictoriaMetrics sets this where Thanos and Mimir give a warning.
+    is_partial: bool = msgspec.field(default=False, name="isPartial")
 
     @property
-    def is_partial(self) -> bool:
-        # Notes on a query's form begin with "PromQL". Any other warning says that some of the data is missing.
-        return any(not warning.startswith("PromQL ") for warning in self.warnings)
+    def gap(self) -> str | None:
+        """The server's word that some of the data is missing."""
+        gaps = (warning for warning in self.warnings or () if not _HARMLESS.match(warning))
+        return "isPartial is true" if self.is_partial else next(gaps, None)
+
+
+class _Asker:
+    """A proxy may let a reader only GET a query, or only POST it. The method that worked last is tried first."""
+
+    def __init__(self) -> None:
+        self._posts = True
+
+    def close(self) -> None:
+        """The session is a client of its own."""
+
+    async def ask(self, source: Source, query: str) -> web.Reply:
+        reply = await _ask(source, query, posts := self._posts)
+        if reply.status in _REFUSED_METHOD:
+            other = await _ask(source, query, not posts)
+            if other.status not in _REFUSED_METHOD:
+                self._posts = not posts
+            # A 400 says what is wrong with the query.
+            return other if other.status not in _REFUSED_METHOD or other.status == 400 else reply
+        return reply
+
+
+async def _ask(source: Source, query: str, posts: bool) -> web.Reply:
+    base, form = urlsplit(source.url), {"query": query}
+    url = base._replace(path=base.path.rstrip("/").removesuffix("/api/v1/query") + "/api/v1/query")
+    if posts:
+        return await web.request(source, url.geturl(), MOST_BYTES, form)
+    in_url = f"{url.query}&{urlencode(form)}".removeprefix("&")
+    return await web.request(source, url._replace(query=in_url).geturl(), MOST_BYTES)
 
 
 @source
 async def prometheus(source: Source, *, query: str) -> float | None:
     """The one number that a PromQL query gives."""
-    base = urlsplit(source.url)
-    url = base._replace(path=base.path.rstrip("/").removesuffix("/api/v1/query") + "/api/v1/query").geturl()
     try:
-        reply = await web.request(source, url, MOST_BYTES, {"query": query})
+        reply = await source.clients.setdefault("asker", _Asker()).ask(source, query)
     except SourceError as error:
         raise SourceError(f"{error}; {ONE_SERIES}" if str(error).startswith("sent more") else str(error)) from None
     try:
@@ -48,7 +82,7 @@ async def prometheus(source: Source, *, query: str) -> float | None:
             raise (
                 SourceError(f"refused the query: {answer.error}") if reply.status == 400 else web.refusal(reply.status)
             )
-        if answer.is_partial:
+        if answer.gap is not None or reply.status == 206:
             raise SourceError("warned that its answer may be partial")
         return _one_number(msgspec.json.decode(answer.data, type=_Data))
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.DecodeError):

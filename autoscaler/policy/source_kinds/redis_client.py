@@ -11,7 +11,7 @@ from redis.crc import key_slot
 
 from autoscaler.kube.tls import private_file
 from autoscaler.policy.source_kinds.redis import is_cluster, server_urls
-from autoscaler.policy.source_kinds.redis_server import RedisServer, connect
+from autoscaler.policy.source_kinds.redis_server import RedisServer, connect, disconnect
 from autoscaler.policy.source_kinds.shared import SharedRead
 from autoscaler.policy.source_kinds.web import client_certificate
 from podtide import SignalValue, Source, SourceError
@@ -76,7 +76,7 @@ class _Sentinels:
         self._master: RedisServer | None = None
 
     async def aclose(self) -> None:
-        await asyncio.gather(*(each.aclose() for each in (*self._sentinels, self._master) if each))
+        await asyncio.gather(*map(disconnect, self._sentinels), *([self._master.aclose()] if self._master else []))
 
     async def read(self, _key: str, read: Read[T]) -> T:
         if self._search is None or self._search.is_over:

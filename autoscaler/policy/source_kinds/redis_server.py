@@ -1,6 +1,8 @@
 """Reads from one Redis server. Lengths that are asked for together go in one round trip."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from redis import exceptions
@@ -13,12 +15,19 @@ from autoscaler.policy.source_kinds.shared import SharedRead
 from podtide import SignalValue, SourceError
 
 LENGTH_COMMANDS = {b"list": "LLEN", b"zset": "ZCARD", b"set": "SCARD", b"hash": "HLEN", b"none": "LLEN"}
+CLOSING_S = 0.1
 
 
 def connect(url: str, options: Mapping[str, Any]) -> Any:
     # One more try is for a connection that the server closed while it was idle. The caller sets the time-out.
     patience: dict[str, Any] = {"retry": Retry(NoBackoff(), 1), "socket_timeout": None, "socket_connect_timeout": None}
     return Redis.from_pool(ConnectionPool.from_url(url, protocol=2, max_connections=2**16, **patience, **options))
+
+
+async def disconnect(redis: Any) -> None:
+    # TLS would wait half a minute for a server that hangs to confirm.
+    with suppress(TimeoutError, exceptions.RedisError):
+        await asyncio.wait_for(redis.aclose(), CLOSING_S)
 
 
 class RedisServer:
@@ -39,7 +48,7 @@ class RedisServer:
         self._streams = StreamCounter()
 
     async def aclose(self) -> None:
-        await self._redis.aclose()
+        await disconnect(self._redis)
 
     async def length(self, keys: Sequence[str]) -> int:
         """A key that does not exist is empty, since Redis deletes a list with its last item."""

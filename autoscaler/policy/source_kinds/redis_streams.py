@@ -61,10 +61,19 @@ class _Count:
             if len(ids) < size:
                 return max(length - before - len(ids), after), True
             before, next_before = before + size, _next_id(ids[-1])
-            # The server's figure comes last: before Redis 8 it goes on counting entries that were trimmed unread.
-            if lag is not None and after <= lag <= length - before:
+            is_plausible = lag is not None and after <= lag <= length - before
+            if lag and is_plausible and (size == PAGES[-1] or await self._has_true_lag()):
                 return lag, True
         return after, False
+
+    async def _has_true_lag(self) -> bool:
+        """Before Redis 8, a group's lag goes on counting entries that were trimmed unread. Any user may say HELLO."""
+        try:
+            words = await self._redis.execute_command("HELLO", 2)
+        except exceptions.ResponseError:
+            return False
+        hello = dict(zip(words[::2], words[1::2], strict=True))
+        return hello[b"server"] == b"redis" and int(hello[b"version"].split(b".")[0]) >= 8
 
     async def _pending(self, group: str, last: bytes, listed: int, length: int) -> int:
         """Redis lists an entry as pending even after it was trimmed or deleted, when no worker can get it again."""

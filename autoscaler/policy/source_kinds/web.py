@@ -61,7 +61,8 @@ def refusal(status: int) -> SourceError:
 def _headers(secret: Mapping[str, str]) -> dict[str, str]:
     # A Secret made from a file often ends in a line break.
     values = {key: value.rstrip("\r\n") for key, value in secret.items()}
-    headers = {"User-Agent": "podtide", "Accept": "application/json"}
+    # A cache on the way would answer with an old number.
+    headers = {"User-Agent": "podtide", "Accept": "application/json", "Cache-Control": "no-cache"}
     if "token" in values:
         headers["Authorization"] = f"Bearer {values['token']}"
     elif "username" in values:

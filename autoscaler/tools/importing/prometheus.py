@@ -123,8 +123,8 @@ class Prometheus:
         except (msgspec.DecodeError, RecursionError):
             answer = None
         if answer and answer.status == "success":
-            if answer.is_partial:
-                raise _BusyError(f"{self.url} warns that its answer is partial ({answer.warnings[0][:300]}); try later")
+            if (gap := "status 206" if reply.status == 206 else answer.gap) is not None:
+                raise _BusyError(f"{self.url} warns that its answer is partial ({gap[:300]}); try later")
             try:
                 return msgspec.json.decode(answer.data, type=shape)
             except (msgspec.DecodeError, RecursionError):
