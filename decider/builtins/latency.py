@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from decider.builtins.peaks import Peaks, recent_peak
 from decider.objective.forecast import period_s
 from decider.objective.model import Model, Need, Objective, lead_s_of
+from decider.objective.units import unit_in_name
 from podtide import MOST_PODS, Allowed, Fleet, Recommendation, reads, recommender, typed_state
 
 # A count is kept for this many start times, since a pod that is needed again has to start again.
@@ -16,9 +17,12 @@ KEPT_STARTS = 2
 DEAD_BAND = 0.1
 # Less than `fleet.latency` reaches back, so that no second is missed.
 LONGEST_VALID_S = 30
+# A histogram whose mean is this many times the whole time at the pod is not in seconds.
+IMPOSSIBLE_RATIO = 10
 
 Under = Annotated[timedelta, Allowed(above=timedelta(0), at_most=timedelta(hours=1), remedy="set a time such as 1s")]
 Percentile = Annotated[float, Allowed(at_least=50, at_most=99.99, remedy="set a number from 50 to 99.99, such as 99")]
+Unit = Literal["minutes", "seconds", "milliseconds", "microseconds", "nanoseconds"]
 
 
 @dataclass(slots=True)
@@ -32,10 +36,20 @@ class State:
 @reads("latency", metrics_from="of")
 @typed_state
 def latency(
-    fleet: Fleet, state: State | None, *, under: Under, of: str = "wait", percentile: Percentile = 99
+    fleet: Fleet,
+    state: State | None,
+    *,
+    under: Under,
+    of: str = "wait",
+    percentile: Percentile = 99,
+    unit: Unit | None = None,
 ) -> tuple[Recommendation, State]:
     """The fewest pods that keep a percentile of the wait, the reply or a scraped histogram under an objective."""
     objective, recent, load = Objective(of, under.total_seconds(), 1 - percentile / 100), fleet.latency, fleet.load
+    if of not in ("wait", "reply") and not (unit or unit_in_name(of)) and _is_not_in_seconds(fleet, of):
+        reason = f"{of} does not seem to be in seconds; set 'unit' on the recommender, as in unit: milliseconds"
+        pods = max(fleet.replicas, int(bool(load.waiting or load.running)))
+        return Recommendation(pods, reason, hold=True), state or State(Model(recent.at), [[fleet.now, pods]])
     if state is None or recent.at < state.model.at:
         state = State(Model(recent.at - len(recent.arrivals)), [[fleet.now, fleet.replicas]])
     elif recent.at - state.model.at > len(recent.arrivals) and fleet.pods:
@@ -76,6 +90,11 @@ def _lacks_histogram(fleet: Fleet, name: str) -> bool:
     """Some libraries show no histogram until it is first used, so this counts only once requests have been served."""
     has_it = any(f"{name}_bucket" in pod.metrics for pod in fleet.pods)
     return not has_it and fleet.latency.histogram("service").count > fleet.latency.histogram("service", 5).count
+
+
+def _is_not_in_seconds(fleet: Fleet, name: str) -> bool:
+    own, served = fleet.latency.histogram(name), fleet.latency.histogram("service")
+    return bool(own.mean and served.mean and own.mean > IMPOSSIBLE_RATIO * served.mean)
 
 
 def _why(need: Need, model: Model, pods: int, lead_s: float, idle_left_s: float | None) -> str:

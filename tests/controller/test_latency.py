@@ -62,6 +62,31 @@ async def test_an_absurd_histogram_is_dropped(rig, histogram):
     assert not app.condition("PluginsHealthy")
 
 
+def in_unit(name, per_second, count):
+    """Requests that each took 0.3 s."""
+    buckets = (f'{name}_bucket{{le="{le * per_second}"}} {count * (le > 0.3)}' for le in (0.25, 0.35, math.inf))
+    return "\n".join((f"# TYPE {name} histogram", *buckets, f"{name}_sum {0.3 * per_second * count}", ""))
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "per_second"),
+    [
+        ("http_server_duration_milliseconds", "", 1e3),
+        ("latency_us", "", 1e6),
+        ("rpc_nanoseconds_by_route", "", 1e9),
+        ("us_east_latency_seconds", "", 1),
+        ("upstream_rq_time", ", unit: milliseconds", 1e3),
+        ("misnamed_seconds", ", unit: milliseconds", 1e3),
+    ],
+)
+async def test_a_histogram_is_read_in_its_unit(rig, name, option, per_second):
+    app = await rig.running(1, policy=f"recommenders: [{{use: latency, of: {name}, under: 1s{option}}}]")
+    for count in (0, 10, 20):
+        app.serve_metrics(in_unit(name, per_second, count), app.pods[0])
+        await asyncio.sleep(4)
+    assert (await latencies(app))[name]["p50_s"] == pytest.approx(0.3)
+
+
 async def test_a_scraped_histogram_covers_all_pods_and_labels_and_survives_a_reset(rig):
     app = await rig.running(2, policy="recommenders: [{use: latency, of: ttft, under: 1s}]")
     first, second = app.pods

@@ -150,6 +150,14 @@ def test_a_scraped_histogram_is_met():
     assert app.late() <= 0.01
 
 
+def test_a_histogram_that_cannot_be_in_seconds_adds_no_pods_and_asks_for_its_unit():
+    app = SlowingApp(of="first_token", first_token=lambda here: 300)
+    app.run(30, rate=2)
+    assert len(set(app.run(200, rate=2))) == 1
+    assert app.answer.hold
+    assert "first_token does not seem to be in seconds; set 'unit'" in app.answer.reason
+
+
 def test_a_histogram_that_no_pod_has_holds_the_count_and_says_so():
     app = SlowingApp(of="first_token")
     counts = app.run(200, rate=8)

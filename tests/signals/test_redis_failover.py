@@ -105,9 +105,9 @@ async def test_sentinels_lead_to_the_master_through_a_failover(servers):
     await until(lambda: new.llen("jobs") == 3)
     config = f"sentinel monitor main 127.0.0.1 {first} 1\nuser default on >admin ~* &* +@all\n"
     config += "user watcher on >other +sentinel|master\n"
-    stale, leader, hanging = (servers.start("--sentinel", config=config) for _ in range(3))
+    forgetful, leader, hanging = (servers.start("--sentinel", config=config) for _ in range(3))
     servers.processes[hanging].send_signal(signal.SIGSTOP)
-    ports, login = (hanging, stale, leader), {"sentinel-username": "watcher", "sentinel-password": "other\n"}
+    ports, login = (hanging, forgetful, leader), {"sentinel-username": "watcher", "sentinel-password": "other\n"}
     source = servers.source(ports, "/3", login, sentinel="main")
     assert await read(redis, source, JOBS) == 3
 
@@ -117,7 +117,7 @@ async def test_sentinels_lead_to_the_master_through_a_failover(servers):
     await fails(servers.source([first], "", {"sentinel-password": "x"}, sentinel="main"), "Sentinel")
     await fails(servers.source([leader], "", {"username": "default", "password": "admin"}), "set 'sentinel'")
 
-    servers.client(stale, password="admin").execute_command("SENTINEL", "REMOVE", "main")
+    servers.client(forgetful, password="admin").execute_command("SENTINEL", "REMOVE", "main")
     sentinel = servers.client(leader, password="admin")
     await until(lambda: sentinel.execute_command("SENTINEL", "FAILOVER", "main"))
     await until(lambda: new.role()[0] == b"master")
@@ -127,6 +127,20 @@ async def test_sentinels_lead_to_the_master_through_a_failover(servers):
     # The master comes back as an empty replica, before any Sentinel has noticed.
     new.pipeline().flushall().replicaof("127.0.0.1", second).execute()
     await fails(source, "is failing over")
+
+
+async def test_the_sentinel_that_knows_of_the_latest_failover_is_believed(monkeypatch):
+    async def views(_):
+        return [{"ip": "127.0.0.1", "port": port, "config-epoch": epoch, "flags": flags} for port, epoch, flags in said]
+
+    monkeypatch.setattr("autoscaler.policy.source_kinds.redis_client._Sentinels._views", views)
+    with redis_server(old := free_port()), redis_server(new := free_port()), Redis(port=new) as server:
+        server.rpush("jobs", 1)
+        source = Source(url=f"redis://127.0.0.1:{old}", settings={"sentinel": "main"})
+        said = [(old, 1, "master,o_down"), (new, 2, "master"), (old, 1, "master")]
+        assert await read(redis, source, JOBS) == 1
+        said = [(old, 1, "master"), (old, 1, "master,failover_in_progress")]
+        await fails(source, "^is failing over$")
 
 
 async def test_a_cluster_is_read_across_shards_and_through_a_failover(servers):

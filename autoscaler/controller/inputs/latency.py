@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -48,10 +48,10 @@ class LatencyRecorder:
             if (measured := getattr(message.demand, of)).counts:
                 second.add(of, Histogram(by_edges(measured.counts), measured.seconds))
 
-    def scraped(self, metrics: Samples, names: Iterable[str], elapsed_s: float, now: float) -> None:
-        """`elapsed_s` is the time since this pod's scrape before."""
-        for name in names:
-            if (histogram := _increase(Metrics.of(metrics).rates, name, elapsed_s)).buckets:
+    def scraped(self, metrics: Samples, units_s: Mapping[str, float], elapsed_s: float, now: float) -> None:
+        """`units_s` has the seconds in each histogram's unit. `elapsed_s` is the time since the pod's last scrape."""
+        for name, unit_s in units_s.items():
+            if (histogram := _increase(Metrics.of(metrics).rates, name, unit_s, elapsed_s)).buckets:
                 self._open[self._close_until(now)].add(name, histogram)
 
     def snapshot(self, now: float) -> Latency:
@@ -72,17 +72,17 @@ class LatencyRecorder:
         return self._log.at
 
 
-def _increase(rates: Samples, name: str, elapsed_s: float) -> Histogram:
+def _increase(rates: Samples, name: str, unit_s: float, elapsed_s: float) -> Histogram:
     """What a Prometheus histogram has gained, over all of its label sets."""
     up_to = defaultdict[float, float](float)
     for sample in rates.get(f"{name}_bucket", ()):
         with suppress(KeyError, ValueError):
             if (bound := float(sample.labels["le"])) >= 0 and 0 <= sample.value < math.inf:
-                up_to[bound] += sample.value * elapsed_s
+                up_to[round(bound * unit_s, 12)] += sample.value * elapsed_s
     buckets, lower, counted = {}, 0.0, 0.0
     for bound, count in sorted(up_to.items()):
         if count > counted + 1e-6:
             buckets[lower, bound], counted = round(count - counted, 6), count
         lower = bound
-    total_s = sum(sample.value for sample in rates.get(f"{name}_sum", ())) * elapsed_s
+    total_s = sum(sample.value for sample in rates.get(f"{name}_sum", ())) * elapsed_s * unit_s
     return Histogram(buckets, total_s if 0 <= total_s < math.inf else 0.0)

@@ -115,7 +115,7 @@ class Scraper:
         finally:
             reading.under_way = False
         if latency and began_at is not None and reading.began_at is not None and began_at < reading.began_at:
-            latency.scraped(reading.metrics, policy.named_metrics, reading.began_at - began_at, clock.now())
+            latency.scraped(reading.metrics, policy.units_s, reading.began_at - began_at, clock.now())
         if (
             awaited
             or (reading.failure, reading.doubt) != problems

@@ -124,6 +124,9 @@ def annotation_problems(
 def _risks(settings: Settings) -> Iterator[Fault]:
     yield from job_warnings(settings)
     yield from standby_warnings(settings)
+    for name in (name for name, unit in settings.policy.stated_units.items() if not unit):
+        remedy = "set 'unit' on the recommender, as in unit: seconds or unit: milliseconds"
+        yield Fault(POLICY_KEY, f"takes {quote(name)} to be in seconds, since its name has no unit; {remedy}")
 
 
 def _misfits(settings: Settings, defaults: Defaults) -> Iterator[Fault]:

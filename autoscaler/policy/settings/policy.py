@@ -12,6 +12,7 @@ from autoscaler.policy.settings.budget_claims import BudgetClaim
 from autoscaler.policy.settings.faults import Fault
 from autoscaler.policy.settings.signals import Signal
 from decider.counting.spec import Spec
+from decider.objective.units import UNITS_S, unit_in_name
 from decider.plugins.kinds import Kind
 from decider.standby.reserve import StandbyPolicy
 
@@ -69,6 +70,19 @@ class Policy:
     @cached_property
     def named_metrics(self) -> frozenset[str]:
         return frozenset(name for entry in self.entries for name in entry.metrics)
+
+    @cached_property
+    def stated_units(self) -> Mapping[str, str | None]:
+        """For each histogram that the recommender `latency` reads: its `unit`, or else the one in the name."""
+        entries = [each for each in self.recommenders if each.plugin is built_in_plugins()["latency"]]
+        named = {name: unit_in_name(name) for each in entries for name in each.metrics}
+        return named | {name: unit for each in entries for name in each.metrics if (unit := each.options.get("unit"))}
+
+    @cached_property
+    def units_s(self) -> Mapping[str, float]:
+        """For each named metric: the seconds in its unit, should it be a histogram of latency."""
+        units = {name: self.stated_units.get(name) or unit_in_name(name) for name in self.named_metrics}
+        return {name: UNITS_S[unit or "seconds"] for name, unit in units.items()}
 
     @cached_property
     def scraped(self) -> Scrape | None:
