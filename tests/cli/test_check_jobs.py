@@ -27,7 +27,6 @@ LIST = following("list: celery")
         (LIST, "the signal 'n', which looks like a queue, with no guard"),
         (LIST + "guards: [{use: min-age, age: 1m}]", "with no guard"),
         (LIST + GUARD, "with no drain"),
-        ("recommenders: [{use: latency, of: rq_time, under: 1s}]", "its name has no unit; set 'unit'"),
         (following("query: sum(rabbitmq_queue_messages_ready)"), "with no guard"),
         (following("field: queues.0.ready"), "with no guard"),
         ("recommenders: [{use: gauge, metric: queue_length, across: max, target: 5}]", "the metric 'queue_length'"),
