@@ -1,4 +1,4 @@
-# Set `image` to one that has celery[redis], with tasks.py and podtide_drain.py in its working folder.
+# Set `image` to one that has celery[redis] and podtide-app, with tasks.py in its working folder.
 apiVersion: serving.knative.dev/v1
 kind: Service
 metadata:
@@ -11,6 +11,7 @@ spec:
       annotations:
         autoscaling.knative.dev/class: podtide
         autoscaling.knative.dev/max-scale: "10"
+        podtide.dev/profile: worker
         podtide.dev/policy: |
           # An operator adds this source: see docs/signals.md.
           signals:
@@ -19,17 +20,15 @@ spec:
             - window
             - backlog
             - {use: signal, name: waiting, target: 20}
-            - {use: gauge, metric: jobs, target: 4}
-          guards: [{use: metric-above, metric: jobs}]
-          scorers: [{use: lowest-metric, metric: jobs}]
-          drain: {port: 8081, path: /drain}
+            - {use: gauge, metric: podtide_jobs, target: 4}
+          scorers: [{use: lowest-metric, metric: podtide_jobs}]
     spec:
       containers:
         - image: example.com/tasks
-          command: [celery, --app, tasks, worker, --concurrency, "2"]
+          # Knative needs something to listen on PORT. This server has no files.
+          command:
+            - sh
+            - -c
+            - python -m http.server "$PORT" --directory /dev/null & exec celery --app tasks worker --concurrency 2
           env:
             - {name: CELERY_BROKER_URL, value: "redis://redis:6379/0"}
-            - {name: DRAIN_FILE, value: /drain/stopped}
-          # It outlives a restart of the container.
-          volumeMounts: [{name: drain, mountPath: /drain}]
-      volumes: [{name: drain, emptyDir: {}}]

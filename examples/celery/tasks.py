@@ -3,7 +3,7 @@
 import time
 
 from celery import Celery
-from podtide_drain import Drain
+from podtide_app.celery import Drain
 
 app = Celery("tasks")
 app.steps["consumer"].add(Drain)

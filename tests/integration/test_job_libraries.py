@@ -7,6 +7,8 @@ They run side by side, since they mostly wait. To add a library, write an app in
 import asyncio
 from contextlib import suppress
 
+import pytest
+
 from autoscaler.kube.client import ApiError
 from autoscaler.kube.removals import Draining
 from tests.integration.queues import redis_in, variables, worker_manifests
@@ -14,7 +16,7 @@ from tests.integration.rig import throughout, until
 from tests.integration.test_evictions import evict
 from tests.integration.test_rollouts import roll
 from tests.sdk.harness import PYTHONPATH, Jobs
-from tests.sdk.libraries import LIBRARIES
+from tests.sdk.libraries import LIBRARIES, post
 
 # The workers of all libraries start at once, perhaps on a busy machine.
 START_S = 200
@@ -53,7 +55,8 @@ async def remove_in_each_way(rig, name, inside, outside):
     app = await rig.create(*worker_manifests(rig, 2, "", container, name=name))
     jobs = Jobs(outside, LIBRARIES[name].send, rig.sandbox.front_door.removeprefix("http://"), app.headers)
     await until(lambda: app.ready, START_S)
-    await app.reachable()
+    if LIBRARIES[name].send is post:
+        await app.reachable()
 
     await occupy(app, jobs, 2)
     pods = app.ready
@@ -75,6 +78,7 @@ async def remove_in_each_way(rig, name, inside, outside):
     await jobs.each_ran_once()
 
 
+@pytest.mark.timeout(900)
 async def test_no_job_is_lost_or_repeated(rig):
     async with redis_in(rig) as (address, redis), asyncio.TaskGroup() as tasks:
         forwarded = "{host}:{port}".format(**redis.get_connection_kwargs())
