@@ -81,3 +81,9 @@ def test_a_policy_that_empties_the_profiles_guards_gets_one():
 def test_a_guard_that_may_miss_a_running_job(options, words):
     found = warnings(service({"podtide.dev/policy": f"guards: [{{use: metric-above, {options}}}]"}))
     assert [words in warning for warning in found] == ([True] if words else [])
+
+
+@pytest.mark.parametrize(("of", "count"), [("rq_time", 1), ("rq_time, unit: seconds", 0), ("rq_ms", 0), ("reply", 0)])
+def test_a_histogram_with_no_unit_is_asked_for_one(of, count):
+    found = warnings(service({"podtide.dev/policy": f"recommenders: [{{use: latency, of: {of}, under: 1s}}]"}))
+    assert ["its name has no unit; set 'unit'" in each for each in found] == [True] * count
