@@ -1,6 +1,5 @@
 """`podtide check`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -24,22 +23,12 @@ def check(
     import json
 
     from autoscaler.policy.checks.files import Finding
-    from autoscaler.policy.checks.relevance import STDIN
-    from autoscaler.policy.yaml_tree import UnreadableError
-    from autoscaler.tools.check.folders import files_in, read_text
+    from autoscaler.tools.check.folders import read_all
     from autoscaler.tools.check.manifests import review
 
     catalog, broken = installed(plugins)
-    findings, texts = [Finding(module, 1, fault) for module, fault in broken.items()], {}
-    named = {STDIN if str(path) == "-" else str(path): path for path in files if not path.is_dir()}
-    in_folders = {
-        str(each): each for path in files if path.is_dir() for each in files_in(path) if str(each) not in named
-    }
-    for name, path in (in_folders | named).items():
-        try:
-            texts[name] = read_text(sys.stdin.fileno() if name == STDIN else path, named=name in named)
-        except UnreadableError as error:
-            findings.append(Finding(name, 1, f"the file {error}"))
+    texts, in_folders, unreadable = read_all(files)
+    findings = [*(Finding(module, 1, fault) for module, fault in broken.items()), *unreadable]
     skipped: list[str] = []
     faults, warnings = review(texts, catalog, in_folders, skipped.append)
     findings += faults
@@ -51,7 +40,7 @@ def check(
     else:
         for finding in findings:
             typer.echo(printable(str(finding)))
-        checked = counted(len(named) + len(in_folders) - len(skipped), "file")
+        checked = counted(len(texts) + len(unreadable) - len(skipped), "file")
         rest = f" Skipped {counted(len(skipped), 'file')} with no Knative or podtide settings." if skipped else ""
         typer.echo(f"{counted(len(findings), 'fault') if findings else 'No faults'} in {checked}.{rest}", err=True)
     raise typer.Exit(bool(findings))

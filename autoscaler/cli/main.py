@@ -8,6 +8,7 @@ import typer
 from autoscaler.cli import plugins, sandbox
 from autoscaler.cli.check import check
 from autoscaler.cli.controller import controller
+from autoscaler.cli.convert import convert
 from autoscaler.cli.demo import demo
 from autoscaler.cli.explain import explain
 from autoscaler.cli.help import Command, Group
@@ -32,6 +33,7 @@ for command in (
     explain,
     top,
     check,
+    convert,
     import_,
     tune,
     replay,

@@ -1,16 +1,32 @@
 """Finds the files in a folder that could hold settings, and reads them."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from autoscaler.policy.checks.files import MOST_CHARACTERS
-from autoscaler.policy.checks.relevance import may_be_ours
+from autoscaler.policy.checks.files import MOST_CHARACTERS, Finding
+from autoscaler.policy.checks.relevance import STDIN, may_be_ours
 from autoscaler.policy.yaml_tree import UnreadableError
 
 SUFFIXES = (".yaml", ".yml", ".json", ".tpl", ".tmpl", ".gotmpl", ".j2", ".template", ".tf", ".properties")
 # These folders hold other people's code. Hidden folders are read, since some tools keep manifests in one.
 SKIPPED_FOLDERS = (".git", ".venv", ".terraform", "node_modules", "vendor")
+
+
+def read_all(paths: list[Path]) -> tuple[dict[str, str], set[str], list[Finding]]:
+    """Each file's text, the files that were found in folders, and a fault for each that cannot be read."""
+    named = {STDIN if str(path) == "-" else str(path): path for path in paths if not path.is_dir()}
+    in_folders = {
+        str(each): each for path in paths if path.is_dir() for each in files_in(path) if str(each) not in named
+    }
+    texts, faults = {}, []
+    for name, path in (in_folders | named).items():
+        try:
+            texts[name] = read_text(sys.stdin.fileno() if name == STDIN else path, named=name in named)
+        except UnreadableError as error:
+            faults.append(Finding(name, 1, f"the file {error}"))
+    return texts, set(in_folders), faults
 
 
 def files_in(folder: Path) -> Iterator[Path]:

@@ -1,0 +1,1 @@
+"""`podtide convert`: turns KEDA's ScaledObjects into PodAutoscalers and sources, offline."""
