@@ -9,6 +9,7 @@ import pytest
 from autoscaler.runtime import clock
 from podtide import SignalValue, SourceError
 from tests.controller.rig import SYSTEM, throughout, until
+from tests.convert.keda import REDIS, convert, scaled, trigger
 
 SOURCE = "{kind: redis, url: 'redis://r', namespaces: [default]}"
 PLUGINS = """
@@ -294,3 +295,19 @@ async def test_a_source_that_fails_now_and_then_does_not_keep_pods_for_ever(rig,
             await asyncio.sleep(seconds)
             app.converge()
     assert app.replicas == 0
+
+
+async def test_a_converted_scaled_object_scales_as_it_did_under_keda(rig, redis):
+    given = trigger("redis", REDIS | {"activationListLength": "2"})
+    done = convert(scaled(given, idleReplicaCount=0, minReplicaCount=2, pollingInterval=5, cooldownPeriod=60))
+    rig.configure("podtide-sources", {name: text.replace("- shop", "- default") for name, text in done.data.items()})
+    app = rig.app(settings=done.annotations)
+    redis.lengths["mail"] = 2
+    await rig.start()
+    await throughout(lambda: app.replicas == 0, 15)
+    for length, pods in ((3, 2), (21, 5)):
+        redis.lengths["mail"] = length
+        await until(lambda pods=pods: app.replicas == pods)
+    redis.lengths["mail"] = 0
+    await throughout(lambda: app.replicas == 5, 55)
+    await until(lambda: app.replicas == 0)

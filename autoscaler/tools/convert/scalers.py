@@ -78,9 +78,9 @@ def _timeout(trigger: Trigger) -> str:
 
 def _web_source(trigger: Trigger, kind: str, key: str, query: str = "", **public: str) -> dict[str, Any]:
     address = trigger.address(key)
-    names = [
-        part.partition("=")[0] if "=" in part else FILL_IN for part in f"{address.query}&{query}".split("&") if part
-    ]
+    # A part with no value may itself be a token.
+    parts = filter(None, f"{address.query}&{query}".split("&"))
+    names = [name[0] if (name := re.match(r"[\w.-]+(?==[^=])", part)) else FILL_IN for part in parts]
     if names:
         trigger.fill_in(f"the query string of {key} may hold a credential")
     trigger.copy("A", ca_crt="ca")

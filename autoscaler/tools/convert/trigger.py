@@ -136,8 +136,9 @@ class Trigger:
         """Only what is surely a host or a path is kept."""
         found = _URL.fullmatch((value.text or "").strip())
         if found and found["login"]:
-            for key in ("username", "password"):
-                self.credentials.setdefault(key, Value(f"the {key} within {value.origin}, without URL escapes"))
+            for key, part in zip(("username", "password"), found["login"].split(":", 1), strict=False):
+                if part:
+                    self.credentials.setdefault(key, Value(f"the {key} within {value.origin}, without URL escapes"))
         if self.shown(names, value) is None:
             return Address("", [UNKNOWN_HOST])
         if not found:
