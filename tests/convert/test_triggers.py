@@ -85,7 +85,7 @@ def test_a_timetable_and_usage_need_no_source():
         (trigger("redis", REDIS, metricType="Value"), "metricType", False),
         (trigger("redis", REDIS | {"listLength": "${LENGTH}"}), "listLength is '${LENGTH}'", False),
         (trigger("redis", REDIS | {"listLength": "0"}), "would refuse", False),
-        (trigger("redis", REDIS, authenticationRef={"name": "gone"}), "TriggerAuthentication gone", False),
+        (trigger("redis", REDIS, authenticationRef={"name": "gone"}), "TriggerAuthentication gone", True),
         (trigger("redis-streams", {"address": "r.jobs:1", "stream": "orders"}), "consumerGroup", False),
         (trigger("rabbitmq", RABBIT | {"mode": "MessageRate", "value": "5"}), "mode", False),
         (trigger("rabbitmq", RABBIT | {"useRegex": "true"}), "useRegex", False),

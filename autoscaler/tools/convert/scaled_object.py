@@ -140,7 +140,8 @@ class Conversion:
             return {}
         kind = reference("kind").text or "TriggerAuthentication"
         if (found := self.everything.named(kind, self.namespace).get(name)) is None:
-            raise LeftOutError(f"its {kind} {name} is not among the files; pass that too")
+            self.notes.append(Note(f"the files have no {kind} {name} for the namespace {self.namespace}; pass it too"))
+            return {}
         for key, each in found("spec").fields():
             if key not in READ_AUTHENTICATION_FIELDS and not each.is_null and each("provider").text != "none":
                 is_role = takes_role and key == "podIdentity"

@@ -243,6 +243,7 @@ SCALERS: dict[str, Callable[[Trigger], Followed | dict[str, Any]]] = {
     "metrics-api": _metrics_api,
     "rabbitmq": _rabbitmq,
     "kafka": _kafka,
+    "apache-kafka": _kafka,
     "nats-jetstream": _nats,
     "aws-sqs-queue": _sqs,
     "postgresql": _postgres,
