@@ -307,8 +307,7 @@ async def test_a_converted_scaled_object_scales_as_it_did_under_keda(rig, redis)
     await throughout(lambda: app.replicas == 0, 15)
     for length, pods in ((3, 2), (21, 5)):
         redis.lengths["mail"] = length
-        await until(lambda pods=pods: app.replicas == pods)
-        app.converge()
+        await reaches(app, pods)
     redis.lengths["mail"] = 0
     await throughout(lambda: app.replicas == 5, 55)
-    await until(lambda: app.replicas == 0)
+    await converging(app, lambda: app.replicas == 0)

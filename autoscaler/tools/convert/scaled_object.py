@@ -156,7 +156,7 @@ class Conversion:
                 f"it is read every {most_s} s, since the interval also paces scaling up", changes_scaling=False
             )
         entry = followed.source | {"namespaces": [self.namespace], "interval": f"{min(max(poll_s, 1), most_s)}s"}
-        source, kind = Source(entry, trigger.credentials, trigger.unknown), entry["kind"]
+        source, kind = Source(entry, trigger.credentials, trigger.unknown), followed.source["kind"]
         shared = next((name for name, each in self.sources.items() if each == source), None)
         source_name = shared or _unused(f"{self.namespace}.{self.name[:100].rstrip('.-')}.{kind}", self.sources)
         name = _unused(re.sub(r"[^\w.-]", "-", place("name").text[:50], flags=re.ASCII) or kind, self.signals)
