@@ -29,7 +29,7 @@ async def waits_until_resumed(pod, jobs, job):
     await jobs.send(job)
     # Longer than any of these workers waits between fetches.
     await throughout(lambda: job not in {run.job for run in jobs.started}, 1.2)
-    assert await pod.jobs() == 0
+    await pod.reports(0)
     await pod.resume()
     await jobs.finish(job)
     await pod.reports(0)
