@@ -15,7 +15,7 @@ from autoscaler.policy.settings.fields import FieldReader, from_text, read_entri
 from autoscaler.policy.settings.key_owners import NAMESPACE, leaky_pattern, leaky_query
 from autoscaler.policy.settings.namespaces import NO_NAMESPACES, Grant, parse_namespaces, still_granted
 from autoscaler.policy.settings.values import duration
-from autoscaler.policy.source_kinds import kafka, postgres, redis, sqs
+from autoscaler.policy.source_kinds import kafka, postgres, redis_entry, sqs
 from autoscaler.policy.yaml_tree import Place, Plain
 
 SOURCES_CONFIG_MAP = "podtide-sources"
@@ -50,7 +50,7 @@ _URL_ENDS = {
     ),
 }
 # The kinds that judge their own url and settings, and raise ValueError with the remedy.
-_ENTRY_CHECKS = {"kafka": kafka.check_entry, "redis": redis.check_entry, "sqs": sqs.check_entry}
+_ENTRY_CHECKS = {"kafka": kafka.check_entry, "redis": redis_entry.check_entry, "sqs": sqs.check_entry}
 _COMMON_KEYS = ("kind", "namespaces", "shared", "interval", "timeout")
 # By built-in kind; a plugin's kind takes `_PLUGIN_KEYS`.
 _OWN_KEYS = {
@@ -210,7 +210,7 @@ def _url(text: str, schemes: tuple[str, ...] | None) -> str:
         return text
     parts = None
     with suppress(ValueError):
-        urls = [urlsplit(each) for each in (redis.server_urls(text) if schemes[0] == "redis" else [text])]
+        urls = [urlsplit(each) for each in (redis_entry.server_urls(text) if schemes[0] == "redis" else [text])]
         parts = urls[-1] if all(url.hostname and url.port != 0 and url.scheme in schemes for url in urls) else None
     if "@" in text.partition("?")[0] or (parts and "password" in dict(parse_qsl(parts.query))):
         raise ValueError(

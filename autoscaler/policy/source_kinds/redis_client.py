@@ -10,7 +10,7 @@ from redis import exceptions
 from redis.crc import key_slot
 
 from autoscaler.kube.tls import private_file
-from autoscaler.policy.source_kinds.redis import is_cluster, server_urls
+from autoscaler.policy.source_kinds.redis_entry import is_cluster, server_urls
 from autoscaler.policy.source_kinds.redis_server import RedisServer, connect, disconnect
 from autoscaler.policy.source_kinds.shared import SharedRead
 from autoscaler.policy.source_kinds.web import client_certificate
