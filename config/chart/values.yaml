@@ -27,6 +27,8 @@ controller:
   # The chart creates the class "podtide" if either service names it. Give a class of your own, or "" for none.
   priorityClassName: podtide
   podAnnotations: {}
+  # For a cloud identity, as in {eks.amazonaws.com/role-arn: ARN} for a source of kind sqs.
+  serviceAccountAnnotations: {}
   env: []
 
 activator:

@@ -52,6 +52,13 @@ def test_the_packaged_chart_is_whole_and_has_the_projects_version(tmp_path):
     assert pod_of(packaged, "controller")["containers"][0]["image"] == f"podtide:{version}"
 
 
+def test_only_the_controller_gets_a_cloud_identity():
+    role = {"eks.amazonaws.com/role-arn": "arn:aws:iam::123456789012:role/podtide"}
+    objects = render(values={"controller": {"serviceAccountAnnotations": role}})
+    annotated = [key for key, each in objects.items() if each["metadata"].get("annotations") == role]
+    assert annotated == [("ServiceAccount", "controller", NAMESPACE)]
+
+
 def test_values_reach_the_pods():
     placement = {"nodeSelector": {"pool": "system"}, "tolerations": [{"operator": "Exists"}]}
     spread = [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}]

@@ -5,6 +5,8 @@
   {{- $object := . -}}
   {{- if eq .kind "Deployment" -}}
     {{- include "podtide.setDeployment" (list $ .) -}}
+  {{- else if and (eq .kind "ServiceAccount") (eq .metadata.name "controller") -}}
+    {{- with $.Values.controller.serviceAccountAnnotations }}{{ $_ := set $object.metadata "annotations" . }}{{ end -}}
   {{- else if eq .kind "Job" -}}
     {{- include "podtide.setHookJob" (list $ . "post-install,post-upgrade,post-rollback") -}}
   {{- else if eq .kind "HorizontalPodAutoscaler" -}}
