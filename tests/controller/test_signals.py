@@ -311,3 +311,12 @@ async def test_a_converted_scaled_object_scales_as_it_did_under_keda(rig, redis)
     redis.lengths["mail"] = 0
     await throughout(lambda: app.replicas == 5, 55)
     await converging(app, lambda: app.replicas == 0)
+
+
+async def test_an_operators_own_kind_is_read_in_place_of_the_built_in_one(rig):
+    (rig.plugin_folder / "nats.py").write_text(PLUGINS.replace("doubled", "nats"))
+    rig.configure("podtide-sources", {"queue": "{kind: nats, namespaces: [default]}"})
+    app = rig.app("app", policy=policy().replace("list: jobs", "number: 15"))
+    await rig.start()
+    await until(lambda: app.replicas == 3)
+    assert "BadSetting" not in str(rig.store.writes)

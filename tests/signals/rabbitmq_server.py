@@ -63,9 +63,12 @@ class RabbitMQ:
         with (
             running([*env, "epmd"], epmd_port),
             # The AMQP listeners are the last to start.
-            running([*env, prefix / "lib/rabbitmq/sbin/rabbitmq-server"], self.amqps_port, patience_s=240),
+            running([*env, prefix / "lib/rabbitmq/sbin/rabbitmq-server"], self.amqps_port, patience_s=240) as node,
         ):
             yield self
+            # A quorum queue does not survive a kill just after it was declared.
+            node.terminate()
+            node.wait()
 
     @contextmanager
     def channel(self, vhost="/"):

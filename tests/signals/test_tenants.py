@@ -18,6 +18,8 @@ KINDS = {
     "prometheus": "kind: prometheus, url: 'http://p'",
     "http": "kind: http, url: 'http://h'",
     "external-metrics": "kind: external-metrics",
+    "rabbitmq": "kind: rabbitmq, url: 'http://r'",
+    "nats": "kind: nats, url: 'nats://n'",
     "broker": "kind: broker",
 }
 PLUGIN = "from podtide import *\n@source\ndef broker(source, *, queue: str, virtual_host: str = '/'): ...\n"
@@ -49,6 +51,16 @@ def test_every_kind_is_closed_to_several_namespaces_until_the_operator_opens_it(
     [
         ("http", "['$namespace.*']", {"field": "shop.ready"}, {"field": "bank.ready"}),
         ("external-metrics", "['$namespace:*']", {"metric": "shop:lag", "labels": {"a": "b"}}, {"metric": "bank:lag"}),
+        ("rabbitmq", "['$namespace.*']", {"queue": "shop.a", "vhost": "/"}, {"queue": "bank.a"}),
+        ("rabbitmq", "['$namespace.*']", {"queue": "shop.a"}, {"queue": "shop.a", "vhost": "bank"}),
+        ("rabbitmq", "{queue: '*', vhost: $namespace}", {"queue": "a", "vhost": "shop"}, {"queue": "a"}),
+        ("nats", "['$namespace_*']", {"stream": "shop_a", "consumer": "a"}, {"stream": "bank_a", "consumer": "a"}),
+        (
+            "nats",
+            "{stream: ALL, consumer: '$namespace_*'}",
+            {"stream": "ALL", "consumer": "shop_a"},
+            {"stream": "ALL", "consumer": "bank_a"},
+        ),
         ("broker", "{queue: ['$namespace.*']}", {"queue": "shop.a"}, {"queue": "bank.a"}),
         ("broker", "{queue: ['*']}", {"queue": "a"}, {"queue": "a", "virtual-host": "bank"}),
         (

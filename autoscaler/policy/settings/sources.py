@@ -15,7 +15,7 @@ from autoscaler.policy.settings.fields import FieldReader, from_text, read_entri
 from autoscaler.policy.settings.key_owners import NAMESPACE, leaky_pattern, leaky_query
 from autoscaler.policy.settings.namespaces import NO_NAMESPACES, Grant, parse_namespaces, still_granted
 from autoscaler.policy.settings.values import duration
-from autoscaler.policy.source_kinds import kafka, postgres, redis_entry, sqs
+from autoscaler.policy.source_kinds import kafka, postgres, rabbitmq, redis_entry, sqs
 from autoscaler.policy.yaml_tree import Place, Plain
 
 SOURCES_CONFIG_MAP = "podtide-sources"
@@ -50,15 +50,18 @@ _URL_ENDS = {
     ),
 }
 # The kinds that judge their own url and settings, and raise ValueError with the remedy.
-_ENTRY_CHECKS = {"kafka": kafka.check_entry, "redis": redis_entry.check_entry, "sqs": sqs.check_entry}
+_ENTRY_CHECKS = {
+    "kafka": kafka.check_entry,
+    "rabbitmq": rabbitmq.check_entry,
+    "redis": redis_entry.check_entry,
+    "sqs": sqs.check_entry,
+}
 _COMMON_KEYS = ("kind", "namespaces", "shared", "interval", "timeout")
-# By built-in kind; a plugin's kind takes `_PLUGIN_KEYS`.
+# By built-in kind; any other kind takes `_PLUGIN_KEYS`.
 _OWN_KEYS = {
     "http": ("url", "secret", "keys"),
-    "redis": ("url", "secret", "settings", "keys"),
     "prometheus": ("url", "secret", "queries"),
     "external-metrics": ("keys",),
-    "rabbitmq": ("url", "secret", "keys"),
     "nats": ("url", "secret", "keys"),
     "postgres": ("url", "secret", "queries"),
 }
@@ -103,7 +106,9 @@ def _entry(reader: FieldReader, name: str, document: Place, kinds: Catalog) -> S
     if written is None or not written.is_text:
         reader.fault(document, "lacks 'kind'; write a map such as {kind: redis, url: URL, namespaces: [shop]}")
         return None
-    kind = next((kind for each, kind in kinds.items() if fold(each) == fold(written.text)), None)
+    named = (kind for each, kind in kinds.items() if fold(each) == fold(written.text))
+    # An operator's own `rabbit_mq` wins over the built-in `rabbitmq` too.
+    kind = min(named, key=lambda each: each.origin == BUILT_IN, default=None)
     if kind is None:
         reader.fault(
             written, f"kind is {quote(written.text)}, which is not installed; {suggestion(written.text, kinds)}"

@@ -2,6 +2,7 @@
 
 import re
 
+from autoscaler.policy.source_kinds.shared import kept_client
 from podtide import Source, SourceError, source
 
 
@@ -10,11 +11,8 @@ async def nats(source: Source, *, stream: str, consumer: str) -> float | None:
     """The messages of a JetStream consumer that are pending or unacknowledged."""
     if problem := option_problem(stream, consumer):
         raise SourceError(problem)
-    if "nats" not in source.clients:
-        from autoscaler.policy.source_kinds.nats_client import NatsClient
-
-        source.clients["nats"] = NatsClient(source)
-    count: int | None = await source.clients["nats"].unfinished(stream, consumer)
+    client = await kept_client(source, "nats_client:NatsClient")
+    count: int | None = await client.unfinished(stream, consumer)
     return count
 
 

@@ -36,6 +36,9 @@ class _Consumer(msgspec.Struct):
 class NatsClient:
     def __init__(self, source: Source) -> None:
         self._url, secret = source.url, {key: value.strip() for key, value in source.secret.items()}
+        # The library would search for ever in a file that lacks the first of these.
+        if "creds" in secret and not all(part in secret["creds"] for part in ("BEGIN NATS USER JWT", "NKEY SEED")):
+            raise SourceError("has a Secret whose creds is no credentials file; give the whole .creds file")
         self._options: dict[str, Any] = {
             "user": secret.get("username"),
             "password": secret.get("password"),

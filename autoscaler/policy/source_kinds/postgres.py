@@ -2,6 +2,7 @@
 
 import re
 
+from autoscaler.policy.source_kinds.shared import kept_client
 from podtide import Source, SourceError, reads, source
 
 SSL_MODES = ("disable", "prefer", "require", "verify-ca", "verify-full")
@@ -19,11 +20,8 @@ async def postgres(source: Source, *, query: str) -> float | None:
         sql, takes_namespace = statement(query)
     except ValueError as remedy:
         raise SourceError(f"has a query that cannot be used; {remedy}") from None
-    if "postgres" not in source.clients:
-        from autoscaler.policy.source_kinds.postgres_client import PostgresClient
-
-        source.clients["postgres"] = PostgresClient(source)
-    number: float | None = await source.clients["postgres"].number(sql, [source.namespace] * takes_namespace)
+    client = await kept_client(source, "postgres_client:PostgresClient")
+    number: float | None = await client.number(sql, [source.namespace] * takes_namespace)
     return number
 
 

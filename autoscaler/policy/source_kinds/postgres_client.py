@@ -1,7 +1,9 @@
 """Runs queries in read-only transactions, on a few connections to one PostgreSQL database."""
 
+import asyncio
 import ssl
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from urllib.parse import parse_qs, urlsplit
 
@@ -42,13 +44,12 @@ class PostgresClient:
         try:
             async with (await self._pool).acquire(timeout=CONNECTION_WAIT_S) as connection:
                 try:
-                    await connection.execute(_BEGIN)
-                    rows = await connection.fetch(sql, *arguments)
-                except asyncpg.PostgresError:
-                    if not connection.is_closed():
-                        await connection.execute("ROLLBACK")
+                    rows = await _fetch(connection, sql, arguments)
+                except asyncio.CancelledError:
+                    # Closing waits until the server has cancelled the query, and ends the transaction.
+                    with suppress(Exception):
+                        await asyncio.wait_for(connection.close(), CONNECTION_WAIT_S)
                     raise
-                await connection.execute("ROLLBACK")
         except (asyncpg.PostgresError, asyncpg.InterfaceError, OSError) as error:
             raise _plainly(error) from None
         if len(rows) > 1 or (rows and len(rows[0]) != 1):
@@ -58,6 +59,17 @@ class PostgresClient:
         if not isinstance(value, int | float | Decimal):
             raise SourceError("gave something other than a number; cast it, or use extract(epoch FROM ...) for a time")
         return float(value)
+
+
+async def _fetch(connection: asyncpg.Connection, sql: str, arguments: Sequence[str]) -> list[asyncpg.Record]:
+    await connection.execute(_BEGIN)
+    try:
+        rows: list[asyncpg.Record] = await connection.fetch(sql, *arguments)
+    except asyncpg.PostgresError:
+        await connection.execute("ROLLBACK")
+        raise
+    await connection.execute("ROLLBACK")
+    return rows
 
 
 async def _keep_settings(_: asyncpg.Connection) -> None:

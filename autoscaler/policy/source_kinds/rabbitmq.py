@@ -1,14 +1,18 @@
 """The messages in a RabbitMQ queue, from its management API."""
 
+import re
+from collections.abc import Mapping
 from urllib.parse import quote
 
 import msgspec
 
 from autoscaler.policy.source_kinds import web
-from podtide import Source, SourceError, source
+from autoscaler.policy.source_kinds.shared import kept_client
+from podtide import SignalValue, Source, SourceError, source
 
 MOST_BYTES = 2**14
 LONGEST_NAME = 255
+_AMQP_ADDRESS = r"amqps?://([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?/?"
 _STATISTICS = "?columns=type,state,messages"
 # This asks the queue itself, where the statistics are 5 s old, and absent for a queue that was just declared.
 _LIVE = f"{_STATISTICS}&disable_stats=true&enable_queue_totals=true"
@@ -21,21 +25,24 @@ class _Queue(msgspec.Struct):
 
 
 @source
-async def rabbitmq(source: Source, *, queue: str, vhost: str = "/") -> float | None:
+async def rabbitmq(source: Source, *, queue: str, vhost: str = "/") -> float | SignalValue | None:
     """The messages in a RabbitMQ queue that are ready or unacknowledged."""
     if problem := option_problem(queue, vhost):
         raise SourceError(problem)
     url = f"{source.url.rstrip('/').removesuffix('/api')}/api/queues/{quote(vhost, safe='')}/{quote(queue, safe='')}"
     found = await _get(source, url + _LIVE)
+    if found and found.type == "stream":
+        raise SourceError("has a stream of this name, which keeps consumed messages; name a classic or quorum queue")
     if found and found.type == "quorum":
         # A quorum queue's totals are those of the node that answers, which has 0 unless it is the leader.
         found = await _get(source, url + _STATISTICS)
     if found is None:
         return None
-    if found.type == "stream":
-        raise SourceError("has a stream of this name, which keeps consumed messages; name a classic or quorum queue")
-    if found.state not in ("running", "idle", "flow", "live"):
-        raise SourceError(f"says that the queue's state is {found.state[:20]}")
+    if found.type == "quorum" and "amqp" in source.settings:
+        client = await kept_client(source, "rabbitmq_client:AmqpClient", vhost)
+        # The statistics are seconds old, and AMQP does not count unacknowledged messages.
+        if ready := await client.ready(queue):
+            return SignalValue(ready, is_lower_bound=True) if found.messages is None else max(ready, found.messages)
     if found.messages is None:
         raise SourceError("has no statistics for this queue yet")
     return found.messages
@@ -49,14 +56,22 @@ def option_problem(queue: str, vhost: str = "/") -> str | None:
     return None
 
 
+def check_entry(url: str, settings: Mapping[str, str]) -> None:
+    if settings and (settings.keys() != {"amqp"} or not re.fullmatch(_AMQP_ADDRESS, settings["amqp"])):
+        raise ValueError("in settings, give only amqp, as amqp://HOST:PORT or amqps://HOST:PORT, with no user or vhost")
+
+
 async def _get(source: Source, url: str) -> _Queue | None:
     reply = await web.request(source, url, MOST_BYTES)
     # A wrong url gives 404 too, and must not pass for a queue that does not exist.
     if reply.status == 404 and b'"Object Not Found"' in reply.body:
         return None
-    if reply.status not in (200, 404):
+    if reply.status not in (200, 400, 404):
         raise web.refusal(reply.status)
     try:
-        return msgspec.json.decode(reply.body, type=_Queue)
+        found = msgspec.json.decode(reply.body, type=_Queue)
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
         raise SourceError("sent something other than an answer of RabbitMQ's management API; check its url") from None
+    if found.state not in ("running", "idle", "flow", "live"):
+        raise SourceError(f"says that the queue's state is {found.state[:20]}")
+    return found

@@ -2,7 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from pkgutil import resolve_name
 from typing import Any, Generic, Protocol, TypeVar
+
+from podtide import Source
 
 
 class Connection(Protocol):
@@ -70,5 +74,19 @@ class KeptConnection(Generic[C]):
             await self._connection.close()
 
     async def _renew(self) -> C:
+        if (lost := self._connection) is not None:
+            self._connection = None
+            with suppress(Exception):
+                await lost.close()
         self._connection = await self._connect()
         return self._connection
+
+
+async def kept_client(source: Source, name: str, *arguments: str) -> Any:
+    """The source's one client for these arguments. `name` is MODULE:CLASS, in this package."""
+    if (key := " ".join((name, *arguments))) not in source.clients:
+        # A client's library takes memory that other controllers can do without, and too long for the event loop.
+        client_class = await asyncio.to_thread(resolve_name, f"{__package__}.{name}")
+        if key not in source.clients:
+            source.clients[key] = client_class(source, *arguments)
+    return source.clients[key]
