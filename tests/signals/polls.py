@@ -29,9 +29,9 @@ class Polls:
             await asyncio.sleep(0.1)
         return earlier
 
-    async def read_or_time_out(self, **options):
+    async def read_or_time_out(self, timeout_s=10, **options):
         try:
-            return await asyncio.wait_for(self.read(**options), 10)
+            return await asyncio.wait_for(self.read(**options), timeout_s)
         except TimeoutError:
             return "timed out"
 

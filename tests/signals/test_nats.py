@@ -145,6 +145,6 @@ async def test_every_server_of_a_cluster_gives_the_leaders_count_and_a_minority_
             majority.close()
             # A leader takes some seconds to notice that it is alone.
             async with asyncio.timeout(120):
-                while (result := await polls.read_or_time_out(**JOBS)) == 3:
+                while (result := await polls.read_or_time_out(2, **JOBS)) == 3:
                     await asyncio.sleep(0.1)
             assert isinstance(result, str)

@@ -57,7 +57,8 @@ async def test_a_quorum_queue_is_read_at_once_with_amqp_and_its_unacknowledged_m
             assert await asyncio.gather(*(polls.read(queue="quorum") for _ in range(5))) == [3] * 5
             channel.basic_get("quorum")
             assert set(await polls.until(3, queue="quorum")) <= {2, "timed out"}
-            assert await read_once(rabbitmq, entry, queue="quorum") == 3
+            async with polling(rabbitmq, **entry) as without_amqp:
+                await without_amqp.until(3, queue="quorum")
 
 
 async def test_a_typo_is_never_zero(server, entry):

@@ -1,11 +1,10 @@
 """A Kafka consumer group's lag."""
 
-import asyncio
 import re
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Literal
 
+from autoscaler.policy.source_kinds.shared import kept_client
 from podtide import SignalValue, Source, SourceError, source
 
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -19,11 +18,8 @@ async def kafka(
     """A consumer group's lag on a topic. `offset-reset` is the consumers' auto.offset.reset."""
     if problem := option_problem(topic, group):
         raise SourceError(problem)
-    if "kafka" not in source.clients:
-        module = await asyncio.to_thread(import_module, "autoscaler.policy.source_kinds.kafka_lag")
-        if "kafka" not in source.clients:
-            source.clients["kafka"] = module.LagReader(source, brokers(source.url))
-    lag, partitions = await source.clients["kafka"].read(topic, group, skips_old=offset_reset == "latest")
+    reader = await kept_client(source, "kafka_lag:LagReader", brokers(source.url))
+    lag, partitions = await reader.read(topic, group, skips_old=offset_reset == "latest")
     return SignalValue(lag, most_pods=partitions)
 
 

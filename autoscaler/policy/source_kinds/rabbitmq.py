@@ -23,6 +23,12 @@ class _Queue(msgspec.Struct):
     state: str = "running"
     messages: int | None = None
 
+    @property
+    def doubt(self) -> str | None:
+        if self.state not in ("running", "idle", "flow", "live"):
+            return f"says that the queue's state is {self.state[:20]}"
+        return "has no statistics for this queue yet" if self.messages is None else None
+
 
 @source
 async def rabbitmq(source: Source, *, queue: str, vhost: str = "/") -> float | SignalValue | None:
@@ -30,21 +36,21 @@ async def rabbitmq(source: Source, *, queue: str, vhost: str = "/") -> float | S
     if problem := option_problem(queue, vhost):
         raise SourceError(problem)
     url = f"{source.url.rstrip('/').removesuffix('/api')}/api/queues/{quote(vhost, safe='')}/{quote(queue, safe='')}"
-    found = await _get(source, url + _LIVE)
-    if found and found.type == "stream":
-        raise SourceError("has a stream of this name, which keeps consumed messages; name a classic or quorum queue")
-    if found and found.type == "quorum":
-        # A quorum queue's totals are those of the node that answers, which has 0 unless it is the leader.
-        found = await _get(source, url + _STATISTICS)
-    if found is None:
+    live = await _get(source, url + _LIVE)
+    # A quorum queue's totals are those of the node that answers, which has 0 unless it is the leader.
+    found = await _get(source, url + _STATISTICS) if live and live.type == "quorum" else live
+    if live is None or found is None:
         return None
+    if found.type == "stream":
+        raise SourceError("has a stream of this name, which keeps consumed messages; name a classic or quorum queue")
+    doubt = live.doubt or found.doubt
     if found.type == "quorum" and "amqp" in source.settings:
         client = await kept_client(source, "rabbitmq_client:AmqpClient", vhost)
         # The statistics are seconds old, and AMQP does not count unacknowledged messages.
         if ready := await client.ready(queue):
-            return SignalValue(ready, is_lower_bound=True) if found.messages is None else max(ready, found.messages)
-    if found.messages is None:
-        raise SourceError("has no statistics for this queue yet")
+            return SignalValue(ready, is_lower_bound=True) if doubt else float(max(ready, found.messages or 0))
+    if doubt:
+        raise SourceError(doubt)
     return found.messages
 
 
@@ -69,9 +75,6 @@ async def _get(source: Source, url: str) -> _Queue | None:
     if reply.status not in (200, 400, 404):
         raise web.refusal(reply.status)
     try:
-        found = msgspec.json.decode(reply.body, type=_Queue)
+        return msgspec.json.decode(reply.body, type=_Queue)
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
         raise SourceError("sent something other than an answer of RabbitMQ's management API; check its url") from None
-    if found.state not in ("running", "idle", "flow", "live"):
-        raise SourceError(f"says that the queue's state is {found.state[:20]}")
-    return found

@@ -82,9 +82,9 @@ class KeptConnection(Generic[C]):
         return self._connection
 
 
-async def kept_client(source: Source, name: str, *arguments: str) -> Any:
+async def kept_client(source: Source, name: str, *arguments: object) -> Any:
     """The source's one client for these arguments. `name` is MODULE:CLASS, in this package."""
-    if (key := " ".join((name, *arguments))) not in source.clients:
+    if (key := f"{name}{arguments}") not in source.clients:
         # A client's library takes memory that other controllers can do without, and too long for the event loop.
         client_class = await asyncio.to_thread(resolve_name, f"{__package__}.{name}")
         if key not in source.clients:

@@ -1,11 +1,10 @@
 """The messages in an Amazon SQS queue."""
 
-import asyncio
 import re
 from collections.abc import Mapping
-from importlib import import_module
 from urllib.parse import urlsplit
 
+from autoscaler.policy.source_kinds.shared import kept_client
 from podtide import Source, SourceError, source
 
 _REGION = r"[a-z]{2,4}(?:-[a-z]+)+-[0-9]+"
@@ -16,11 +15,8 @@ async def sqs(source: Source, *, queue: str) -> float:
     """A queue's visible and in-flight messages. `queue` is its name, in the source's account and region."""
     if problem := option_problem(queue):
         raise SourceError(problem)
-    if "sqs" not in source.clients:
-        module = await asyncio.to_thread(import_module, "autoscaler.policy.source_kinds.sqs_client")
-        if "sqs" not in source.clients:
-            source.clients["sqs"] = module.SqsClient(source, region(source.url, source.settings))
-    return float(await source.clients["sqs"].messages(f"{source.url.rstrip('/')}/{queue}"))
+    client = await kept_client(source, "sqs_client:SqsClient", region(source.url, source.settings))
+    return float(await client.messages(f"{source.url.rstrip('/')}/{queue}"))
 
 
 def option_problem(queue: str) -> str | None:
