@@ -47,6 +47,6 @@ def convert(
         *(f"{each.file}:{each.line}: note: {each.problem}" for each in result.notes),
         *(f"{each.file}:{each.line}: change: {each.problem}" for each in changes),
         *result.handover,
-        summary if result.found else "Found no ScaledObject; pass a file that has one.",
+        summary if result.found or changes else "Found no ScaledObject; pass a file that has one.",
     )
     raise typer.Exit(bool(changes) or not result.found)

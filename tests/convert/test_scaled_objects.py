@@ -114,7 +114,9 @@ def test_a_folder_fails_only_for_files_with_scaled_objects(tmp_path):
     (tmp_path / "shop.yaml").write_text(SHOP)
     (tmp_path / "other.yaml").write_text("a: [")
     (tmp_path / "chart.yaml").write_text("kind: ScaledObject\nspec: {{ .Values.spec }}")
+    (tmp_path / "windows.yaml").write_text(SHOP, encoding="utf-16")
     done = podtide("convert", tmp_path)
+    assert "windows.yaml:1: note: the file is empty or is not UTF-8" in done.stderr
     assert done.returncode == 1
     assert "chart.yaml:1: change: the file is a template" in done.stderr
     assert "other.yaml" not in done.stderr

@@ -37,6 +37,8 @@ class Result(NamedTuple):
 def convert_files(texts: Mapping[str, str], options: Options, in_folders: Container[str] = ()) -> Result:
     """`texts` and `in_folders` are as for `check`."""
     changes, notes = list[Finding](), list[Finding]()
+    empty = (file for file, text in texts.items() if not text and file in in_folders)
+    notes += (Finding(file, 1, "the file is empty or is not UTF-8, and was skipped") for file in empty)
     places = list(_read(texts, in_folders, changes))
     everything = Objects((place for _, place in places), options.namespace, options.keda_namespace)
     scaled = [(file, place) for file, place in places if place("kind").text in KINDS]

@@ -101,7 +101,7 @@ def _web_source(trigger: Trigger, kind: str, key: str, query: str = "", **public
 def _prometheus(trigger: Trigger) -> Followed:
     query = trigger.text("queryParameters", default="").replace(" ", "").replace(",", "&")
     source = _web_source(trigger, "prometheus", "serverAddress", query, namespace=trigger.text("namespace", default=""))
-    for name in re.findall(r"(?:^|,)\s*([\w-]+)\s*=", trigger.text("customHeaders", default="")):
+    for name in re.findall(r"(?:^|,)\s*([\w-]+)\s*=[^=]", trigger.text("customHeaders", default="")):
         trigger.credentials[f"header.{name}"] = Value(
             f"{name} in the trigger's customHeaders", trigger.text("customHeaders")
         )
