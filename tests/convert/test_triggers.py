@@ -34,7 +34,10 @@ FOLLOWED = {
         ("http://prom.mon:9090?namespace=shop", None, {"query": "sum(up)", "missing": 0}, 2.5, 0.5),
     ),
     "metrics-api": (API, ("https://api.shop/stats", None, {"field": "queues.0.ready"}, 8, 0)),
-    "rabbitmq": (RABBIT, ("http://mq.jobs:15672", None, {"queue": "mail", "vhost": "eu"}, 20, 0)),
+    "rabbitmq": (
+        RABBIT,
+        ("http://mq.jobs:15672", {"amqp": "amqp://mq.jobs:5672"}, {"queue": "mail", "vhost": "eu"}, 20, 0),
+    ),
     "kafka": (
         KAFKA | {"tls": "enable", "sasl": "scram_sha512"},
         (

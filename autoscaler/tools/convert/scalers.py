@@ -127,9 +127,11 @@ def _rabbitmq(trigger: Trigger) -> Followed:
     address, has_tls = trigger.address("host", "MAE"), trigger.choice("tls", "A", _SWITCH, False)
     prefix, _, vhost = address.path.rpartition("/")
     url = f"{address.scheme}://{address.hosts[0]}{prefix.rstrip('/')}"
+    source: dict[str, Any] = {"kind": "rabbitmq", "url": url, "timeout": _timeout(trigger)}
     if not address.scheme.startswith("http"):
         has_tls |= address.scheme == "amqps"
-        url = f"https://{address.host_name}:15671" if has_tls else f"http://{address.host_name}:15672"
+        source["url"] = f"https://{address.host_name}:15671" if has_tls else f"http://{address.host_name}:15672"
+        source["settings"] = {"amqp": f"{'amqps' if has_tls else 'amqp'}://{address.hosts[0]}"}
         text = "podtide reads the management API, which counts unacknowledged messages too"
         trigger.note(f"{text}; check its port, and give the user the tag monitoring", changes_scaling=False)
     if address.hosts == [UNKNOWN_HOST]:
@@ -138,7 +140,6 @@ def _rabbitmq(trigger: Trigger) -> Followed:
             trigger.credentials.setdefault(key, Value(f"the {key} within the host's URL, without URL escapes"))
     signal = {"queue": trigger.text("queueName"), "vhost": trigger.text("vhostName", "MA", unquote(vhost) or "/")}
     target = max(trigger.number("queueLength", 0), trigger.number("value", 0)) or 20
-    source = {"kind": "rabbitmq", "url": url, "timeout": _timeout(trigger)}
     return Followed(source, signal, target, trigger.number("activationValue", 0))
 
 
