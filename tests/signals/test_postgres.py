@@ -1,7 +1,6 @@
 """The kind `postgres`, against a real server."""
 
 import asyncio
-from contextlib import ExitStack
 
 import pytest
 
@@ -22,12 +21,6 @@ CREATE USER client;
 """
 COUNT = "SELECT count(*) FROM jobs"
 OURS = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'podtide'"
-
-
-@pytest.fixture(scope="module")
-def run():
-    with ExitStack() as stack:
-        yield stack
 
 
 @pytest.fixture(scope="module")

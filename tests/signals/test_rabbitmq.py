@@ -1,7 +1,6 @@
 """The kind `rabbitmq`, against a real server."""
 
 import asyncio
-from contextlib import ExitStack
 
 import pytest
 
@@ -11,12 +10,6 @@ from tests.signals.polls import polling, read_once
 from tests.signals.rabbitmq_server import RabbitMQ, declare, publish
 
 pytestmark = pytest.mark.xdist_group("rabbitmq")
-
-
-@pytest.fixture(scope="module")
-def run():
-    with ExitStack() as stack:
-        yield stack
 
 
 @pytest.fixture(scope="module")
