@@ -9,7 +9,7 @@ from tests.convert.keda import REDIS, convert, deployment, manifest, scaled, tri
 STREAM = {"stream": "orders", "consumerGroup": "billing", "lagCount": "50"}
 PROMETHEUS = {"serverAddress": "http://prom.mon:9090", "query": "sum(up)", "threshold": "2.5"}
 API = {"url": "https://api.shop/stats", "valueLocation": "queues.0.ready", "targetValue": "8"}
-RABBIT = {"host": "amqp://mq.jobs:5672/eu", "queueName": "mail"}
+RABBIT = {"host": "amqp://app:pw@mq.jobs:5672/eu", "queueName": "mail"}
 KAFKA = {"bootstrapServers": "a.kafka:9093, b.kafka", "topic": "orders", "consumerGroup": "billing"}
 NATS = {"natsServerMonitoringEndpoint": "nats.jobs:8222", "account": "$G", "stream": "orders", "consumer": "billing"}
 SQS = {"queueURL": "https://sqs.eu-west-1.amazonaws.com/123456789012/mail", "awsRegion": "eu-west-1"}
@@ -92,6 +92,7 @@ def test_a_timetable_and_usage_need_no_source():
         (trigger("redis-streams", {"address": "r.jobs:1", "stream": "orders"}), "consumerGroup", False),
         (trigger("rabbitmq", RABBIT | {"mode": "MessageRate", "value": "5"}), "mode", False),
         (trigger("rabbitmq", RABBIT | {"useRegex": "true"}), "useRegex", False),
+        (trigger("rabbitmq", RABBIT | {"host": "amqp://mq.jobs"}), "needs a login", True),
         (trigger("metrics-api", API | {"format": "xml"}), "format", False),
         (trigger("metrics-api", API | {"valueLocation": "jobs.#"}), "valueLocation", False),
         (trigger("kafka", KAFKA | {"topic": ""}), "topic", False),

@@ -138,6 +138,8 @@ def _rabbitmq(trigger: Trigger) -> Followed:
         vhost = FILL_IN
         for key in ("username", "password"):
             trigger.credentials.setdefault(key, Value(f"the {key} within the host's URL, without URL escapes"))
+    if "username" not in trigger.credentials:
+        trigger.note("the management API needs a login; give the source a Secret with username and password")
     signal = {"queue": trigger.text("queueName"), "vhost": trigger.text("vhostName", "MA", unquote(vhost) or "/")}
     target = max(trigger.number("queueLength", 0), trigger.number("value", 0)) or 20
     return Followed(source, signal, target, trigger.number("activationValue", 0))
