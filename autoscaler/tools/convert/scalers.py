@@ -133,7 +133,7 @@ def _rabbitmq(trigger: Trigger) -> Followed:
         source["url"] = f"https://{address.host_name}:15671" if has_tls else f"http://{address.host_name}:15672"
         source["settings"] = {"amqp": f"{'amqps' if has_tls else 'amqp'}://{address.hosts[0]}"}
         text = "podtide reads the management API, which counts unacknowledged messages too"
-        trigger.note(f"{text}; check its port, and give the user the tag monitoring", changes_scaling=False)
+        trigger.note(f"{text}; check its port, and give the user the tag management", changes_scaling=False)
     if address.hosts == [UNKNOWN_HOST]:
         vhost = FILL_IN
         for key in ("username", "password"):
