@@ -23,7 +23,7 @@ from tests.e2e.knative import ClusterError
 
 # KEDA's default poll, and a multiple of the others, so that an arrival meets each at any phase.
 SPREAD_S = 30
-PATIENCE_S = 150
+PATIENCE_S = 240
 TARGETS = {KEDA: 0.1, QUICK_KEDA: 1}
 JOBS, TAKEN = 10, 3
 # RabbitMQ's statistics are gathered every 5 s, and then cached.
@@ -35,14 +35,18 @@ BEGAN = monotonic()
 @dataclass
 class Trial:
     row: Row
-    # Each of these gets one message, which all contestants see.
+    # Each of these gets one message, which its contestants all see.
     timed: list[str]
     # By queue: how many of its jobs are in flight.
     counted: dict[str, int]
     seconds: dict[str, list[float]] = field(default_factory=lambda: {each: [] for each in CONTESTANTS})
 
+    def contestants(self, queue: str) -> tuple[str, ...]:
+        """KEDA sets up only two objects a second, so the widest margin gets half of the samples."""
+        return (QUICK_KEDA, PODTIDE, KEDA) if queue in self.timed[::2] else (QUICK_KEDA, PODTIDE)
+
     def entries(self) -> list[tuple[str, str]]:
-        timed = [(queue, each) for queue in self.timed for each in CONTESTANTS]
+        timed = [(queue, each) for queue in self.timed for each in self.contestants(queue)]
         return timed + [(queue, each) for queue in self.counted for each in READERS]
 
 
@@ -75,7 +79,7 @@ async def arrive(cluster: Cluster, trial: Trial, queue: str) -> None:
     await asyncio.sleep(random.uniform(0, SPREAD_S))
     sent = monotonic()
     await trial.row.broker.send(queue)
-    for contestant in (QUICK_KEDA, PODTIDE, KEDA):
+    for contestant in trial.contestants(queue):
         while (name := name_of(queue, contestant)) not in cluster.written:
             if monotonic() > sent + PATIENCE_S:
                 raise ClusterError(f"{trial.row.title}: {name} had no replica after {PATIENCE_S} s.")
@@ -144,7 +148,7 @@ async def run(addresses: Addresses, options: argparse.Namespace) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--arrivals", type=int, choices=range(1, 31), default=12, metavar="N", help="for each row")
+    parser.add_argument("--arrivals", type=int, choices=range(1, 17), default=8, metavar="N", help="for each row")
     parser.add_argument(
         "--brokers",
         nargs=len(Addresses._fields),
