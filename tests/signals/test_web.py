@@ -12,6 +12,7 @@ from aiohttp.test_utils import RawTestServer
 from autoscaler.policy.source_kinds.external_metrics import external_metrics
 from autoscaler.policy.source_kinds.http import http
 from autoscaler.policy.source_kinds.prometheus import prometheus
+from autoscaler.policy.source_kinds.rabbitmq import rabbitmq
 from decider.plugins.sources import close_clients, read
 from podtide import Source, SourceError, source
 from podtide.testing import read_signal
@@ -183,3 +184,13 @@ def test_no_message_of_a_plugin_holds_a_secret(act, message):
     with pytest.raises(SourceError, match=message) as raised:
         read_signal(careless, given)
     assert "hunt" not in f"{raised.value} {raised.value.__context__} {given}"
+
+
+async def test_a_rabbitmq_that_gives_no_live_totals_is_read_by_its_statistics(site):
+    def reply():
+        return web.json_response(
+            {"type": "classic"} | ({} if "disable_stats" in site.requests[-1].query else {"messages": 4})
+        )
+
+    site.reply = reply
+    assert await asyncio.to_thread(read_signal, rabbitmq, Source(url=site.url), queue="jobs") == 4

@@ -37,6 +37,9 @@ async def rabbitmq(source: Source, *, queue: str, vhost: str = "/") -> float | S
         raise SourceError(problem)
     url = f"{source.url.rstrip('/').removesuffix('/api')}/api/queues/{quote(vhost, safe='')}/{quote(queue, safe='')}"
     live = await _get(source, url + _LIVE)
+    if live and live.messages is None:
+        # Older servers give no totals for a single queue.
+        live = await _get(source, url + _STATISTICS)
     # A quorum queue's totals are those of the node that answers, which has 0 unless it is the leader.
     found = await _get(source, url + _STATISTICS) if live and live.type == "quorum" else live
     if live is None or found is None:
