@@ -70,6 +70,9 @@ class Publisher:
         if revision.saving.is_superseded(autoscaler.status_annotations, clock.now()):
             self._work.changed(key)
             return None
+        await self._status.write_private_paths(autoscaler, revision)
+        if not (autoscaler := self._cluster.autoscalers.get(key)) or autoscaler.uid != revision.autoscaler.uid:
+            return None
         if self._ports.is_awaited(autoscaler):
             return LISTEN_S
         return await self._publish(autoscaler, revision, revision.explanation)

@@ -114,6 +114,12 @@ def parse_pod_autoscaler(manifest: Json) -> PodAutoscaler:
     )
 
 
+def annotations_status(autoscaler: PodAutoscaler, annotations: Mapping[str, str | None]) -> Json:
+    """The status for a patch that changes only these. The schema asks for the two names in any status."""
+    names = {name: autoscaler.status.get(name, "") for name in ("serviceName", "metricsServiceName")}
+    return {**names, "annotations": annotations}
+
+
 def _bounded(status: Json) -> Json:
     conditions, annotations = status.get("conditions") or [], status.get("annotations") or {}
     kept = {"conditions": conditions[:MOST_CONDITIONS], "annotations": bounded_entries(annotations)}

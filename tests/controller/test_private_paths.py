@@ -2,8 +2,10 @@
 
 import pytest
 
+from autoscaler.kube.endpoint_slices import MANAGED_BY_LABEL, PODTIDE
 from autoscaler.kube.podautoscalers import parse_pod_autoscaler
 from tests.controller.rig import ACTIVATOR, SYSTEM, throughout, until
+from tests.controller.user_services import SERVICE, app_with_service
 
 POLICY, PROFILE = "podtide.dev/policy", "podtide.dev/profile"
 
@@ -60,3 +62,38 @@ async def test_a_pod_of_an_earlier_template_keeps_its_path_private(rig):
     app.edit("deployments", {"spec": {"template": {"metadata": {"annotations": {"release": "2"}}}}})
     await until(lambda: private(app) == ("/drain", "/stop"))
     await throughout(lambda: private(app) == ("/drain", "/stop"), 300)
+
+
+@pytest.mark.parametrize("takes_service", [False, True])
+async def test_the_paths_are_private_before_any_address_leads_to_the_activators(rig, takes_service):
+    app, _ = app_with_service(rig) if takes_service else (rig.app(pods=1), None)
+    app.annotate({POLICY: drain(8080)})
+    seen = []
+
+    def note(*_):
+        if any(each["metadata"]["labels"][MANAGED_BY_LABEL] == PODTIDE for each in rig.store.all("endpointslices")):
+            seen.append(private(app))
+
+    rig.store.listen("endpointslices", note)
+    await rig.start()
+    await until(lambda: seen)
+    assert set(seen) == {("/drain",)}
+
+
+async def test_a_new_pod_autoscaler_leads_past_no_missing_activator(rig):
+    rig.store.remove("pods", SYSTEM, ACTIVATOR)
+    app, seen = rig.app(pods=1, policy=drain(8080)), set()
+    rig.store.listen("endpoints", lambda *_: seen.update(app.routed))
+    await rig.start(linked=False)
+    await until(lambda: private(app) and app.manifest("endpoints"))
+    assert not seen
+
+
+async def test_a_path_becomes_private_while_a_service_is_refused(rig):
+    app = await rig.running(1)
+    await until(lambda: app.routed == [ACTIVATOR])
+    app.annotate({SERVICE: "missing"})
+    await until(lambda: app.state("Ready") == ("False", "ServiceNotFound"))
+    app.annotate({POLICY: drain(8080)})
+    await until(lambda: private(app) == ("/drain",))
+    assert app.routed == [ACTIVATOR]

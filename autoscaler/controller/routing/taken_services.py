@@ -26,6 +26,7 @@ from autoscaler.kube.podautoscalers import (
     SERVICE_FINALIZER,
     TARGET_PORT_KEY,
     PodAutoscaler,
+    annotations_status,
     parse_pod_autoscaler,
     parse_service_name,
 )
@@ -254,9 +255,7 @@ class TakenServices:
     async def _set_target_port(self, key: Key, target: int | str) -> None:
         autoscaler = self._cluster.autoscalers.get(key)
         if autoscaler and autoscaler.status_annotations.get(TARGET_PORT_KEY) != str(target):
-            # The schema asks for the two names in any status.
-            names = {name: autoscaler.status.get(name, "") for name in ("serviceName", "metricsServiceName")}
-            status = {**names, "annotations": {TARGET_PORT_KEY: str(target)}}
+            status = annotations_status(autoscaler, {TARGET_PORT_KEY: str(target)})
             await self._patch_autoscaler(autoscaler, "status", {}, {"status": status})
 
     async def _patch_autoscaler(

@@ -20,7 +20,7 @@ from autoscaler.controller.status.problems import problems_of, refused_hosts
 from autoscaler.controller.status.reasons import short_reason, unattainable, unsure_recommenders
 from autoscaler.controller.status.versions import too_old
 from autoscaler.kube.client import Api
-from autoscaler.kube.podautoscalers import ACTIVATOR_PORT_KEY, PodAutoscaler
+from autoscaler.kube.podautoscalers import ACTIVATOR_PORT_KEY, PodAutoscaler, annotations_status
 from autoscaler.kube.private_paths import PRIVATE_PATHS_KEY, private_paths_text
 from autoscaler.kube.questions import REASON_KEY
 from autoscaler.kube.resources import POD_AUTOSCALERS, Json
@@ -85,7 +85,6 @@ class StatusWriter:
             return
         if (sizing := _sizing(revision, why)) != autoscaler.sizing:
             annotations[SIZING_KEY] = msgspec.json.encode(sizing).decode() if sizing else None
-        annotations |= _changes(stored, {PRIVATE_PATHS_KEY: private_paths_text(revision.private_paths)})
         annotations |= _changes(stored, {REASON_KEY: short_reason(why, revision.budget_status)})
         if revision.activator_port in REVISION_PORTS:
             # An activator may see this status before it sees the port's table, and must not think that it is upgrading.
@@ -124,6 +123,12 @@ class StatusWriter:
         if saves_learned:
             revision.saving.note_saved(now)
 
+    async def write_private_paths(self, autoscaler: PodAutoscaler, revision: Revision) -> None:
+        """A write of its own, since it has to precede the addresses, and a stalled revision may still get requests."""
+        wanted = {PRIVATE_PATHS_KEY: private_paths_text(revision.private_paths)}
+        if annotations := _changes(autoscaler.status_annotations, wanted):
+            await self._patch(autoscaler, annotations_status(autoscaler, annotations))
+
     async def write_stalled(self, autoscaler: PodAutoscaler, active: State) -> None:
         """For a PodAutoscaler that cannot be served at all."""
         initialized, stamp = was_initialized(autoscaler), clock.timestamp()
@@ -136,13 +141,12 @@ class StatusWriter:
         hosts = {ACCEPTED_HOSTS_KEY: self._host_claims.record(autoscaler.key, clock.now())}
         annotations = {**annotations, **_changes(autoscaler.status_annotations, hosts)}
         if annotations or any(autoscaler.status.get(name) != value for name, value in status.items()):
-            change = {
-                "metadata": {"resourceVersion": autoscaler.version},
-                "status": {**status, "annotations": annotations},
-            }
-            written = await self._api.patch(POD_AUTOSCALERS.path(*autoscaler.key, "status"), change)
-            self._cluster.autoscalers.accept(written)
+            await self._patch(autoscaler, {**status, "annotations": annotations})
             self._announcer.conditions_changed(autoscaler, status["conditions"])
+
+    async def _patch(self, autoscaler: PodAutoscaler, status: Json) -> None:
+        change = {"metadata": {"resourceVersion": autoscaler.version}, "status": status}
+        self._cluster.autoscalers.accept(await self._api.patch(POD_AUTOSCALERS.path(*autoscaler.key, "status"), change))
 
 
 def _changes(stored: Mapping[str, str], wanted: Mapping[str, str | None]) -> dict[str, str | None]:
