@@ -20,7 +20,6 @@ RETENTION = "scale-to-zero-pod-retention-period"
     [
         pytest.param({}, {"min-scale": "0", "max-scale": "100", RETENTION: None}, "300s", id="defaults"),
         pytest.param({"cooldownPeriod": 900}, {RETENTION: "600s"}, "300s", id="a long cooldown keeps one pod"),
-        pytest.param({"cooldownPeriod": 30}, {RETENTION: None}, "30s", id="a short cooldown"),
         pytest.param({"cooldownPeriod": 30, "minReplicaCount": 2}, {"min-scale": "2"}, "300s", id="never at zero"),
         pytest.param(behavior(scaleDown={"stabilizationWindowSeconds": 60}), {RETENTION: "240s"}, "60s", id="window"),
         pytest.param(
@@ -40,6 +39,12 @@ def test_settings_carry_over(given, settings, window):
     done = convert(scaled(**given))
     assert {key: done.settings.get(key) for key in settings} == settings
     assert (done.entries[0]["window"], done.changes) == (window, "")
+
+
+def test_a_short_cooldown_replaces_the_default_window_and_is_a_change():
+    done = convert(scaled(cooldownPeriod=30))
+    assert (done.entries[0]["window"], done.settings.get(RETENTION)) == ("30s", None)
+    assert "cooldownPeriod delays every scale-down by 30 s" in done.changes
 
 
 def test_an_activation_threshold_means_nothing_above_zero():

@@ -64,11 +64,24 @@ FOLLOWED = {
 def test_a_trigger_becomes_a_source_and_a_signal_with_kedas_defaults(kind):
     metadata, expected = FOLLOWED[kind]
     done = convert(scaled(trigger(kind, metadata)))
-    assert done.changes == ""
+    # Over AMQP, and with lagCount, KEDA leaves out the work that podtide counts until it is acknowledged.
+    expected_changes = [True] * (kind in ("rabbitmq", "redis-cluster-streams"))
+    assert ["KEDA counts only" in each.problem for each in done.result.changes] == expected_changes
     (source,), (signal,), (entry,) = done.sources, done.signals, done.entries
     assert signal.pop("source") in done.data
     assert (source["url"], source.get("settings"), signal, entry["target"], entry["idle"]) == expected
     assert (source["namespaces"], source["interval"]) == (["shop"], "30s")
+
+
+@pytest.mark.parametrize(("sasl", "logs_in"), [("none", False), ("plaintext", True), (None, True)])
+def test_a_kafka_login_is_copied_unless_sasl_is_known_to_be_off(sasl, logs_in):
+    references = [{"parameter": key, "name": "kafka", "key": key} for key in ("sasl", "username", "password")]
+    done = convert(
+        scaled(trigger("kafka", KAFKA, authenticationRef={"name": "kafka"})),
+        manifest("TriggerAuthentication", "kafka", spec={"secretTargetRef": references}),
+        manifest("Secret", "kafka", stringData={"sasl": sasl} if sasl else {}),
+    )
+    assert ("secret" in done.sources[0]) is logs_in
 
 
 def test_a_timetable_and_usage_need_no_source():

@@ -66,7 +66,7 @@ def _redis_stream(trigger: Trigger) -> Followed:
     trigger.find("streamLength")
     lag, pending = trigger.number("lagCount", 0), trigger.number("pendingEntriesCount", 5)
     counted = "undelivered" if lag else "unacknowledged"
-    trigger.note(f"KEDA counts only {counted} entries, and podtide all that are unfinished", changes_scaling=not lag)
+    trigger.note(f"KEDA counts only {counted} entries, and podtide all that are unfinished")
     signal = {"stream": trigger.text("stream"), "group": group}
     return Followed(_redis_source(trigger), signal, lag or pending, trigger.number("activationLagCount", 0))
 
@@ -132,8 +132,9 @@ def _rabbitmq(trigger: Trigger) -> Followed:
         has_tls |= address.scheme == "amqps"
         source["url"] = f"https://{address.host_name}:15671" if has_tls else f"http://{address.host_name}:15672"
         source["settings"] = {"amqp": f"{'amqps' if has_tls else 'amqp'}://{address.hosts[0]}"}
-        text = "podtide reads the management API, which counts unacknowledged messages too"
-        trigger.note(f"{text}; check its port, and give the user the tag management", changes_scaling=False)
+        trigger.note("KEDA counts only ready messages over AMQP, and podtide unacknowledged ones too")
+        text = "podtide reads the management API; check its port, and give the user the tag management"
+        trigger.note(text, changes_scaling=False)
     if address.hosts == [UNKNOWN_HOST]:
         vhost = FILL_IN
         for key in ("username", "password"):
@@ -151,7 +152,8 @@ def _kafka(trigger: Trigger) -> Followed:
     source["url"] = f"{scheme}://{trigger.address('bootstrapServers', 'ME').with_port(9092)}"
     if sasl := trigger.choice("sasl", "MA", _SASL, ""):
         source["settings"] = {"sasl": sasl}
-    if sasl or trigger.find("sasl", "MA"):
+    # A login turns SASL on, so `sasl: none` must not get one. A value that the files lack is most likely another.
+    if sasl or ((given := trigger.find("sasl", "MA")) and given.text is None):
         trigger.copy("A", username="username", password="password")
     trigger.copy("A", **_CERTIFICATES)
     if not (topic := trigger.text("topic", "ME", "")) or "," in topic:

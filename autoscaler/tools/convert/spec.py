@@ -60,7 +60,7 @@ def timing(spec: Place, notes: list[Note], *, sleeps: bool) -> Timing:
     if cooldown_s < delay_s and spec(*path).text:
         notes.append(Note(f"the last pod stays for the stabilization window, {delay_s} s, and not for cooldownPeriod"))
     elif cooldown_s < delay_s:
-        notes.append(Note(f"cooldownPeriod delays every scale-down, and not only the last, by {cooldown_s} s", False))
+        notes.append(Note(f"cooldownPeriod delays every scale-down by {cooldown_s} s; KEDA's others wait {delay_s} s"))
         delay_s = cooldown_s
     wanted = Timing(delay_s, max(cooldown_s - delay_s, 0))
     if max(wanted) > LONGEST_DELAY_S:
