@@ -35,6 +35,8 @@ class Pod:
 
     def __init__(self):
         self.port, self.processes = free_port(), []
+        # A run that was killed may have left a drain behind.
+        Path(path_for(self.port)).unlink(missing_ok=True)
         self.name = f"pod-{self.port}"
         self.env = {
             "PODTIDE_APP_ADDRESS": f"127.0.0.1:{self.port}",

@@ -41,8 +41,7 @@ def servers(pod):
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if b"podtide_app._server" in (folder / "cmdline").read_bytes():
-                files = [os.readlink(each) for each in (folder / "fd").iterdir()]
-                found += [int(folder.name)] * (path_for(pod.port) in files)
+                found += [int(folder.name)] * (f"{path_for(pod.port)}\n" in (folder / "maps").read_text())
     return found
 
 

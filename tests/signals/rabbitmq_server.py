@@ -72,8 +72,8 @@ class RabbitMQ:
 
     @contextmanager
     def channel(self, vhost="/"):
-        address = f"127.0.0.1:{self.amqp_port}"
-        with amqp.Connection(address, self.username, self.password, virtual_host=vhost, confirm_publish=True) as link:
+        options = {"virtual_host": vhost, "confirm_publish": True, "connect_timeout": 60}
+        with amqp.Connection(f"127.0.0.1:{self.amqp_port}", self.username, self.password, **options) as link:
             yield link.channel()
 
 

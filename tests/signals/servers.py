@@ -12,10 +12,19 @@ from cryptography import x509
 from autoscaler.runtime.certificates import self_signed
 from autoscaler.sandbox.programs import download_once
 
+# Below the ports that the kernel hands out, so that none is taken while its server starts or restarts.
+_PORTS = iter(range(20000, 30000))
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
+    """A TCP port that no other test gets. The UDP port of that number stays bound, as this process's claim to it."""
+    for port in _PORTS:
+        with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as claim:
+            claim.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+            claim.detach()
+            return port
+    raise AssertionError("no port is free")
 
 
 @contextmanager

@@ -23,7 +23,7 @@ REFUSED = "refused the login; check the source's Secret"
 
 @asynccontextmanager
 async def with_jobs(server, count, replicas=1, **login):
-    async with await connect(server.url, allow_reconnect=False, **login) as client:
+    async with await connect(server.url, allow_reconnect=False, connect_timeout=60, **login) as client:
         streams = client.jetstream(timeout=60)
         async with asyncio.timeout(120):
             # A cluster refuses, or does not answer, until it has a leader and knows its servers.
@@ -31,10 +31,11 @@ async def with_jobs(server, count, replicas=1, **login):
                 with suppress(APIError, errors.Error):
                     await client.jetstream(timeout=2).add_stream(name="JOBS", subjects=["jobs"], num_replicas=replicas)
                     await client.jetstream(timeout=2).add_consumer("JOBS", durable_name="workers")
+                    # With its id, a message that is sent again after a change of leader is stored once.
+                    for number in range(count):
+                        await streams.publish("jobs", b"job", timeout=10, headers={"Nats-Msg-Id": f"job-{number}"})
                     break
                 await asyncio.sleep(0.1)
-        for _ in range(count):
-            await streams.publish("jobs", b"job")
         yield await streams.pull_subscribe_bind("workers", "JOBS")
 
 
@@ -73,7 +74,7 @@ async def test_tls_a_login_and_the_manuals_rights(tmp_path):
     tls = {key: str(tmp_path / name) for key, name in files.items()} | {"verify": True, "timeout": 60}
     with Nats(tmp_path, tls=tls, authorization={"users": users, "timeout": 60}).running() as server:
         url, secret = server.url.replace("nats:", "tls:"), keys | {"username": "reader", "password": "hunter22\n"}
-        admin = {"tls": web.tls_context(keys), "user": "admin", "password": "a", "connect_timeout": 60}
+        admin = {"tls": web.tls_context(keys), "user": "admin", "password": "a"}
         async with with_jobs(server, 1, **admin), polling(nats, url=url, secret=secret) as polls:
             await polls.until(1, **JOBS)
             refused, allowed = await asyncio.gather(polls.read(stream="BANK", consumer="a"), polls.read(**JOBS))

@@ -15,3 +15,4 @@ class WorkerSettings:
     functions = (work,)
     redis_settings = RedisSettings.from_dsn(gate.REDIS_URL)
     max_jobs = 1
+    job_timeout = 900
