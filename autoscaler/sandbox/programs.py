@@ -5,6 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from autoscaler.sandbox.errors import KIND_ADVICE, SandboxError
@@ -30,13 +31,14 @@ def download_once(name: str, packages: Sequence[str]) -> Path:
     complete = prefix / "complete"
     if complete.exists():
         return prefix
-    with exclusively("download"):
+    with exclusively(f"download-{name}"):
         if not complete.exists():
             print(f"Downloading {', '.join(packages)} to {prefix}; this happens once.", file=sys.stderr)
             shutil.rmtree(prefix, ignore_errors=True)
             prefix.mkdir()
-            with tempfile.TemporaryDirectory(dir=prefix) as scratch:
-                asyncio.run(_download(packages, prefix, Path(scratch)))
+            # In a thread, since the caller may be running an event loop of its own.
+            with tempfile.TemporaryDirectory(dir=prefix) as scratch, ThreadPoolExecutor(1) as thread:
+                thread.submit(asyncio.run, _download(packages, prefix, Path(scratch))).result()
             complete.touch()
     return prefix
 
