@@ -25,9 +25,12 @@ def check_out(commit: str, folder: Path) -> None:
     archive = subprocess.run(["git", "archive", commit], cwd=ROOT, check=True, capture_output=True).stdout
     subprocess.run(["tar", "x"], cwd=folder, input=archive, check=True)
     variable = {"name": "PYTHONPATH", "value": str(folder)}
-    change = [{"op": "add", "path": "/spec/template/spec/containers/0/env/-", "value": variable}]
-    patch = {"target": {"kind": "Deployment"}, "patch": json.dumps(change)}
-    (folder / "kustomization.yaml").write_text(json.dumps({"resources": ["config/standalone"], "patches": [patch]}))
+    path = "/spec/template/spec/containers/0/env"
+    changes = {"Deployment": {"path": f"{path}/-", "value": variable}, "Job": {"path": path, "value": [variable]}}
+    patches = [
+        {"target": {"kind": kind}, "patch": json.dumps([{"op": "add", **each}])} for kind, each in changes.items()
+    ]
+    (folder / "kustomization.yaml").write_text(json.dumps({"resources": ["config/standalone"], "patches": patches}))
 
 
 async def wake_again_and_again(app: App) -> None:
